@@ -1,0 +1,21 @@
+"""The errors that a user's input can cause."""
+
+
+class GameError(ValueError):
+    """Bad input. The message names the cause and the place."""
+
+
+class SimulatorError(GameError):
+    """A simulator raised, or broke a promise that its game makes."""
+
+
+class BudgetError(GameError):
+    """Too few simulator calls for the method. `least` is the smallest budget that can work."""
+
+    def __init__(self, message: str, least: int | None = None) -> None:
+        super().__init__(message)
+        self.least = least
+
+
+class TooLargeError(GameError):
+    """Input past one of the limits in `markovgames.model.limits`."""

@@ -1,0 +1,1 @@
+"""Where work runs: blocks, threads, processes, clusters, checkpoints and progress."""

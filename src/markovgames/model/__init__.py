@@ -1,0 +1,1 @@
+"""What a game, a policy and a result are. Depends on nothing else in the package."""

@@ -1,0 +1,182 @@
+"""What every kind of game has."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.model import limits
+from markovgames.model.labels import Labels
+from markovgames.model.space import Space
+
+if TYPE_CHECKING:
+    from markovgames.model.tabular import TabularGame
+
+END = -1
+"""The successor of a move that ends the play."""
+
+
+def as_floats(given: Any, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind in "USc" or given is None:
+            raise TypeError(f"it holds {array.dtype.name}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise GameError(f"{name} must be real numbers in a regular array: {error}") from None
+
+
+def rounding_of(given: Any) -> float:
+    """How far from 1 probabilities of this type may add up to through rounding alone."""
+    return 1e-5 if getattr(given, "dtype", None) == np.float32 else 1e-9
+
+
+class Game:
+    """A Markov game: a space, where play starts and how long it lasts.
+
+    Attributes:
+        horizon: The number of steps, or None if discounted play may go on for ever.
+        discounts: (m,) each player's discount; 1 where none was given.
+        starts: The positions of the start states, rising. `start_weights` are their chances.
+        reward_range: (m, 2) the least and the most that each player gets in one step.
+        zero_sum: Whether two players' returns add up to the same whatever they do.
+        stationary: Whether the rules are the same at every step.
+        open_ended: Whether `space` holds only the starts, and the rest is found by playing.
+    """
+
+    zero_sum: bool
+    stationary: bool
+    reward_range: np.ndarray
+    open_ended = False
+
+    def __init__(self, space: Space, horizon: int | None, discount: Any, start: Any) -> None:
+        self.space = space
+        self._set_duration(horizon, discount)
+        self.starts, self.start_weights = _start_distribution(start, space.states)
+
+    def _set_duration(self, horizon: int | None, discount: Any) -> None:
+        players = len(self.players)
+        given = as_floats(1.0 if discount is None else discount, "`discount`")
+        if given.shape not in ((), (players,)) or not ((given >= 0) & (given <= 1)).all():
+            raise GameError(
+                f"`discount` must be one number from 0 to 1, or one for each of the {players} "
+                f"players, not {discount!r}."
+            )
+        self.discounts = np.full(players, given)
+        if horizon is None and self.discounts.max() == 1:
+            raise GameError("Play would never end: give a `horizon`, or a `discount` below 1.")
+        if horizon is not None:
+            horizon = limits.whole_number(horizon, "The horizon", limits.MAX_HORIZON)
+        self.horizon = horizon
+
+    def replace(
+        self, *, horizon: int | None = None, discount: Any = None, start: Any = None
+    ) -> Self:
+        """A copy with the given horizon, discount or start. The rest stays."""
+        game = copy.copy(self)
+        game._set_duration(
+            self.horizon if horizon is None else horizon,
+            self.discounts if discount is None else discount,
+        )
+        if start is not None:
+            game.starts, game.start_weights = _start_distribution(start, self.states)
+        return game
+
+    @property
+    def players(self) -> Labels:
+        return self.space.players
+
+    @property
+    def states(self) -> Labels:
+        return self.space.states
+
+    @property
+    def actions(self) -> tuple[Labels, ...]:
+        return self.space.actions
+
+    @property
+    def concept(self) -> str:
+        """The strongest kind of equilibrium that can be computed for this game."""
+        return "nash" if self.zero_sum or len(self.players) == 1 else "cce"
+
+    def tabular(self) -> "TabularGame":
+        """The known model."""
+        raise GameError(
+            "This game is a simulator, so its model is not known. "
+            "Use `learn` to find a policy, and `certify` to bound its gap."
+        )
+
+    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+        """Play one move, by label. Returns the next state (None if play ends) and the rewards."""
+        raise NotImplementedError
+
+    def weight_of(self, steps: float | None) -> np.ndarray:
+        """(m,): the discounted sum of 1 a step, over `steps` steps or for ever."""
+        length = math.inf if steps is None else steps
+        return np.array([length if g == 1 else (1 - g**length) / (1 - g) for g in self.discounts])
+
+    def steps_for(self, share: float) -> int:
+        """The fewest steps after which at most `share` of any player's return is still to come."""
+        largest = float(self.discounts.max())
+        if largest == 1:
+            return self.horizon or 1
+        steps = max(1, math.ceil(math.log(min(share, 1)) / math.log(largest))) if largest else 1
+        return min(steps, self.horizon or steps)
+
+    def reward_bounds(self) -> np.ndarray:
+        """(m, 2): `reward_range` widened to hold 0, which is what a play that has ended earns."""
+        low, high = self.reward_range.T
+        return np.stack([np.minimum(low, 0), np.maximum(high, 0)], axis=1)
+
+    def __str__(self) -> str:
+        parts = [str(self.space) + (" (more are found in play)" if self.open_ended else "")]
+        if self.horizon is not None:
+            parts.append(f"horizon {self.horizon:,}")
+        if self.discounts.min() < 1:
+            shown = self.discounts if np.ptp(self.discounts) else self.discounts[:1]
+            parts.append("discount " + "/".join(f"{g:g}" for g in shown))
+        if len(self.players) > 1:
+            parts.append("zero-sum" if self.zero_sum else "general-sum")
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self}>"
+
+
+def require_game(game: Any) -> Game:
+    if not isinstance(game, Game):
+        raise GameError(
+            f"Expected a game, such as mg.Simulator or mg.TabularGame, not {type(game).__name__}."
+        )
+    return game
+
+
+def _start_distribution(start: Any, states: Labels) -> tuple[np.ndarray, np.ndarray]:
+    if start is None:
+        return np.arange(len(states)), np.full(len(states), 1 / len(states))
+    weights = np.zeros(len(states))
+    is_sequence = isinstance(start, list | np.ndarray) or (
+        isinstance(start, tuple) and start not in states and len(start) == len(states)
+    )
+    if isinstance(start, Mapping):
+        where = [states.index(state) for state in start]
+        np.add.at(weights, where, as_floats(list(start.values()), "The chances in `start`"))
+    elif is_sequence:
+        weights = as_floats(start, "`start`")
+    else:
+        weights[states.index(start)] = 1
+    if weights.shape != (len(states),):
+        raise GameError(
+            f"`start` has shape {weights.shape}. Give one state, a dict of states and chances, "
+            f"or one chance for each of the {len(states)} states."
+        )
+    if not (weights >= 0).all() or abs(weights.sum() - 1) > 1e-6:
+        raise GameError(
+            f"The chances in `start` must be 0 or more and add up to 1; they add up to "
+            f"{weights.sum():g}, and the least is {weights.min():g}."
+        )
+    starts = np.flatnonzero(weights)
+    return starts, weights[starts] / weights.sum()

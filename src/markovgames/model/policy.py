@@ -1,0 +1,174 @@
+"""Markov policies: what all players do at each step, in each state."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.model import limits, profiles
+from markovgames.model.game import Game, require_game
+from markovgames.model.rules import Mixture, Rule
+from markovgames.model.space import Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A Markov policy for all players, independent or correlated.
+
+    States and players are given by label or, where the labels are not numbers, by position.
+
+    Attributes:
+        rules: One for each step. The last repeats from then on.
+        known: None, or `(steps, S)` booleans that mark the pairs it was made for. In the others,
+            which play was not seen to reach, it is uniform.
+        partial: Whether the game may have states that `space` lacks.
+        horizon: The horizon of the game that it was made for, if the rules depend on it.
+    """
+
+    space: Space
+    rules: Sequence[Rule]
+    known: np.ndarray | None = None
+    partial: bool = False
+    horizon: int | None = None
+
+    @classmethod
+    def uniform(cls, game: Game) -> "Policy":
+        """Every player picks among its legal actions with equal chances."""
+        space = require_game(game).space
+        return cls(space, [Mixture.uniform(space)], partial=game.open_ended)
+
+    @classmethod
+    def from_marginals(cls, marginals: Sequence[Any], game: Game | None = None) -> "Policy":
+        """Independent play, from one `([H,] S, Ai)` array a player. `game` lends its labels."""
+        space, rules = profiles.rules_of_marginals(marginals)
+        return cls(space, rules)._for(game)
+
+    @classmethod
+    def from_joint(cls, joint: Any, game: Game | None = None) -> "Policy":
+        """Correlated play, from an `(H, S, A1..Am)` array. `game` lends its labels."""
+        space, rules = profiles.rules_of_joint(joint)
+        return cls(space, rules)._for(game)
+
+    @classmethod
+    def from_function(
+        cls, function: Callable[[int, Any], Any], game: Game, space: Space | None = None
+    ) -> "Policy":
+        """Ask `function(t, state)` for every step and state of the game, or of `space`.
+
+        It returns one entry a player (an action, a dict of actions and chances, or `(Ai,)`
+        chances), or a dict of joint actions and chances. Without a horizon it is asked at t = 0.
+        """
+        known = getattr(game, "known", None)
+        space = space or game.space
+        rules = profiles.rules_of_function(function, space, game.horizon or 1, known)
+        return cls(space, rules, known, partial=game.open_ended)
+
+    def _for(self, game: Game | None) -> "Policy":
+        return self if game is None else self.on(game.space)
+
+    @property
+    def correlated(self) -> bool:
+        """Whether the players need a shared random signal."""
+        return any(rule.correlated for rule in self.rules)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(rule.nbytes for rule in set(self.rules))
+
+    def rule(self, t: int) -> Rule:
+        last = math.inf if self.horizon is None else self.horizon - 1
+        if not isinstance(t, int | np.integer) or not 0 <= t <= last:
+            steps = "from 0" if self.horizon is None else f"from 0 to {last}"
+            raise GameError(f"There is no step {t!r}: steps count {steps}.")
+        return self.rules[min(t, len(self.rules) - 1)]
+
+    def knows(self, t: int, state: Any) -> bool:
+        """Whether the policy was made for this step and state."""
+        s = self.space.states.find(state)
+        return s is not None and (self.known is None or self.known[min(t, len(self.known) - 1), s])
+
+    def joint(self, t: int, state: Any) -> np.ndarray:
+        """(A1..Am): the probability of each joint action."""
+        space, s = self.space, self.space.states.index(state)
+        size = 16.0 * math.prod(space.shape)
+        limits.require_memory(size, "The array of joint actions", "Use `marginal` or `sample`.")
+        joint = np.zeros(space.shape)
+        legal = np.ix_(*(space.legal(s, i) for i in range(len(space.players))))
+        joint[legal] = self.rule(t).joint(space, s).reshape(space.counts[s])
+        return joint
+
+    def marginal(self, player: Any, t: int, state: Any) -> np.ndarray:
+        """(Ai,): the probability of each of one player's actions."""
+        space = self.space
+        i, s = space.players.index(player), space.states.index(state)
+        marginal = np.zeros(space.shape[i])
+        marginal[space.legal(s, i)] = self.rule(t).marginal(space, s, i)
+        return marginal
+
+    def sample(self, t: int, state: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+        """A joint action to play: one label a player."""
+        states = np.array([self.space.states.index(state)])
+        ranks = self.rule(t).draw(self.space, states, np.random.default_rng(rng))
+        return self.space.action_labels(self.space.positions(states, ranks)[0])
+
+    def independent(self) -> "Policy":
+        """The product of this policy's marginals."""
+        states = len(self.space.states)
+        rules = [Mixture.product(rule.marginals(self.space), states) for rule in self.rules]
+        return Policy(self.space, rules, self.known, self.partial, self.horizon)
+
+    def on(self, space: Space) -> "Policy":
+        """This policy in another game's numbering. A partial one is uniform in states it lacks."""
+        if space is self.space:
+            return self
+        origin = profiles.match_states(self.space, space, self.partial)
+        converted = {
+            rule: profiles.convert(rule, self.space, space, origin, t)
+            for t, rule in reversed(list(enumerate(self.rules)))
+        }
+        known = self.known
+        if (origin < 0).any() and known is None:
+            known = np.ones((1, len(self.space.states)), bool)
+        known = None if known is None else known[:, origin] & (origin >= 0)
+        rules = [converted[rule] for rule in self.rules]
+        return Policy(space, rules, known, self.partial, self.horizon)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A tidy table that `Policy.from_frame` reads back."""
+        from markovgames.io.policy_table import policy_to_frame
+
+        return policy_to_frame(self)
+
+    def __repr__(self) -> str:
+        steps = "stationary" if len(self.rules) == 1 else f"{len(self.rules):,} steps"
+        kind = "correlated" if self.correlated else "independent"
+        return f"<Policy: {self.space}, {steps}, {kind}>"
+
+
+def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
+    """What a user passed as a policy, checked against the game and put in its numbering."""
+    given = getattr(given, "policy", given)
+    if callable(given):
+        return Policy.from_function(given, game, space)
+    if not isinstance(given, Policy):
+        raise GameError(
+            f"Expected a Policy or a function of (t, state), not {type(given).__name__}. "
+            "Wrap arrays with Policy.from_marginals or Policy.from_joint."
+        )
+    steps = given.horizon or (len(given.rules) if len(given.rules) > 1 else None)
+    cut_short = (
+        game.discounts.max() < 1
+        and given.horizon is None
+        and (steps or 0) <= (game.horizon or math.inf)
+    )
+    if steps is not None and steps != game.horizon and not cut_short:
+        raise GameError(
+            f"The policy is for a horizon of {steps}, but the game has {game.horizon or 'none'}."
+        )
+    return given.on(space or game.space)

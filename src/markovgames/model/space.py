@@ -1,0 +1,247 @@
+"""The players, the states and what each player may do in each state.
+
+Kernels know an action by its *rank* among the legal actions of its state. One legal action of one
+player in one state is a *slot*; one legal joint action in one state is a *cell*.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.model import limits
+from markovgames.model.labels import Labels
+
+LegalFunction = Callable[[Any], Sequence[Iterable[Any]]]
+Legal = LegalFunction | Sequence[Any] | None
+
+
+class Layout(NamedTuple):
+    """Player i's slots in state s are `slot_start[s * players + i]` up to the next entry."""
+
+    players: int
+    slot_start: np.ndarray  # int64 (S * m + 1,)
+    slot_action: np.ndarray  # int32 (slots,): the position among all of the player's actions
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs of these lengths starts, and where the last ends."""
+    start = np.zeros(counts.size + 1, np.int64)
+    np.cumsum(counts, out=start[1:])
+    return start
+
+
+def runs(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The ranges from `first[k]` of length `counts[k]`, one after another."""
+    start = offsets(counts)
+    return np.repeat(first - start[:-1], counts) + np.arange(start[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    players: Labels
+    states: Labels
+    actions: tuple[Labels, ...]
+    layout: Layout
+
+    @classmethod
+    def of(cls, states: Any, actions: Any, players: Any = None, legal: Legal = None) -> "Space":
+        """Check a user's description. `legal` is a function of the state, or a mask a player."""
+        if isinstance(actions, str) or not isinstance(actions, Iterable):
+            raise GameError(
+                f"`actions` needs a count or a list for each player, as in (3, 3), not {actions!r}."
+            )
+        own = tuple(Labels.of(given, "action", limits.MAX_ACTIONS) for given in actions)
+        names = Labels.of(len(own) if players is None else players, "player", limits.MAX_PLAYERS)
+        if len(names) != len(own):
+            raise GameError(f"There are {len(names)} players, but actions for {len(own)}.")
+        labels = Labels.of(states, "state", limits.MAX_STATES)
+        return cls(names, labels, own, _layout(names, labels, own, legal))
+
+    @classmethod
+    def of_start(cls, start: Any, actions: Any, players: Any, legal: Legal) -> "Space":
+        """The start states alone, for a game whose other states are found by playing."""
+        if start is None:
+            raise GameError("Give `states`, or a `start` from which the states can be found.")
+        if not (legal is None or callable(legal)):
+            raise GameError("Without `states`, `legal` must be a function of the state.")
+        return cls.of(
+            list(start) if isinstance(start, Mapping) else [start], actions, players, legal
+        )
+
+    def extended(self, new_states: Sequence[Any], legal: Legal) -> "Space":
+        """The same space with more states at its end."""
+        old = self.layout
+        new = _layout(self.players, Labels(new_states, "state"), self.actions, legal)
+        layout = Layout(
+            old.players,
+            np.concatenate([old.slot_start, new.slot_start[1:] + old.slot_start[-1]]),
+            np.concatenate([old.slot_action, new.slot_action]),
+        )
+        return replace(self, states=Labels([*self.states, *new_states], "state"), layout=layout)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Each player's number of actions, legal or not."""
+        return tuple(len(own) for own in self.actions)
+
+    @property
+    def slots(self) -> int:
+        return len(self.layout.slot_action)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(S, m): the numbers of legal actions."""
+        return np.diff(self.layout.slot_start).reshape(-1, len(self.players))
+
+    @cached_property
+    def cell_counts(self) -> np.ndarray:
+        """(S,): the numbers of legal joint actions, as floats because they can pass 2**63."""
+        return self.counts.prod(axis=1, dtype=np.float64)
+
+    @cached_property
+    def cell_start(self) -> np.ndarray:
+        return offsets(self.counts.prod(axis=1))
+
+    @property
+    def all_legal(self) -> bool:
+        return self.slots == len(self.states) * sum(self.shape)
+
+    def own_slots(self, state: int, player: int) -> slice:
+        at = state * len(self.players) + player
+        return slice(*self.layout.slot_start[at : at + 2].tolist())
+
+    def legal(self, state: int, player: int) -> np.ndarray:
+        """The positions of the player's legal actions, rising."""
+        return self.layout.slot_action[self.own_slots(state, player)]
+
+    def slots_of(self, player: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every slot of one player, and the state of each."""
+        counts = self.counts[:, player]
+        first = self.layout.slot_start[player : -1 : len(self.players)]
+        return runs(first, counts), np.repeat(np.arange(len(counts)), counts)
+
+    def ranks(self, states: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """(n, m): each player's rank in the given cells, which count from 0 in each state."""
+        ranks = np.empty((len(states), len(self.players)), np.int64)
+        for player in reversed(range(len(self.players))):
+            cells, ranks[:, player] = np.divmod(cells, self.counts[states, player])
+        return ranks
+
+    def positions(self, states: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """(n, m): the positions, among all actions, of the given ranks."""
+        first = self.layout.slot_start[:-1].reshape(-1, len(self.players))
+        return self.layout.slot_action[first[states] + ranks]
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The state (cells,) and the action positions (cells, m) of every cell."""
+        states = np.repeat(np.arange(len(self.states)), np.diff(self.cell_start))
+        local = np.arange(len(states)) - self.cell_start[states]
+        return states, self.positions(states, self.ranks(states, local))
+
+    def dense_cells(self) -> np.ndarray | slice:
+        """Where the cells lie in a flattened (S, A1..Am) array."""
+        if self.all_legal:
+            return slice(None)
+        states, actions = self.cells()
+        return np.ravel_multi_index((states, *actions.T), (len(self.states), *self.shape))
+
+    def ranks_of(self, state: int, actions: Sequence[Any]) -> list[int]:
+        """The ranks of a joint action that is given by label."""
+        if len(actions) != len(self.players):
+            raise GameError(
+                f"{actions!r} is not one action for each of {len(self.players)} players."
+            )
+        ranks = []
+        for player, (own, action) in enumerate(zip(self.actions, actions, strict=True)):
+            legal = self.legal(state, player).tolist()
+            if (position := own.index(action)) not in legal:
+                raise GameError(
+                    f"Player {self.players[player]!r} may not play {action!r} "
+                    f"in state {self.states[state]!r}."
+                )
+            ranks.append(legal.index(position))
+        return ranks
+
+    def action_labels(self, positions: Iterable[int]) -> tuple[Any, ...]:
+        return tuple(own[int(k)] for own, k in zip(self.actions, positions, strict=True))
+
+    def place(self, t: int | None, state: int, ranks: Any = None) -> str:
+        """Name a place in the game, for an error message."""
+        step = "every step" if t is None else f"step {t}"
+        where = f"{step}, state {self.states[int(state)]!r}"
+        if ranks is None:
+            return where
+        positions = [self.legal(int(state), i)[rank] for i, rank in enumerate(ranks)]
+        return f"{where}, actions {self.action_labels(positions)!r}"
+
+    def cell_place(self, t: int | None, cell: int) -> str:
+        state = np.searchsorted(self.cell_start, [cell], side="right") - 1
+        return self.place(t, state[0], self.ranks(state, cell - self.cell_start[state])[0])
+
+    def __str__(self) -> str:
+        states, players = len(self.states), len(self.players)
+        alike = players > 3 and len(set(self.shape)) == 1
+        actions = f"{self.shape[0]} actions each" if alike else "×".join(map(str, self.shape))
+        return (
+            f"{players} player{'s' * (players > 1)}, {states:,} state{'s' * (states > 1)}, "
+            f"{actions}{'' if alike else ' actions'}"
+        )
+
+
+def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal: Legal) -> Layout:
+    shape = [len(own) for own in actions]
+    if callable(legal):
+        lists = [ranks for state in states for ranks in _ask(legal, state, players, actions)]
+        counts = np.array([len(ranks) for ranks in lists], np.int64)
+        slot_action = np.array([k for ranks in lists for k in ranks], np.int32)
+    else:
+        size = len(states) * (4 * sum(shape) + 24 * len(shape))
+        limits.require_memory(size, f"A game with {len(states):,} states and {shape} actions")
+        row = np.concatenate([np.arange(n, dtype=np.int32) for n in shape])
+        if legal is None:
+            counts, slot_action = np.tile(shape, len(states)), np.tile(row, len(states))
+        else:
+            masks = _masks(legal, len(states), shape)
+            counts = np.stack([mask.sum(axis=1) for mask in masks], axis=1).ravel()
+            slot_action = np.broadcast_to(row, (len(states), len(row)))[np.hstack(masks)]
+    if not counts.all():
+        state, player = divmod(int(counts.argmin()), len(shape))
+        raise GameError(
+            f"Player {players[player]!r} has no legal action in state {states[state]!r}. "
+            "Give an idle player one action."
+        )
+    return Layout(len(shape), offsets(counts), slot_action)
+
+
+def _masks(legal: Sequence[Any], states: int, shape: list[int]) -> list[np.ndarray]:
+    masks = [np.asarray(mask) for mask in legal]
+    wanted = [(states, n) for n in shape]
+    if [mask.shape for mask in masks] != wanted or not all(np.isin(m, (0, 1)).all() for m in masks):
+        raise GameError(
+            f"`legal` needs one array of booleans a player, with shapes {wanted}; "
+            f"it has shapes {[mask.shape for mask in masks]}."
+        )
+    return [mask.astype(bool) for mask in masks]
+
+
+def _ask(
+    legal: LegalFunction, state: Any, players: Labels, actions: tuple[Labels, ...]
+) -> list[list[int]]:
+    try:
+        lists = [list(own) for own in legal(state)]
+        if len(lists) != len(players):
+            raise GameError(f"It gave {len(lists)} lists for {len(players)} players.")
+        if any(
+            isinstance(own[0], bool | np.bool_) and len(own) > len(set(own)) for own in lists if own
+        ):
+            raise GameError("It must list the legal actions themselves, not a mask.")
+        return [
+            sorted({own.index(a) for a in given}) for own, given in zip(actions, lists, strict=True)
+        ]
+    except Exception as error:
+        cause = error if isinstance(error, GameError) else repr(error)
+        raise GameError(f"`legal` failed in state {state!r}: {cause}") from error

@@ -1,0 +1,1 @@
+"""Dynamic programming on stored tables, known or estimated."""

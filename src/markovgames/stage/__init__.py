@@ -1,0 +1,1 @@
+"""Solvers for the game that is played in one state."""

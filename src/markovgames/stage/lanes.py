@@ -1,0 +1,111 @@
+"""Eight floats at once, for compiled code.
+
+LLVM vectorises a loop only when it is long, and most stage games have short rows. So rows are
+padded to a multiple of `LANES`, and the solvers name their vector operations outright. On a
+processor with narrower registers LLVM splits each operation.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+from markovgames._jit import inline
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _LanesType(types.Type):
+    """Numba's name for a vector of `LANES` floats."""
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _LanesType("lanes")
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """`array[at : at + LANES]`, of a contiguous float64 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), typ=_VECTOR, align=8)
+
+    return _lanes(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    """`array[at : at + LANES] = lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return types.none(array, types.intp, lanes), emit
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INDICES(None))
+
+    return _lanes(types.float64), emit
+
+
+def _lanewise(operation: Callable[..., Any]) -> Any:
+    def typer(_: Any, left: Any, right: Any) -> Any:
+        return _lanes(_lanes, _lanes), lambda _, builder, __, args: operation(builder, *args)
+
+    return intrinsic(typer)
+
+
+def _reduction(operation: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        folded, distance = args[0], LANES
+        while distance := distance // 2:
+            partners = _INDICES([lane ^ distance for lane in range(LANES)])
+            folded = operation(builder, folded, builder.shuffle_vector(folded, folded, partners))
+        return builder.extract_element(folded, ir.IntType(32)(0))
+
+    def typer(_: Any, lanes: Any) -> Any:
+        return types.float64(_lanes), emit
+
+    return intrinsic(typer)
+
+
+def _sum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(left, right, flags=["contract"])
+
+
+def _lesser(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+add = _lanewise(_sum)
+multiply = _lanewise(lambda builder, left, right: builder.fmul(left, right, flags=["contract"]))
+divide = _lanewise(lambda builder, left, right: builder.fdiv(left, right))
+lesser = _lanewise(_lesser)
+total = _reduction(_sum)
+least = _reduction(_lesser)
+
+
+@inline
+def padded(count: int) -> int:
+    """The least multiple of `LANES` that holds `count` entries."""
+    return (count + LANES - 1) & -LANES

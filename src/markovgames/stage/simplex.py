@@ -1,0 +1,188 @@
+"""A dense dual simplex: minimise `cost @ q` subject to `M @ q <= bound` and `q >= 0`.
+
+No cost is negative, so the origin is dual feasible and there is no first phase. The tableau is
+condensed (one column per non-basic variable). Row `i` starts at `i * padded(columns)`, its padding
+is zero, and the costs follow the last constraint.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames._jit import inline, kernel, tight
+from markovgames.stage.lanes import (
+    LANES,
+    add,
+    divide,
+    least,
+    lesser,
+    load,
+    multiply,
+    padded,
+    spread,
+    store,
+    total,
+)
+
+_FEASIBLE = 1e-13
+"""A constraint broken by less than this holds. Callers scale their entries to about 1."""
+
+_COST_SLACK = 1e-13
+"""How far the ratio test may push a cost below zero to get a larger pivot."""
+
+LEAST_PIVOT = 1e-12
+
+
+class Workspace(NamedTuple):
+    """Scratch memory for one thread, so that the solvers allocate nothing."""
+
+    matrix: np.ndarray  # The normalised game, which pivots leave alone, to check answers against.
+    tableau: np.ndarray
+    bound: np.ndarray
+    basic: np.ndarray  # The variable in each row: j for q[j], and ~i for the slack of row i.
+    free: np.ndarray  # The variable in each column, coded likewise.
+
+
+@kernel
+def _aligned(count: int) -> np.ndarray:
+    """Floats that start on a cache line, so that no load of lanes straddles two."""
+    spare = np.empty(count + LANES)
+    return spare[-np.int64(spare.ctypes.data >> 3) % LANES :]
+
+
+@kernel
+def workspace(rows: int, columns: int, entries: int) -> Workspace:
+    """Room for programs with at most so many rows, columns and `tableau_entries`."""
+    return Workspace(
+        _aligned(entries),
+        _aligned(entries),
+        np.empty(rows + 1),
+        np.empty(rows, np.int64),
+        np.empty(columns, np.int64),
+    )
+
+
+@inline
+def tableau_entries(rows: int, columns: int) -> int:
+    """The floats that a program takes, with its costs and padding."""
+    return (rows + 1) * padded(columns)
+
+
+@inline
+def row_times(matrix: np.ndarray, start: int, other: np.ndarray, at: int, width: int) -> float:
+    """The dot product of two padded rows."""
+    sums = spread(0.0)
+    for j in range(0, width, LANES):
+        sums = add(sums, multiply(load(matrix, start + j), load(other, at + j)))
+    return total(sums)
+
+
+@inline
+def pivot(work: Workspace, rows: int, width: int, row: int, column: int) -> None:
+    """Exchange the variables of a row and a column."""
+    tableau, bound = work.tableau, work.bound
+    source = row * width
+    inverse = 1.0 / tableau[np.uint64(source + column)]
+    step = bound[row] * inverse
+    for i in range(rows + 1):
+        target = i * width
+        factor = -tableau[np.uint64(target + column)]
+        if i == row or factor == 0.0:
+            continue
+        bound[i] += factor * step
+        factor *= inverse
+        for j in range(0, width, LANES):
+            change = multiply(spread(factor), load(tableau, source + j))
+            store(tableau, target + j, add(load(tableau, target + j), change))
+        tableau[np.uint64(target + column)] = factor
+    for j in range(source, source + width, LANES):
+        store(tableau, j, multiply(load(tableau, j), spread(inverse)))
+    tableau[np.uint64(source + column)] = inverse
+    bound[row] = step
+    work.basic[row], work.free[column] = work.free[column], work.basic[row]
+
+
+@inline
+def _steepest_row(work: Workspace, rows: int, width: int) -> int:
+    """The constraint whose half-space is farthest away, or -1 if all hold."""
+    chosen, farthest = -1, 0.0
+    for i in range(rows):
+        excess = work.bound[i]
+        if excess < -_FEASIBLE:
+            length = 1.0 + row_times(work.tableau, i * width, work.tableau, i * width, width)
+            distance = excess * excess / length
+            if distance > farthest:
+                chosen, farthest = i, distance
+    return chosen
+
+
+@inline
+def _entering_column(tableau: np.ndarray, rows: int, columns: int, row: int) -> int:
+    """Harris's ratio test: the largest pivot that keeps every cost nearly non-negative."""
+    width = padded(columns)
+    source, costs = row * width, rows * width
+    rates = spread(0.0)
+    for j in range(0, width, LANES):
+        negated = lesser(multiply(load(tableau, costs + j), spread(-1.0)), spread(0.0))
+        room = add(multiply(negated, spread(-1.0)), spread(_COST_SLACK))
+        rates = lesser(rates, divide(load(tableau, source + j), room))
+    rate = least(rates) * (1.0 - 1e-15)  # Rounding must not rule out the column that set it.
+    chosen, largest = -1, -LEAST_PIVOT
+    for j in range(columns):
+        entry = tableau[np.uint64(source + j)]
+        if entry <= rate * tableau[np.uint64(costs + j)] and entry < largest:
+            chosen, largest = j, entry
+    return chosen
+
+
+@tight
+def optimise(work: Workspace, rows: int, columns: int) -> bool:
+    """Pivot from the origin to an optimum. False if it stalls or meets only tiny pivots."""
+    width = padded(columns)
+    for i in range(rows):
+        work.basic[i] = ~i
+    for j in range(columns):
+        work.free[j] = j
+    for _ in range(50 + 10 * (rows + columns)):
+        row = _steepest_row(work, rows, width)
+        if row < 0:
+            return True
+        column = _entering_column(work.tableau, rows, columns, row)
+        if column < 0:
+            return work.bound[row] > -100 * _FEASIBLE
+        cost = np.uint64(rows * width + column)
+        work.tableau[cost] = max(work.tableau[cost], 0.0)
+        pivot(work, rows, width, row, column)
+    return False
+
+
+@inline
+def _read_distribution(
+    variables: np.ndarray, flip: int, amounts: np.ndarray, out: np.ndarray
+) -> bool:
+    for j in range(len(out)):
+        out[j] = 0.0
+    mass = 0.0
+    for k in range(len(variables)):
+        variable = variables[k] ^ flip
+        if variable >= 0 and amounts[k] > 1e-15:
+            out[variable] = amounts[k]
+            mass += amounts[k]
+    if not 0.0 < mass < np.inf:
+        return False
+    for j in range(len(out)):
+        out[j] /= mass
+    return True
+
+
+@inline
+def read_primal(work: Workspace, rows: int, out: np.ndarray) -> bool:
+    """Write the variables, scaled to add up to 1. False if they cannot be."""
+    return _read_distribution(work.basic[:rows], np.int64(0), work.bound[:], out)
+
+
+@inline
+def read_dual(work: Workspace, rows: int, columns: int, out: np.ndarray) -> bool:
+    """Write the prices of the constraints, scaled to add up to 1. False if they cannot be."""
+    costs = work.tableau[rows * padded(columns) :]
+    return _read_distribution(work.free[:columns], np.int64(-1), costs, out)

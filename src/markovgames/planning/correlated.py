@@ -1,0 +1,168 @@
+"""Passes that find a CCE or a CE in each state."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames._jit import inline, kernel, tight
+from markovgames.model.rules import Joint
+from markovgames.model.space import Layout
+from markovgames.model.table import Table
+from markovgames.planning.sweeps import back_up, sweep
+from markovgames.stage.correlated import deviation_count, solve_correlated
+from markovgames.stage.highs import rescue_correlated
+from markovgames.stage.simplex import Workspace, tableau_entries, workspace
+
+
+class Goal(NamedTuple):
+    """Which equilibrium to find."""
+
+    coarse: bool
+    select: int  # One of `stage.correlated.SELECTIONS`.
+
+
+def correlated_effort(layout: Layout, coarse: bool) -> float:
+    """The work on one cell, which grows with the constraints that a stage has."""
+    actions = len(layout.slot_action) / (len(layout.slot_start) - 1)
+    return layout.players * (actions if coarse else actions**3 / 2 + 1)
+
+
+def correlated_pass(
+    layout: Layout,
+    table: Table,
+    discounts: np.ndarray,
+    values: np.ndarray,
+    goal: Goal,
+    workers: int | None,
+) -> list[Joint]:
+    """Fill `values`, and return the rule for each step."""
+    steps = len(values) - 1
+    chances = np.empty((steps, table.cell_start[-1]))
+
+    def rescue(t: int, state: int) -> None:
+        p = chances[t, table.cell_start[state] : table.cell_start[state + 1]]
+        payoffs, actions = np.empty(layout.players * len(p)), np.empty(layout.players, np.int64)
+        _count_actions(layout, state, actions)
+        _back_up_all(table, state, discounts, values[t + 1], payoffs)
+        rescue_correlated(payoffs, actions, *goal, p)
+        _record(payoffs, p, values[t, state])
+
+    advance = partial(_advance, layout, table, discounts, values, chances, goal)
+    sweep(advance, rescue, table, steps, correlated_effort(layout, goal.coarse), workers)
+    start, ends, cells, probabilities = _played_cells(table.cell_start, chances)
+    spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
+    return [Joint(own, cells[at], probabilities[at]) for own, at in zip(start, spans, strict=True)]
+
+
+@kernel
+def largest_stage(layout: Layout, coarse: bool, first: int, last: int) -> tuple[int, int, int]:
+    """The most constraints, cells and tableau entries of any state in a range."""
+    actions = np.empty(layout.players, np.int64)
+    rows = columns = entries = 1
+    for s in range(first, last):
+        cells = _count_actions(layout, s, actions)
+        constraints = deviation_count(actions, coarse) + 1
+        rows, columns = max(rows, constraints), max(columns, cells)
+        entries = max(entries, tableau_entries(constraints, cells))
+    return rows, columns, entries
+
+
+@inline
+def _count_actions(layout: Layout, state: int, actions: np.ndarray) -> int:
+    """Write each player's number of legal actions, and return their product."""
+    cells, at = 1, state * layout.players
+    for player in range(layout.players):
+        actions[player] = layout.slot_start[at + player + 1] - layout.slot_start[at + player]
+        cells *= actions[player]
+    return cells
+
+
+@inline
+def _back_up_all(
+    table: Table, state: int, discounts: np.ndarray, onward: np.ndarray, payoffs: np.ndarray
+) -> None:
+    cells = table.cell_start[state + 1] - table.cell_start[state]
+    for player in range(len(discounts)):
+        back_up(table, state, player, discounts[player], onward, payoffs[player * cells :])
+
+
+@inline
+def _record(payoffs: np.ndarray, p: np.ndarray, values: np.ndarray) -> None:
+    for player in range(len(values)):
+        values[player] = 0.0
+    for cell in range(len(p)):
+        if p[cell] > 0.0:
+            for player in range(len(values)):
+                values[player] += p[cell] * payoffs[player * len(p) + cell]
+
+
+@kernel
+def _advance(
+    layout: Layout,
+    table: Table,
+    discounts: np.ndarray,
+    values: np.ndarray,
+    chances: np.ndarray,
+    goal: Goal,
+    first: int,
+    last: int,
+    done: int,
+) -> int:
+    rows, columns, entries = largest_stage(layout, goal.coarse, first, last)
+    payoffs, actions = np.empty(layout.players * columns), np.empty(layout.players, np.int64)
+    scratch = workspace(rows, columns, entries), payoffs, actions
+    return _solve_states(
+        layout, table, discounts, values, chances, goal, first, last, done, scratch
+    )
+
+
+@tight
+def _solve_states(
+    layout: Layout,
+    table: Table,
+    discounts: np.ndarray,
+    values: np.ndarray,
+    chances: np.ndarray,
+    goal: Goal,
+    first: int,
+    last: int,
+    done: int,
+    scratch: tuple[Workspace, np.ndarray, np.ndarray],
+) -> int:
+    work, payoffs, actions = scratch
+    back, offset = divmod(done, last - first)
+    for t in range(len(values) - 2 - back, -1, -1):
+        for s in range(first + offset, last):
+            _count_actions(layout, s, actions)
+            _back_up_all(table, s, discounts, values[t + 1], payoffs)
+            p = chances[t][table.cell_start[s] : table.cell_start[s + 1]]
+            if not solve_correlated(payoffs, actions, goal.coarse, goal.select, p, work):
+                return done
+            _record(payoffs, p, values[t, s])
+            done += 1
+        offset = 0
+    return done
+
+
+@kernel
+def _played_cells(cell_start: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The parts of a `Joint` for each step, end to end, and where each step's entries end."""
+    count = 0
+    for t in range(len(chances)):
+        for cell in range(chances.shape[1]):
+            count += chances[t, cell] > 0.0
+    start = np.empty((len(chances), len(cell_start)), np.int64)
+    ends = np.empty(len(chances) + 1, np.int64)
+    cells, probabilities = np.empty(count + 1, np.int64), np.empty(count + 1)
+    ends[0] = k = 0
+    for t in range(len(chances)):
+        start[t, 0] = 0
+        for s in range(len(cell_start) - 1):
+            for cell in range(cell_start[s], cell_start[s + 1]):
+                # Writing every cell and keeping some is quicker than a branch.
+                cells[k], probabilities[k] = cell - cell_start[s], chances[t, cell]
+                k += chances[t, cell] > 0.0
+            start[t, s + 1] = k - ends[t]
+        ends[t + 1] = k
+    return start, ends, cells, probabilities

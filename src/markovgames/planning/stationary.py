@@ -1,0 +1,204 @@
+"""Stationary equilibria of discounted zero-sum games, and optimal policies of one player.
+
+Write T for Shapley's operator, which solves every state's stage game against given values V. The
+stage solutions have a gap of at most 2 max|TV - V| / (1 - discount) in the whole game.
+
+A Newton step (Pollatschek and Avi-Itzhak) replaces V by the value of those solutions. It is quick
+but can cycle, so it is used only while the bound keeps halving. Hoffman-Karp steps then take over:
+they replace V by what the first player's strategy secures, which rises to the game's value at
+least as fast as value iteration does.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from markovgames._jit import kernel
+from markovgames.execution.threads import for_blocks
+from markovgames.model.rules import Mixture, Rule
+from markovgames.model.space import Layout
+from markovgames.model.table import Table
+from markovgames.planning.chain import chain_values
+from markovgames.planning.nash import nash_pass, strategies
+from markovgames.planning.sweeps import cell_value
+
+_PATIENCE = 6
+"""How many Newton steps in a row may fail to halve the bound."""
+
+_ROUNDING = 2.0**-52
+_NOISE = 64 * _ROUNDING
+"""A change under this share of the values may be rounding alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    values: np.ndarray  # (S,): TV, for the first player
+    shares: np.ndarray  # (slots,): the stage solutions
+    gap: float  # A bound on their gap.
+    settled: bool  # Whether rounding would hide any further progress.
+
+
+def stationary_nash(
+    layout: Layout,
+    table: Table,
+    discount: float,
+    tolerance: float,
+    start_values: np.ndarray | None = None,
+    workers: int | None = None,
+) -> tuple[Rule, np.ndarray]:
+    """A rule with a gap of at most `tolerance`, or as small as rounding allows; values (S, m).
+
+    `start_values` (S, m), from a similar game, saves steps.
+    """
+    return bounded_stationary_nash(layout, table, discount, tolerance, start_values, workers)[:2]
+
+
+def bounded_stationary_nash(
+    layout: Layout,
+    table: Table,
+    discount: float,
+    tolerance: float,
+    start_values: np.ndarray | None = None,
+    workers: int | None = None,
+) -> tuple[Rule, np.ndarray, float]:
+    """`stationary_nash`, and the bound on the gap that it reached."""
+    states = len(table.cell_start) - 1
+    game = _Game(layout, table, float(discount), workers)
+    start = np.zeros(states) if start_values is None else start_values.reshape(states, -1)[:, 0]
+    best = _newton(game, game.improve(start, np.zeros(len(layout.slot_action))), tolerance)
+    best = _hoffman_karp(game, best, tolerance)
+    return Mixture.product(best.shares, states), game.values_for_all(best), best.gap
+
+
+def _newton(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
+    current, target, misses = best, best.gap / 2, 0
+    while best.gap > tolerance and not best.settled and misses < _PATIENCE:
+        current = game.improve(game.worth(current.shares, current.values), current.shares)
+        best = current if current.gap < best.gap else best
+        target, misses = (best.gap / 2, 0) if best.gap < target else (target, misses + 1)
+    return best
+
+
+def _hoffman_karp(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
+    current, floor = best, np.full(len(best.values), -np.inf)
+    while best.gap > tolerance and not best.settled:
+        secured = game.secured(current.shares, current.values)
+        if not _exceeds(secured, floor):
+            break
+        floor = np.maximum(floor, secured)
+        current = game.improve(floor, current.shares)
+        best = current if current.gap < best.gap else best
+    return best
+
+
+def _exceeds(values: np.ndarray, others: np.ndarray) -> bool:
+    """Whether some value is higher by more than rounding."""
+    return (values - others).max() > _NOISE * np.abs(values).max()
+
+
+@dataclass(frozen=True, eq=False)
+class _Game:
+    """The operations that the steps are made of. Values (S,) are the first player's."""
+
+    layout: Layout
+    table: Table
+    discount: float
+    workers: int | None
+
+    def improve(self, values: np.ndarray, guess: np.ndarray) -> _Iterate:
+        """Apply Shapley's operator."""
+        steps, shares = np.zeros((2, len(values), 1)), np.empty((2, len(guess)))
+        steps[1, :, 0], shares[1] = values, guess
+        errors = nash_pass(self.layout, self.table, self.discount, steps, shares, self.workers)
+        improved, size = steps[0, :, 0], np.abs(steps).max()
+        change = np.abs(improved - values)
+        gap = 2 * ((change + errors).max() + _ROUNDING * size) / (1 - self.discount)
+        return _Iterate(improved, shares[0], gap, change.max() <= _NOISE / 8 * size)
+
+    def worth(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """The values when both players follow `shares`."""
+        *moves, rewards = _chain(self.layout, self.table, shares)
+        return chain_values(moves[0], moves[1], moves[2], rewards, self.discount, guess)
+
+    def secured(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """The values when the second player replies best, found by policy iteration."""
+        shares, ceiling = shares.copy(), self.worth(shares, guess)
+        while self.layout.players == 2:
+            onward = ceiling.reshape(-1, 1)
+            reply = partial(_reply, self.layout, self.table, self.discount, onward, shares)
+            for_blocks(reply, self.table.cell_start, self.workers)
+            values = self.worth(shares, ceiling)
+            if not _exceeds(ceiling, values):
+                break
+            ceiling = np.minimum(ceiling, values)
+        return ceiling
+
+    def values_for_all(self, iterate: _Iterate) -> np.ndarray:
+        """(S, m). The players' returns have the same sum whatever they do."""
+        if self.layout.players == 1:
+            return iterate.values[:, None].copy()
+        both = np.zeros(len(iterate.values))
+        sums = self.table.rewards[:, :1] + self.table.rewards[:, 1:]
+        if sums.any():
+            both = replace(self, table=self.table._replace(rewards=sums)).worth(
+                iterate.shares, both
+            )
+        return np.column_stack([iterate.values, both - iterate.values])
+
+
+@kernel
+def _reply(
+    layout: Layout,
+    table: Table,
+    discount: float,
+    onward: np.ndarray,
+    shares: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """Give the second player the action that is worst for the first, against `onward`."""
+    for s in range(first, last):
+        x, y = strategies(layout, s, shares)
+        chosen, lowest = 0, np.inf
+        for j in range(len(y)):
+            value = y[j] = 0.0
+            for i in range(len(x)):
+                if x[i] > 0.0:
+                    cell = table.cell_start[s] + i * len(y) + j
+                    value += x[i] * cell_value(table, cell, np.int64(0), discount, onward)
+            if value < lowest:
+                chosen, lowest = j, value
+        y[chosen] = 1.0
+
+
+@kernel
+def _chain(layout: Layout, table: Table, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The transitions under `shares`, in compressed rows, and the first player's rewards."""
+    states, room = len(table.cell_start) - 1, len(table.successors)
+    start, rewards = np.empty(states + 1, np.int64), np.empty(states)
+    successors, probabilities = np.empty(room, np.int32), np.empty(room)
+    entry_of = np.empty(states, np.int64)  # Where each successor was last listed.
+    for s in range(states):
+        entry_of[s] = -1
+    start[0] = end = 0
+    for s in range(states):
+        x, y = strategies(layout, s, shares)
+        columns, rewards[s] = max(1, len(y)), 0.0
+        for i in range(len(x)):
+            for j in range(columns if x[i] > 0.0 else 0):
+                chance, cell = (
+                    x[i] * (y[j] if len(y) else 1.0),
+                    table.cell_start[s] + i * columns + j,
+                )
+                if chance == 0.0:
+                    continue
+                rewards[s] += chance * table.rewards[cell, 0]
+                for k in range(table.row_start[cell], table.row_start[cell + 1]):
+                    to = table.successors[k]
+                    if entry_of[to] < start[s]:
+                        entry_of[to], successors[end], probabilities[end] = end, to, 0.0
+                        end += 1
+                    probabilities[entry_of[to]] += chance * table.probabilities[k]
+        start[s + 1] = end
+    return start, successors[:end], probabilities[:end], rewards

@@ -1,0 +1,67 @@
+"""What every pass over the states shares: the backup, blocks, threads and rescues.
+
+A pass covers a few steps at once. It takes `values` of shape (steps + 1, S, m), whose last row is
+given, and fills the others from the back.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from markovgames._jit import inline
+from markovgames.execution.threads import BLOCK_WEIGHT, for_blocks
+from markovgames.model.table import Table
+
+_BLOCKS_PER_CALL = 32
+"""About how much work a compiled call may take on before Python looks for Ctrl-C."""
+
+
+@inline
+def cell_value(table: Table, cell: int, player: int, discount: float, onward: np.ndarray) -> float:
+    """The player's reward in a cell, plus the discounted mean of `onward` (S, m) after it."""
+    at, own = np.uint64(cell), np.uint64(player)
+    mean = 0.0
+    for k in range(np.uint64(table.row_start[at]), np.uint64(table.row_start[at + np.uint64(1)])):
+        mean += table.probabilities[k] * onward[np.uint32(table.successors[k]), own]
+    return table.rewards[at, own] + discount * mean
+
+
+@inline
+def back_up(
+    table: Table, state: int, player: int, discount: float, onward: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the `cell_value` of each of the state's cells."""
+    first = table.cell_start[state]
+    for k in range(table.cell_start[state + 1] - first):
+        out[k] = cell_value(table, first + k, player, discount, onward)
+
+
+def steps_per_pass(table: Table, effort: float) -> int:
+    """One step, unless a step is too small to share out. `effort` is the work on one cell."""
+    weight = effort * int(table.cell_start[-1])
+    return int(_BLOCKS_PER_CALL * BLOCK_WEIGHT / weight) if weight <= BLOCK_WEIGHT else 1
+
+
+def sweep(
+    advance: Callable[[int, int, int], int],
+    rescue: Callable[[int, int], None],
+    table: Table,
+    steps: int,
+    effort: float,
+    workers: int | None,
+) -> None:
+    """Solve every pair of step and state, for at most `steps_per_pass` steps.
+
+    `advance(first, last, done)` works through the states from `first` up to `last`, step by step
+    from the back, after skipping `done` pairs. It returns how many are done when it ends or fails.
+    `rescue(t, state)` then solves the pair that it failed on.
+    """
+
+    def work(first: int, last: int) -> None:
+        done = 0
+        while (done := advance(first, last, done)) < steps * (last - first):
+            back, offset = divmod(done, last - first)
+            rescue(steps - 1 - back, first + offset)
+            done += 1
+
+    for_blocks(work, table.cell_start, workers, BLOCK_WEIGHT / effort if steps == 1 else np.inf)

@@ -47,7 +47,10 @@ def nash_pass(
 
 @inline
 def strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Views of both players' slots. The second is empty if there is one player."""
+    """Views of both players' slots. The second is empty if there is one player.
+
+    The views are not reference-counted, so a `kernel` must not call this: it would free them.
+    """
     slots, at = layout.slot_start, state * layout.players
     return shares[slots[at] : slots[at + 1]], shares[slots[at + 1] : slots[at + layout.players]]
 

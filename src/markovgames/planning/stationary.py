@@ -14,11 +14,11 @@ from functools import partial
 
 import numpy as np
 
-from markovgames._jit import kernel
+from markovgames._jit import tight
 from markovgames.execution.threads import for_blocks
 from markovgames.model.rules import Mixture, Rule
 from markovgames.model.space import Layout
-from markovgames.model.table import Table
+from markovgames.model.table import Rows, Table
 from markovgames.planning.chain import chain_values
 from markovgames.planning.nash import nash_pass, strategies
 from markovgames.planning.sweeps import cell_value
@@ -118,8 +118,12 @@ class _Game:
 
     def worth(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The values when both players follow `shares`."""
-        *moves, rewards = _chain(self.layout, self.table, shares)
-        return chain_values(moves[0], moves[1], moves[2], rewards, self.discount, guess)
+        states, room = len(guess), len(self.table.successors)
+        start, rewards = np.zeros(states + 1, np.int64), np.zeros(states)
+        rows = start, np.empty(room, np.int32), np.empty(room)
+        _write_chain(self.layout, self.table, shares, rows, rewards, np.full(states, -1))
+        end = start[-1]
+        return chain_values(start, rows[1][:end], rows[2][:end], rewards, self.discount, guess)
 
     def secured(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The values when the second player replies best, found by policy iteration."""
@@ -147,7 +151,7 @@ class _Game:
         return np.column_stack([iterate.values, both - iterate.values])
 
 
-@kernel
+@tight
 def _reply(
     layout: Layout,
     table: Table,
@@ -172,25 +176,27 @@ def _reply(
         y[chosen] = 1.0
 
 
-@kernel
-def _chain(layout: Layout, table: Table, shares: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The transitions under `shares`, in compressed rows, and the first player's rewards."""
-    states, room = len(table.cell_start) - 1, len(table.successors)
-    start, rewards = np.empty(states + 1, np.int64), np.empty(states)
-    successors, probabilities = np.empty(room, np.int32), np.empty(room)
-    entry_of = np.empty(states, np.int64)  # Where each successor was last listed.
-    for s in range(states):
-        entry_of[s] = -1
-    start[0] = end = 0
-    for s in range(states):
+@tight
+def _write_chain(
+    layout: Layout,
+    table: Table,
+    shares: np.ndarray,
+    rows: Rows,
+    rewards: np.ndarray,
+    entry_of: np.ndarray,
+) -> None:
+    """The transitions and the first player's rewards under `shares`.
+
+    `entry_of` remembers where each successor was last listed, so that a row lists it once.
+    """
+    (start, successors, probabilities), end = rows, 0
+    for s in range(len(rewards)):
         x, y = strategies(layout, s, shares)
-        columns, rewards[s] = max(1, len(y)), 0.0
+        columns = max(1, len(y))
         for i in range(len(x)):
             for j in range(columns if x[i] > 0.0 else 0):
-                chance, cell = (
-                    x[i] * (y[j] if len(y) else 1.0),
-                    table.cell_start[s] + i * columns + j,
-                )
+                cell = table.cell_start[s] + i * columns + j
+                chance = x[i] * y[j] if len(y) else x[i]
                 if chance == 0.0:
                     continue
                 rewards[s] += chance * table.rewards[cell, 0]
@@ -201,4 +207,3 @@ def _chain(layout: Layout, table: Table, shares: np.ndarray) -> tuple[np.ndarray
                         end += 1
                     probabilities[entry_of[to]] += chance * table.probabilities[k]
         start[s + 1] = end
-    return start, successors[:end], probabilities[:end], rewards

@@ -36,7 +36,7 @@ def nash_pass(
     def rescue(t: int, state: int) -> None:
         payoffs = np.empty(table.cell_start[state + 1] - table.cell_start[state])
         back_up(table, state, 0, discount, values[t + 1], payoffs)
-        x, y = strategies(layout, state, shares[t])
+        x, y = _strategies(layout, state, shares[t])
         value, errors[state] = rescue_zero_sum(payoffs, x, y)
         _record(table, state, discount, values, t, payoffs[0], value)
 
@@ -45,14 +45,14 @@ def nash_pass(
     return errors
 
 
-@inline
-def strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Views of both players' slots. The second is empty if there is one player.
-
-    The views are not reference-counted, so a `kernel` must not call this: it would free them.
-    """
+def _strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Views of both players' slots. The second is empty if there is one player."""
     slots, at = layout.slot_start, state * layout.players
     return shares[slots[at] : slots[at + 1]], shares[slots[at + 1] : slots[at + layout.players]]
+
+
+strategies = inline(_strategies)
+"""For `tight` callers only: its views are not reference-counted."""
 
 
 @inline

@@ -4,9 +4,9 @@ Write T for Shapley's operator, which solves every state's stage game against gi
 stage solutions have a gap of at most 2 max|TV - V| / (1 - discount) in the whole game.
 
 A Newton step (Pollatschek and Avi-Itzhak) replaces V by the value of those solutions. It is quick
-but can cycle, so it is used only while the bound keeps halving. Hoffman-Karp steps then take over:
-they replace V by what the first player's strategy secures, which rises to the game's value at
-least as fast as value iteration does.
+but can cycle, so each step that fails to halve the bound doubles the applications of T that follow
+it. If that fails too, Hoffman-Karp steps take over for a while: they replace V by what the first
+player's strategy secures, which rises to the game's value at least as fast as value iteration.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from markovgames.planning.chain import chain_values
 from markovgames.planning.nash import nash_pass, strategies
 from markovgames.planning.sweeps import cell_value
 
-_PATIENCE = 6
+_PATIENCE = 7
 """How many Newton steps in a row may fail to halve the bound."""
 
 _ROUNDING = 2.0**-52
@@ -37,6 +37,9 @@ class _Iterate:
     shares: np.ndarray  # (slots,): the stage solutions
     gap: float  # A bound on their gap.
     settled: bool  # Whether rounding would hide any further progress.
+
+    def meets(self, tolerance: float) -> bool:
+        return self.gap <= tolerance or self.settled
 
 
 def stationary_nash(
@@ -66,15 +69,18 @@ def bounded_stationary_nash(
     states = len(table.cell_start) - 1
     game = _Game(layout, table, float(discount), workers)
     start = np.zeros(states) if start_values is None else start_values.reshape(states, -1)[:, 0]
-    best = _newton(game, game.improve(start, np.zeros(len(layout.slot_action))), tolerance)
-    best = _hoffman_karp(game, best, tolerance)
+    best = game.improve(start, np.zeros(len(layout.slot_action)))
+    while not best.meets(tolerance):
+        best = _newton(game, best, tolerance)
+        best = _hoffman_karp(game, best, max(tolerance, best.gap / 16))
     return Mixture.product(best.shares, states), game.values_for_all(best), best.gap
 
 
 def _newton(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
     current, target, misses = best, best.gap / 2, 0
-    while best.gap > tolerance and not best.settled and misses < _PATIENCE:
-        current = game.improve(game.worth(current.shares, current.values), current.shares)
+    while not best.meets(tolerance) and misses < _PATIENCE:
+        values = game.worth(current.shares, current.values)
+        current = game.improve(values, current.shares, 2 << misses)
         best = current if current.gap < best.gap else best
         target, misses = (best.gap / 2, 0) if best.gap < target else (target, misses + 1)
     return best
@@ -82,10 +88,10 @@ def _newton(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
 
 def _hoffman_karp(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
     current, floor = best, np.full(len(best.values), -np.inf)
-    while best.gap > tolerance and not best.settled:
+    while not best.meets(tolerance):
         secured = game.secured(current.shares, current.values)
         if not _exceeds(secured, floor):
-            break
+            return replace(best, settled=True)
         floor = np.maximum(floor, secured)
         current = game.improve(floor, current.shares)
         best = current if current.gap < best.gap else best
@@ -106,13 +112,15 @@ class _Game:
     discount: float
     workers: int | None
 
-    def improve(self, values: np.ndarray, guess: np.ndarray) -> _Iterate:
-        """Apply Shapley's operator."""
-        steps, shares = np.zeros((2, len(values), 1)), np.empty((2, len(guess)))
-        steps[1, :, 0], shares[1] = values, guess
-        errors = nash_pass(self.layout, self.table, self.discount, steps, shares, self.workers)
+    def improve(self, values: np.ndarray, guess: np.ndarray, times: int = 1) -> _Iterate:
+        """Apply Shapley's operator so many times."""
+        steps, shares = np.empty((2, len(values), 1)), np.empty((2, len(guess)))
+        steps[0, :, 0], shares[0] = values, guess
+        for _ in range(times):
+            steps[1], shares[1] = steps[0], shares[0]
+            errors = nash_pass(self.layout, self.table, self.discount, steps, shares, self.workers)
         improved, size = steps[0, :, 0], np.abs(steps).max()
-        change = np.abs(improved - values)
+        change = np.abs(improved - steps[1, :, 0])
         gap = 2 * ((change + errors).max() + _ROUNDING * size) / (1 - self.discount)
         return _Iterate(improved, shares[0], gap, change.max() <= _NOISE / 8 * size)
 

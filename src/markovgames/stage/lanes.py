@@ -37,6 +37,13 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
 
 
+def _splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(
+        ir.VectorType(scalar.type, LANES)(None), scalar, _INDICES.element(0)
+    )
+    return builder.shuffle_vector(first, first, _INDICES(None))
+
+
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     """`array[at : at + LANES]`, of a contiguous float64 array."""
@@ -61,11 +68,44 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 def spread(_: Any, number: Any) -> Any:
     """The same number in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INDICES(None))
+    return _lanes(types.float64), lambda _, builder, __, args: _splat(builder, args[0])
 
-    return _lanes(types.float64), emit
+
+@intrinsic
+def replaced(_: Any, lanes: Any, lane: Any, number: Any) -> Any:
+    """`lanes` with one lane set to `number`.
+
+    Storing that number alone would stall the next load of the whole vector.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        positions = ir.VectorType(args[1].type, LANES)(list(range(LANES)))
+        chosen = builder.icmp_signed("==", positions, _splat(builder, args[1]))
+        return builder.select(chosen, _splat(builder, args[2]), args[0])
+
+    return _lanes(_lanes, types.intp, types.float64), emit
+
+
+@intrinsic
+def where_at_most(_: Any, left: Any, right: Any, lanes: Any) -> Any:
+    """`lanes` where `left <= right`, and zero elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", *args[:2]), args[2], _VECTOR(None))
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def find(_: Any, lanes: Any, number: Any) -> Any:
+    """The first lane that holds `number`, or `LANES`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        equal = builder.fcmp_ordered("==", args[0], _splat(builder, args[1]))
+        first = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
+        return builder.zext(first, context.get_value_type(types.intp))
+
+    return types.intp(_lanes, types.float64), emit
 
 
 def _lanewise(operation: Callable[..., Any]) -> Any:
@@ -97,10 +137,15 @@ def _lesser(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
 add = _lanewise(_sum)
 multiply = _lanewise(lambda builder, left, right: builder.fmul(left, right, flags=["contract"]))
 divide = _lanewise(lambda builder, left, right: builder.fdiv(left, right))
 lesser = _lanewise(_lesser)
+greater = _lanewise(_greater)
 total = _reduction(_sum)
 least = _reduction(_lesser)
 

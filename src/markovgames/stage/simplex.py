@@ -14,6 +14,10 @@ from markovgames.stage.lanes import (
     LANES,
     add,
     divide,
+    find,
+    greater,
+    replaced,
+    where_at_most,
     least,
     lesser,
     load,
@@ -39,6 +43,7 @@ class Workspace(NamedTuple):
     matrix: np.ndarray  # The normalised game, which pivots leave alone, to check answers against.
     tableau: np.ndarray
     bound: np.ndarray
+    length: np.ndarray  # One plus the sum of the squares in each row.
     basic: np.ndarray  # The variable in each row: j for q[j], and ~i for the slack of row i.
     free: np.ndarray  # The variable in each column, coded likewise.
 
@@ -56,6 +61,7 @@ def workspace(rows: int, columns: int, entries: int) -> Workspace:
     return Workspace(
         _aligned(entries),
         _aligned(entries),
+        np.empty(rows + 1),
         np.empty(rows + 1),
         np.empty(rows, np.int64),
         np.empty(columns, np.int64),
@@ -83,55 +89,56 @@ def pivot(work: Workspace, rows: int, width: int, row: int, column: int) -> None
     tableau, bound = work.tableau, work.bound
     source = row * width
     inverse = 1.0 / tableau[np.uint64(source + column)]
-    step = bound[row] * inverse
+    step, squares = bound[np.uint64(row)] * inverse, spread(0.0)
+    for j in range(0, width, LANES):
+        scaled = multiply(replaced(load(tableau, source + j), column - j, 1.0), spread(inverse))
+        store(tableau, source + j, scaled)
+        squares = add(squares, multiply(scaled, scaled))
+    bound[np.uint64(row)], work.length[np.uint64(row)] = step, 1.0 + total(squares)
     for i in range(rows + 1):
         target = i * width
         factor = -tableau[np.uint64(target + column)]
         if i == row or factor == 0.0:
             continue
-        bound[i] += factor * step
-        factor *= inverse
+        squares = spread(0.0)
         for j in range(0, width, LANES):
-            change = multiply(spread(factor), load(tableau, source + j))
-            store(tableau, target + j, add(load(tableau, target + j), change))
-        tableau[np.uint64(target + column)] = factor
-    for j in range(source, source + width, LANES):
-        store(tableau, j, multiply(load(tableau, j), spread(inverse)))
-    tableau[np.uint64(source + column)] = inverse
-    bound[row] = step
+            old = replaced(load(tableau, target + j), column - j, 0.0)
+            new = add(old, multiply(spread(factor), load(tableau, source + j)))
+            store(tableau, target + j, new)
+            squares = add(squares, multiply(new, new))
+        bound[i] += factor * step
+        work.length[i] = 1.0 + total(squares)
     work.basic[row], work.free[column] = work.free[column], work.basic[row]
 
 
 @inline
-def _steepest_row(work: Workspace, rows: int, width: int) -> int:
+def _steepest_row(work: Workspace, rows: int) -> int:
     """The constraint whose half-space is farthest away, or -1 if all hold."""
     chosen, farthest = -1, 0.0
     for i in range(rows):
-        excess = work.bound[i]
-        if excess < -_FEASIBLE:
-            length = 1.0 + row_times(work.tableau, i * width, work.tableau, i * width, width)
-            distance = excess * excess / length
-            if distance > farthest:
-                chosen, farthest = i, distance
+        excess = min(work.bound[i] + _FEASIBLE, 0.0)
+        distance = excess * excess / work.length[i]
+        chosen = i if distance > farthest else chosen
+        farthest = max(farthest, distance)
     return chosen
 
 
 @inline
-def _entering_column(tableau: np.ndarray, rows: int, columns: int, row: int) -> int:
-    """Harris's ratio test: the largest pivot that keeps every cost nearly non-negative."""
-    width = padded(columns)
+def _entering_column(tableau: np.ndarray, rows: int, width: int, row: int) -> int:
+    """Harris's ratio test: the largest pivot that keeps every cost nearly non-negative, or -1."""
     source, costs = row * width, rows * width
     rates = spread(0.0)
     for j in range(0, width, LANES):
-        negated = lesser(multiply(load(tableau, costs + j), spread(-1.0)), spread(0.0))
-        room = add(multiply(negated, spread(-1.0)), spread(_COST_SLACK))
+        room = add(greater(load(tableau, costs + j), spread(0.0)), spread(_COST_SLACK))
         rates = lesser(rates, divide(load(tableau, source + j), room))
     rate = least(rates) * (1.0 - 1e-15)  # Rounding must not rule out the column that set it.
     chosen, largest = -1, -LEAST_PIVOT
-    for j in range(columns):
-        entry = tableau[np.uint64(source + j)]
-        if entry <= rate * tableau[np.uint64(costs + j)] and entry < largest:
-            chosen, largest = j, entry
+    for j in range(0, width, LANES):
+        entries = load(tableau, source + j)
+        entries = where_at_most(entries, multiply(spread(rate), load(tableau, costs + j)), entries)
+        entry = least(entries)
+        chosen = j + find(entries, entry) if entry < largest else chosen
+        largest = min(largest, entry)
     return chosen
 
 
@@ -141,17 +148,19 @@ def optimise(work: Workspace, rows: int, columns: int) -> bool:
     width = padded(columns)
     for i in range(rows):
         work.basic[i] = ~i
+        work.length[i] = 1.0 + row_times(work.tableau, i * width, work.tableau, i * width, width)
     for j in range(columns):
         work.free[j] = j
     for _ in range(50 + 10 * (rows + columns)):
-        row = _steepest_row(work, rows, width)
+        row = _steepest_row(work, rows)
         if row < 0:
             return True
-        column = _entering_column(work.tableau, rows, columns, row)
+        column = _entering_column(work.tableau, rows, width, row)
         if column < 0:
             return work.bound[row] > -100 * _FEASIBLE
         cost = np.uint64(rows * width + column)
-        work.tableau[cost] = max(work.tableau[cost], 0.0)
+        if work.tableau[cost] < 0.0:
+            work.tableau[cost] = 0.0
         pivot(work, rows, width, row, column)
     return False
 

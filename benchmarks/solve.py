@@ -44,7 +44,8 @@ def report(name, game, other_seconds, **options):
     checking, _ = timed(lambda: mg.evaluate(game, solution.policy))
     print(
         f"{name:<50}{1e3 * other_seconds:>15.1f}{1e3 * seconds:>15.2f}"
-        f"{other_seconds / seconds:>14.1f}×{other_seconds / alone:>14.1f}×{checking / seconds:>15.2f}",
+        f"{other_seconds / seconds:>14.1f}×{other_seconds / alone:>14.1f}×"
+        f"{checking / seconds:>15.2f}",
         flush=True,
     )
     return solution

@@ -44,7 +44,7 @@ def assert_exact(game, rewards, moves, solution, allowed=1e-9, steps=None):
     informed = solution.concept == "ce"
     values, gap = judge(game, rewards, moves, solution.policy, informed, steps)
     assert gap <= allowed
-    assert solution.values.T == approx(values, abs=allowed, rel=1e-14)
+    assert approx(values, abs=allowed, rel=1e-14) == solution.values.T
 
 
 @pytest.mark.parametrize("steps", [(), (5,)])
@@ -93,11 +93,10 @@ def test_scale_and_shift_cost_no_accuracy(total, duration, scale, shift):
 
 @pytest.mark.parametrize("concept", ["nash", "ce"])
 def test_stages_that_go_to_highs(monkeypatch, concept):
-    """Near-ties beside an outlier defeat the compiled simplex now and then."""
-    rewards, moves = arrays((4, 4), states=150, total=0)
-    rng = np.random.default_rng(3)
-    rewards = np.round(2 * rewards) + 1e-9 * arrays((4, 4), 150, seed=4, total=0)[0]
-    rewards[:, 0, 0] = 10 ** rng.uniform(4, 10, (150, 1)) * [1, -1]
+    """Tiny differences among ties defeat the compiled simplex now and then."""
+    rewards, moves = arrays((6, 6), states=150, total=0)
+    noise = arrays((6, 6), 150, seed=4, total=0)[0] * np.logspace(-11, -7, 150)[:, None, None, None]
+    rewards = np.round(rewards) + noise
     module = f"markovgames.planning.{'nash' if concept == 'nash' else 'correlated'}"
     name = "rescue_zero_sum" if concept == "nash" else "rescue_correlated"
     rescue, calls = getattr(pytest.importorskip(module), name), []
@@ -108,8 +107,8 @@ def test_stages_that_go_to_highs(monkeypatch, concept):
     )
     assert calls
     truth, gap = judge(game, rewards, moves, mg.Policy(game.space, rules), concept == "ce")
-    assert gap <= 1e-9 * np.ptp(rewards)
-    assert np.all(np.abs(values[0] - truth) <= 1e-9 * np.abs(rewards[:, 0, 0]))
+    assert gap <= 1e-9
+    assert values[0] == approx(truth, abs=1e-9)
 
 
 @pytest.mark.parametrize("patience", [0, stationary._PATIENCE])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from markovgames.stage.correlated import SELECTIONS, deviation_count, solve_correlated
+from markovgames.stage.correlated import SELECTIONS, solve_correlated
+from markovgames.stage.deviations import Stage, deviation_count
 from markovgames.stage.highs import rescue_correlated
 from markovgames.stage.simplex import tableau_entries, workspace
 
@@ -16,7 +17,7 @@ def solve(game, coarse, select, compiled=True):
     actions, p = np.array(game.shape[1:]), np.empty(game[0].size)
     rows = deviation_count(actions, coarse) + 1
     work = workspace(rows, p.size, tableau_entries(rows, p.size))
-    stage = (game.ravel(), actions, coarse, SELECTIONS[select], p)
+    stage = Stage(game.ravel(), actions, p.size, coarse), SELECTIONS[select], p
     rescued = not (compiled and solve_correlated(*stage, work))
     if rescued:
         rescue_correlated(*stage)
@@ -36,7 +37,14 @@ def gain_rows(game, coarse):
 def assert_equilibrium(game, coarse, p):
     assert p.min() >= 0
     assert p.sum() == pytest.approx(1, abs=1e-14)
-    assert (gain_rows(game, coarse) @ p).max() <= 1e-9
+    for player, own in enumerate(game):
+        told, played = (
+            np.moveaxis(a, player, 0).reshape(own.shape[player], -1)
+            for a in (p.reshape(own.shape), own - own.min())
+        )
+        worth = told @ played.T
+        best = worth.sum(axis=0).max() if coarse else worth.max(axis=1).sum()
+        assert best - worth.trace() <= 1e-9 * np.ptp(own)
 
 
 def awkward_game(rng, shape):

@@ -10,7 +10,8 @@ from markovgames.model.rules import Joint
 from markovgames.model.space import Layout
 from markovgames.model.table import Table
 from markovgames.planning.sweeps import back_up, sweep
-from markovgames.stage.correlated import deviation_count, solve_correlated
+from markovgames.stage.correlated import solve_correlated
+from markovgames.stage.deviations import Stage, deviation_count
 from markovgames.stage.highs import rescue_correlated
 from markovgames.stage.simplex import Workspace, tableau_entries, workspace
 
@@ -25,7 +26,7 @@ class Goal(NamedTuple):
 def correlated_effort(layout: Layout, coarse: bool) -> float:
     """The work on one cell, which grows with the constraints that a stage has."""
     actions = len(layout.slot_action) / (len(layout.slot_start) - 1)
-    return layout.players * (actions if coarse else actions**3 / 2 + 1)
+    return layout.players * (1 + actions / 4 if coarse else actions**2 / 2)
 
 
 def correlated_pass(
@@ -45,7 +46,7 @@ def correlated_pass(
         payoffs, actions = np.empty(layout.players * len(p)), np.empty(layout.players, np.int64)
         _count_actions(layout, state, actions)
         _back_up_all(table, state, discounts, values[t + 1], payoffs)
-        rescue_correlated(payoffs, actions, *goal, p)
+        rescue_correlated(Stage(payoffs, actions, len(p), goal.coarse), goal.select, p)
         _record(payoffs, p, values[t, state])
 
     advance = partial(_advance, layout, table, discounts, values, chances, goal)
@@ -56,7 +57,7 @@ def correlated_pass(
 
 
 @kernel
-def largest_stage(layout: Layout, coarse: bool, first: int, last: int) -> tuple[int, int, int]:
+def _largest_stage(layout: Layout, coarse: bool, first: int, last: int) -> tuple[int, int, int]:
     """The most constraints, cells and tableau entries of any state in a range."""
     actions = np.empty(layout.players, np.int64)
     rows = columns = entries = 1
@@ -109,7 +110,7 @@ def _advance(
     last: int,
     done: int,
 ) -> int:
-    rows, columns, entries = largest_stage(layout, goal.coarse, first, last)
+    rows, columns, entries = _largest_stage(layout, goal.coarse, first, last)
     payoffs, actions = np.empty(layout.players * columns), np.empty(layout.players, np.int64)
     scratch = workspace(rows, columns, entries), payoffs, actions
     return _solve_states(
@@ -137,7 +138,9 @@ def _solve_states(
             _count_actions(layout, s, actions)
             _back_up_all(table, s, discounts, values[t + 1], payoffs)
             p = chances[t][table.cell_start[s] : table.cell_start[s + 1]]
-            if not solve_correlated(payoffs, actions, goal.coarse, goal.select, p, work):
+            if not solve_correlated(
+                Stage(payoffs, actions, len(p), goal.coarse), goal.select, p, work
+            ):
                 return done
             _record(payoffs, p, values[t, s])
             done += 1

@@ -112,7 +112,7 @@ def _solve_states(
         for slot in range(np.uint64(slots[0]), np.uint64(slots[-1])):
             now[slot] = guess[slot]
         for s in range(first + offset, last):
-            back_up(table, s, np.int64(0), discount, values[t + 1], payoffs)
+            back_up(table, s, 0, discount, values[t + 1], payoffs)
             x, y = strategies(layout, s, now)
             # A lone player faces an opponent with one action.
             value, errors[s] = solve_zero_sum(payoffs, x, y if len(y) else payoffs[-1:], work)

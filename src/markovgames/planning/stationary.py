@@ -178,7 +178,7 @@ def _reply(
             for i in range(len(x)):
                 if x[i] > 0.0:
                     cell = table.cell_start[s] + i * len(y) + j
-                    value += x[i] * cell_value(table, cell, np.int64(0), discount, onward)
+                    value += x[i] * cell_value(table, cell, 0, discount, onward)
             if value < lowest:
                 chosen, lowest = j, value
         y[chosen] = 1.0

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.stage.correlated import SLACK, deviation_count, write_program
-from markovgames.stage.lanes import padded
+from markovgames.stage.correlated import SLACK, WORST
+from markovgames.stage.deviations import Stage, deviation_count, measure, stage_gap, write_gains
 from markovgames.stage.zero_sum import ACCEPTED_GAP, LEAST_RANGE
 
 PROMISED_GAP = 1e-9
@@ -50,26 +50,28 @@ def rescue_zero_sum(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[
     return low + span * (lower + upper) / 2, span * abs(upper - lower) / 2
 
 
-def rescue_correlated(
-    payoffs: np.ndarray, actions: np.ndarray, coarse: bool, select: int, p: np.ndarray
-) -> None:
-    """Like `solve_correlated`, but it never gives up."""
-    program = np.empty((deviation_count(actions, coarse) + 1, padded(len(p))))
-    write_program(payoffs, actions, coarse, select, len(p), program.ravel())
-    gains, costs = program[:-1, : len(p)], program[-1, : len(p)]
+def rescue_correlated(stage: Stage, select: int, p: np.ndarray) -> None:
+    """Like `solve_correlated`, but it never returns without an answer."""
+    gains = np.empty((deviation_count(stage.actions, stage.coarse), stage.cells))
+    scales, welfare = np.empty(len(gains)), np.empty(stage.cells)
+    measure(stage, scales, welfare)
+    for deviation, line in enumerate(gains):
+        write_gains(stage, deviation, scales[deviation], line)
+    costs = welfare if select == WORST else -welfare
     gap = np.inf
-    for candidate in _equilibria(gains, None if select == SLACK else costs):
-        if (gain := (gains @ candidate).max(initial=0.0)) < gap:
+    for candidate in _equilibria(stage, gains, None if select == SLACK else costs):
+        if (gain := stage_gap(stage, gains @ candidate)) < gap:
             gap, p[:] = gain, candidate
         if gap <= PROMISED_GAP / 2:
             break
-    _require_solved(gap, tuple(actions))
+    _require_solved(gap, tuple(stage.actions))
 
 
-def _equilibria(gains: np.ndarray, costs: np.ndarray | None) -> Iterator[np.ndarray]:
+def _equilibria(stage: Stage, gains: np.ndarray, costs: np.ndarray | None) -> Iterator[np.ndarray]:
     yield from _solutions(gains, costs)
     # Near-ties can leave a set of equilibria so thin that HiGHS calls it empty.
-    yield from _solutions(gains - 2 * ACCEPTED_GAP, costs)
+    swaps = 1 if stage.coarse else stage.actions.max()
+    yield from _solutions(gains - PROMISED_GAP / 4 / swaps, costs)
 
 
 def _require_solved(gap: float, shape: tuple[int, ...]) -> None:
@@ -90,7 +92,7 @@ def _solutions(matrix: np.ndarray, costs: np.ndarray | None = None) -> Iterator[
 
     for factor, options in _ATTEMPTS:
         solver = highspy.Highs()
-        limit = {"simplex_iteration_limit": 1000 + 100 * sum(matrix.shape)}
+        limit: dict[str, Any] = {"simplex_iteration_limit": 1000 + 100 * sum(matrix.shape)}
         for name, value in (_OPTIONS | limit | options).items():
             solver.setOptionValue(name, value)
         _pose(solver, factor * matrix, costs)

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 from markovgames._jit import inline
+
+intrinsic: Any = extending.intrinsic  # Its type hints miss that the first argument is implicit.
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -16,19 +16,19 @@ from markovgames.stage.lanes import (
     divide,
     find,
     greater,
-    replaced,
-    where_at_most,
     least,
     lesser,
     load,
     multiply,
     padded,
+    replaced,
     spread,
     store,
     total,
+    where_at_most,
 )
 
-_FEASIBLE = 1e-13
+FEASIBLE = 1e-13
 """A constraint broken by less than this holds. Callers scale their entries to about 1."""
 
 _COST_SLACK = 1e-13
@@ -40,7 +40,7 @@ LEAST_PIVOT = 1e-12
 class Workspace(NamedTuple):
     """Scratch memory for one thread, so that the solvers allocate nothing."""
 
-    matrix: np.ndarray  # The normalised game, which pivots leave alone, to check answers against.
+    matrix: np.ndarray  # The caller's own, which pivots leave alone.
     tableau: np.ndarray
     bound: np.ndarray
     length: np.ndarray  # One plus the sum of the squares in each row.
@@ -116,7 +116,7 @@ def _steepest_row(work: Workspace, rows: int) -> int:
     """The constraint whose half-space is farthest away, or -1 if all hold."""
     chosen, farthest = -1, 0.0
     for i in range(rows):
-        excess = min(work.bound[i] + _FEASIBLE, 0.0)
+        excess = min(work.bound[i] + FEASIBLE, 0.0)
         distance = excess * excess / work.length[i]
         chosen = i if distance > farthest else chosen
         farthest = max(farthest, distance)
@@ -142,22 +142,56 @@ def _entering_column(tableau: np.ndarray, rows: int, width: int, row: int) -> in
     return chosen
 
 
-@tight
-def optimise(work: Workspace, rows: int, columns: int) -> bool:
-    """Pivot from the origin to an optimum. False if it stalls or meets only tiny pivots."""
+@inline
+def start_at_origin(work: Workspace, rows: int, columns: int) -> None:
+    """Begin on the program that the tableau and the bounds hold."""
     width = padded(columns)
     for i in range(rows):
-        work.basic[i] = ~i
-        work.length[i] = 1.0 + row_times(work.tableau, i * width, work.tableau, i * width, width)
+        _label_row(work, i, width)
     for j in range(columns):
         work.free[j] = j
+
+
+@inline
+def _label_row(work: Workspace, row: int, width: int) -> None:
+    work.basic[row] = ~row
+    work.length[row] = 1.0 + row_times(work.tableau, row * width, work.tableau, row * width, width)
+
+
+@tight
+def add_constraint(
+    work: Workspace, rows: int, columns: int, entries: np.ndarray, bound: float
+) -> None:
+    """Add `entries @ q <= bound` as one more row, in terms of the variables that are now free."""
+    tableau, width = work.tableau, padded(columns)
+    target = rows * width
+    for j in range(target, target + width, LANES):
+        store(tableau, j + width, load(tableau, j))
+    for j in range(columns):
+        variable = work.free[j]
+        tableau[np.uint64(target + j)] = entries[np.uint64(variable)] if variable >= 0 else 0.0
+    for i in range(rows):
+        factor = -entries[work.basic[i]] if work.basic[i] >= 0 else 0.0
+        if factor != 0.0:
+            bound += factor * work.bound[i]
+            for j in range(0, width, LANES):
+                change = multiply(spread(factor), load(tableau, i * width + j))
+                store(tableau, target + j, add(load(tableau, target + j), change))
+    work.bound[rows], work.bound[rows + 1] = bound, work.bound[rows]
+    _label_row(work, rows, width)
+
+
+@tight
+def optimise(work: Workspace, rows: int, columns: int) -> bool:
+    """Pivot on to an optimum. False if it stalls or meets only tiny pivots."""
+    width = padded(columns)
     for _ in range(50 + 10 * (rows + columns)):
         row = _steepest_row(work, rows)
         if row < 0:
             return True
         column = _entering_column(work.tableau, rows, width, row)
         if column < 0:
-            return work.bound[row] > -100 * _FEASIBLE
+            return work.bound[row] > -100 * FEASIBLE
         cost = np.uint64(rows * width + column)
         if work.tableau[cost] < 0.0:
             work.tableau[cost] = 0.0
@@ -169,6 +203,7 @@ def optimise(work: Workspace, rows: int, columns: int) -> bool:
 def _read_distribution(
     variables: np.ndarray, flip: int, amounts: np.ndarray, out: np.ndarray
 ) -> bool:
+    """`flip` is 0 to read the program's own variables, and -1 to read the slacks."""
     for j in range(len(out)):
         out[j] = 0.0
     mass = 0.0
@@ -187,11 +222,11 @@ def _read_distribution(
 @inline
 def read_primal(work: Workspace, rows: int, out: np.ndarray) -> bool:
     """Write the variables, scaled to add up to 1. False if they cannot be."""
-    return _read_distribution(work.basic[:rows], np.int64(0), work.bound[:], out)
+    return _read_distribution(work.basic[:rows], 0, work.bound[:], out)
 
 
 @inline
 def read_dual(work: Workspace, rows: int, columns: int, out: np.ndarray) -> bool:
     """Write the prices of the constraints, scaled to add up to 1. False if they cannot be."""
     costs = work.tableau[rows * padded(columns) :]
-    return _read_distribution(work.free[:columns], np.int64(-1), costs, out)
+    return _read_distribution(work.free[:columns], -1, costs, out)

@@ -16,6 +16,7 @@ from markovgames.stage.simplex import (
     read_dual,
     read_primal,
     row_times,
+    start_at_origin,
 )
 
 ACCEPTED_GAP = 1e-10
@@ -126,6 +127,7 @@ def _solve_normalised(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[fl
     for j in range(0, rows * padded(columns), LANES):
         store(work.tableau, j, load(work.matrix, j))
     _set_margins(work, rows, columns)
+    start_at_origin(work, rows, columns)
     optimise(work, rows, columns)  # A stalled run is often close enough, and the check decides.
     if _read_strategies(work, rows, columns, x, y):
         return _secured(x, y, work)
@@ -150,6 +152,7 @@ def _read_strategies(
 
 @inline
 def _list_support(strategy: np.ndarray, flip: int, out: np.ndarray) -> int:
+    """List the actions in use as the simplex codes them: `flip` is -1 for rows, 0 for columns."""
     size = 0
     for a in range(len(strategy)):
         out[np.uint64(size)] = a ^ flip
@@ -160,8 +163,8 @@ def _list_support(strategy: np.ndarray, flip: int, out: np.ndarray) -> int:
 @inline
 def _refit_guess(x: np.ndarray, y: np.ndarray, work: Workspace) -> bool:
     """Make each player indifferent on the guess's supports. False if not worth checking."""
-    size = _list_support(x, np.int64(-1), work.basic)
-    if size != _list_support(y, np.int64(0), work.free):
+    size = _list_support(x, -1, work.basic)
+    if size != _list_support(y, 0, work.free):
         return size > 0  # A degenerate guess is still right if the game has not changed.
     if size < 2:
         return False
@@ -199,5 +202,5 @@ def _secured(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[float, floa
         lows = lesser(lows, sums)
     upper = -2.0
     for i in range(len(x)):
-        upper = max(upper, row_times(matrix, i * width, mix, np.int64(0), width))
+        upper = max(upper, row_times(matrix, i * width, mix, 0, width))
     return least(lows), upper

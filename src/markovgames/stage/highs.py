@@ -13,7 +13,7 @@ from markovgames.stage.zero_sum import ACCEPTED_GAP, LEAST_RANGE
 PROMISED_GAP = 1e-9
 """No answer with a larger gap, as a share of the payoffs' range, ever leaves this package."""
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "output_flag": False,
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
@@ -92,7 +92,7 @@ def _solutions(matrix: np.ndarray, costs: np.ndarray | None = None) -> Iterator[
 
     for factor, options in _ATTEMPTS:
         solver = highspy.Highs()
-        limit: dict[str, Any] = {"simplex_iteration_limit": 1000 + 100 * sum(matrix.shape)}
+        limit = {"simplex_iteration_limit": 1000 + 100 * sum(matrix.shape)}
         for name, value in (_OPTIONS | limit | options).items():
             solver.setOptionValue(name, value)
         _pose(solver, factor * matrix, costs)

@@ -31,3 +31,11 @@ fast = _compiler(_nrt=False, fastmath=True)
 
 inline = _compiler(_nrt=False, forceinline=True, fastmath={"contract"})
 """A small helper that is always folded into its caller."""
+
+
+def callback(function: Callable[..., Any], signature: str) -> Any:
+    """Compile a function for C code to call."""
+    try:
+        return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    except RuntimeError:
+        return numba.cfunc(signature, error_model="numpy")(function)

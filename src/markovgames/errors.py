@@ -1,5 +1,8 @@
 """The errors that a user's input can cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class GameError(ValueError):
     """Bad input. The message names the cause and the place."""
@@ -19,3 +22,15 @@ class BudgetError(GameError):
 
 class TooLargeError(GameError):
     """Input past one of the limits in `markovgames.model.limits`."""
+
+
+@contextmanager
+def missing_extra(extra: str) -> Iterator[None]:
+    """Wrap the import of an optional package, to say how to install it."""
+    try:
+        yield
+    except ImportError as error:
+        raise GameError(
+            f"This needs the package {error.name!r}. From the project's folder, "
+            f'install it with: pip install ".[{extra}]"'
+        ) from error

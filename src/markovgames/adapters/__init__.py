@@ -1,0 +1,1 @@
+"""Other libraries: their games in, and our policies out."""

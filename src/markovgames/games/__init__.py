@@ -1,0 +1,15 @@
+"""Built-in games. Each is a function whose arguments all have defaults."""
+
+from collections.abc import Callable
+
+from markovgames.games.classics import big_match, intrusion, jamming
+from markovgames.games.congestion import congestion
+from markovgames.games.random_games import random
+from markovgames.games.soccer import soccer
+from markovgames.model.game import Game
+
+REGISTRY: dict[str, Callable[..., Game]] = {
+    game.__name__: game for game in (soccer, jamming, big_match, intrusion, random, congestion)
+}
+
+__all__ = ["REGISTRY", "big_match", "congestion", "intrusion", "jamming", "random", "soccer"]

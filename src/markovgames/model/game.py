@@ -126,6 +126,11 @@ class Game:
         steps = max(1, math.ceil(math.log(min(share, 1)) / math.log(largest))) if largest else 1
         return min(steps, self.horizon or steps)
 
+    def reward_units(self) -> np.ndarray:
+        """(m,): the factors that give each player's rewards a range of 1."""
+        spans, sizes = np.ptp(self.reward_range, axis=1), np.abs(self.reward_range).max(axis=1)
+        return 1 / np.where(spans > 1e-300, spans, np.where(sizes > 1e-300, sizes, 1))
+
     def reward_bounds(self) -> np.ndarray:
         """(m, 2): `reward_range` widened to hold 0, which is what a play that has ended earns."""
         low, high = self.reward_range.T

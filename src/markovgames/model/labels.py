@@ -35,6 +35,11 @@ def portable(label: Any) -> Hashable:
     return repr(label)
 
 
+def printable(text: str, keep: str = "") -> str:
+    """`text` with its control characters spelled out, so that a terminal shows it as text."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+
+
 class Labels(Sequence[Any]):
     """Distinct hashable labels in a fixed order. A count n stands for 0 to n - 1."""
 
@@ -76,6 +81,11 @@ class Labels(Sequence[Any]):
     @cached_property
     def positions(self) -> dict[Any, int]:
         return {label: k for k, label in enumerate(self.items)}
+
+    @cached_property
+    def positions_or_end(self) -> dict[Any, int]:
+        """`positions`, and -1 for None."""
+        return {None: -1, **{label: k for k, label in enumerate(self.items)}}
 
     @cached_property
     def _aliases(self) -> dict[Any, int]:

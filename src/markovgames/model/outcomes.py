@@ -49,7 +49,7 @@ class _Listing:
 class _Lister:
     def __init__(self, outcomes: Outcomes, space: Space, room: int) -> None:
         self.outcomes, self.space, self.room = outcomes, space, room
-        self.positions = {None: END, **space.states.positions}
+        self.positions = dict(space.states.positions_or_end)
         self.found: list[Any] = []
 
     def add(self, listing: _Listing, t: int, state: int, last: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import GameError
+from markovgames.model.labels import printable
 from markovgames.model.policy import Policy
 from markovgames.model.space import Space
 
@@ -20,7 +21,7 @@ CONCEPTS = {
 
 
 def _per_player(space: Space, numbers: np.ndarray) -> str:
-    return ", ".join(f"{space.players.text(i)}: {x:.6g}" for i, x in enumerate(numbers))
+    return ", ".join(f"{printable(space.players.text(i))}: {x:.6g}" for i, x in enumerate(numbers))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

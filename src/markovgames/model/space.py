@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.errors import GameError
+from markovgames.errors import GameError, TooLargeError
 from markovgames.model import limits
 from markovgames.model.labels import Labels
 
@@ -83,7 +83,7 @@ class Space:
         )
         return replace(self, states=Labels([*self.states, *new_states], "state"), layout=layout)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """Each player's number of actions, legal or not."""
         return tuple(len(own) for own in self.actions)
@@ -101,6 +101,10 @@ class Space:
     def cell_counts(self) -> np.ndarray:
         """(S,): the numbers of legal joint actions, as floats because they can pass 2**63."""
         return self.counts.prod(axis=1, dtype=np.float64)
+
+    @cached_property
+    def most_cells(self) -> int:
+        return int(self.cell_counts.max())
 
     @cached_property
     def cell_start(self) -> np.ndarray:
@@ -242,6 +246,8 @@ def _ask(
         return [
             sorted({own.index(a) for a in given}) for own, given in zip(actions, lists, strict=True)
         ]
+    except TooLargeError:
+        raise
     except Exception as error:
         cause = error if isinstance(error, GameError) else repr(error)
         raise GameError(f"`legal` failed in state {state!r}: {cause}") from error

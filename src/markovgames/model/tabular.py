@@ -261,8 +261,8 @@ def _is_pair(transitions: Any, shape: tuple[int, ...]) -> bool:
     first = np.asarray(transitions[0])
     return first.ndim > len(shape) and (
         isinstance(transitions, tuple)
-        or first.dtype.kind in "iu"
-        and isinstance(transitions[0], np.ndarray)
+        or (first.dtype.kind in "iu"
+        and isinstance(transitions[0], np.ndarray))
     )
 
 

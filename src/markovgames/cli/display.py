@@ -1,0 +1,90 @@
+"""Print a result for people or as JSON."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import typer
+
+from markovgames.execution.progress import duration
+
+
+def show(title: str, rows: Sequence[tuple[str, str]]) -> None:
+    """A title, then aligned names and values. Users' text is printed as text."""
+    from markovgames.model.labels import printable
+
+    width = max((len(name) for name, _ in rows), default=0)
+    typer.secho(printable(title), bold=True)
+    for name, value in rows:
+        typer.echo(f"  {printable(name):<{width}}  {printable(value)}")
+
+
+def show_json(result: dict[str, Any]) -> None:
+    typer.echo(
+        json.dumps(
+            result, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+        )
+    )
+
+
+@contextlib.contextmanager
+def working() -> Iterator[None]:
+    """Keep a simulator's prints out of the result, and say when kernels are being compiled."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            ours = started.data["dispatcher"].py_func.__module__.startswith("markovgames.")
+            cached = started.data["dispatcher"].stats.cache_path is not None
+            if ours and cached and not self.said:
+                self.said = True
+                typer.echo("Compiling kernels, which happens only on first use...", err=True)
+
+        def on_end(self, ended: Any) -> None:
+            """Nothing to say."""
+
+    with contextlib.redirect_stdout(sys.stderr), event.install_listener("numba:compile", Notice()):
+        yield
+
+
+def number(value: float, scale: float = 0.0) -> str:
+    """Six digits, with rounding errors far below `scale` shown as 0."""
+    return f"{0.0 if abs(value) < 1e-12 * scale else value + 0.0:.6g}"
+
+
+def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
+    """Each player's value from each of a few starts, or the mean over many."""
+    scale = abs(game.reward_range).max()
+
+    def per_player(own: Any) -> str:
+        names = [f"player {p}" if game.players.numbered else p for p in game.players.texts()]
+        return ",  ".join(f"{who}: {number(x, scale)}" for who, x in zip(names, own, strict=True))
+
+    if len(game.starts) > 4:
+        return [
+            (
+                name,
+                f"{per_player(values @ game.start_weights)}  (mean over {len(game.starts):,} starts)",
+            )
+        ]
+    rows = []
+    for k, start in enumerate(game.starts):
+        label = "/".join(game.states.text(start).strip().splitlines())
+        label = label if len(label) <= 30 else f"start {k + 1}"
+        rows.append(
+            (
+                name * (k == 0),
+                per_player(values[:, k]) + f"  (from {label})" * (len(game.starts) > 1),
+            )
+        )
+    return rows
+
+
+def cost_row(samples: int, seconds: float) -> tuple[str, str]:
+    return (
+        ("calls", f"{samples:,} in {duration(seconds)}") if samples else ("time", duration(seconds))
+    )

@@ -1,0 +1,62 @@
+"""Arguments and options that several commands share."""
+
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def count(text: str) -> int:
+    """A whole number as people type it: 2000000, 2e6, 2_000_000, 2,000,000 or 2M."""
+    digits = str(text).strip().lower().replace(",", "")
+    power = {"k": 3, "m": 6, "g": 9, "b": 9}.get(digits[-1:], 0)
+    groups = str(text).split(",")[1:]
+    try:
+        number = Decimal(digits[:-1] if power else digits).scaleb(power)
+        if 0 <= number < 10**30 and number == int(number) and all(len(g) == 3 for g in groups):
+            return int(number)
+    except (InvalidOperation, ArithmeticError):
+        pass
+    raise typer.BadParameter(f"{text!r} is not a whole number such as 50000, 2e6 or 2M.")
+
+
+def workers_of(text: str | None) -> Any:
+    return text if text in (None, "ray") else count(str(text))
+
+
+GameSpec = Annotated[
+    str,
+    typer.Argument(
+        metavar="GAME",
+        help="A built-in name (see `games`), a file, FILE.py:NAME or openspiel:SPEC.",
+    ),
+]
+PolicySpec = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[POLICY]",
+        help="A saved solution, a policy table, FILE.py:NAME, or `uniform` (the default).",
+    ),
+]
+PolicyOption = Annotated[str | None, typer.Option("--policy", help="POLICY, as an option.")]
+Horizon = Annotated[int | None, typer.Option(help="The number of steps.")]
+Discount = Annotated[float | None, typer.Option(help="The discount, from 0 to 1.")]
+Start = Annotated[str | None, typer.Option(help="The start state.")]
+Samples = Annotated[
+    int | None,
+    typer.Option(parser=count, metavar="N", help="The most simulator calls, as 2e6 or 2M."),
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Workers = Annotated[
+    str | None, typer.Option(metavar="N|ray", help="Cores to use (default: all), or a Ray cluster.")
+]
+Threads = Annotated[int | None, typer.Option("--workers", help="Cores to use (default: all).")]
+Confidence = Annotated[float, typer.Option(help="The chance that the certificate holds.")]
+Out = Annotated[
+    Path | None, typer.Option(help="Save the solution (.npz) or its policy table (.csv, .xlsx).")
+]
+Checkpoint = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Save progress here, and carry on from it.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

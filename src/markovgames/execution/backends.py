@@ -1,0 +1,233 @@
+"""The places where a slice of a job can run, and the choice between them."""
+
+import math
+import signal
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Protocol
+
+from markovgames.errors import GameError, SimulatorError, missing_extra
+from markovgames.execution.job import Job, run_slice
+from markovgames.execution.threads import thread_pool, worker_count
+from markovgames.model.space import Space
+from markovgames.sampling.sampler import Sampler
+
+WORTH_THREADS = 0.001
+WORTH_SHIPPING = 0.01
+WORTH_PROCESSES = 3.0
+"""Seconds of work: in hand for threads, in hand for running processes, ahead for new processes."""
+
+
+class Backend(Protocol):
+    capacity: int
+    """How many slices to keep submitted."""
+    slice_seconds: float
+
+    def submit(self, job: Job, units: int) -> Future[Job]: ...
+
+
+class Here:
+    capacity, slice_seconds = 1, 0.05
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+
+    def submit(self, job: Job, units: int) -> Future[Job]:
+        future: Future[Job] = Future()
+        future.set_result(run_slice(self.sampler, job, units))
+        return future
+
+
+class Threads:
+    slice_seconds = 0.04
+
+    def __init__(self, sampler: Sampler, workers: int) -> None:
+        self.sampler, self.pool, self.capacity = sampler, thread_pool(workers), 2 * workers
+
+    def submit(self, job: Job, units: int) -> Future[Job]:
+        return self.pool.submit(run_slice, self.sampler, job, units)
+
+
+class _Parcel:
+    """An object pickled once, which each worker unpickles once."""
+
+    def __init__(self, content: Any) -> None:
+        import uuid
+
+        import cloudpickle
+
+        self.name, self.data = uuid.uuid4().int, cloudpickle.dumps(content)
+
+    def open(self, role: str) -> Any:
+        import pickle
+
+        if _opened.get(role, (None,))[0] != self.name:
+            _opened[role] = self.name, pickle.loads(self.data)
+        return _opened[role][1]
+
+
+_opened: dict[str, tuple[int, Any]] = {}
+
+
+def _start_worker(sampler: _Parcel) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    _opened["parcel"] = 0, sampler
+
+
+def _remote_slice(sampler: _Parcel | None, space: _Parcel | None, job: Job, units: int) -> Job:
+    opened = (sampler or _opened["parcel"][1]).open("sampler")
+    if space is not None:
+        opened.space = space.open("space")
+    return run_slice(opened, job, units)
+
+
+def _warm_up() -> None:
+    from markovgames.sampling.streams import Stream
+
+    _opened["parcel"][1].open("sampler")
+    Stream()
+
+
+class _Remote:
+    """Ships the game once, and the space again whenever it has grown."""
+
+    slice_seconds = 0.5
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self._space: tuple[Space, Any] = sampler.game.space, None
+        try:
+            self.game = _Parcel(sampler)
+        except Exception as error:
+            raise GameError(
+                f"The simulator cannot be sent to other processes ({error}). Use workers=1."
+            ) from error
+
+    def _ship(self, parcel: _Parcel) -> Any:
+        return parcel
+
+    def space(self) -> Any:
+        if self._space[0] is not self.sampler.space:
+            self._space = self.sampler.space, self._ship(_Parcel(self.sampler.space))
+        return self._space[1]
+
+
+class Processes(_Remote):
+    def __init__(self, sampler: Sampler, workers: int) -> None:
+        import loky
+
+        super().__init__(sampler)
+        self.capacity = 2 * workers
+        self.pool = loky.ProcessPoolExecutor(
+            workers, initializer=_start_worker, initargs=(self.game,)
+        )
+        self.ready = [self.pool.submit(_warm_up) for _ in range(workers)][0]  # noqa: RUF015
+
+    def submit(self, job: Job, units: int) -> Future[Job]:
+        return self.pool.submit(_remote_slice, None, self.space(), job, units)
+
+
+class Cluster(_Remote):
+    """A Ray cluster. Slices are pure functions of their input, so Ray may repeat a lost one."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        super().__init__(sampler)
+        self.ray = connect_to_ray()
+        self.capacity = 2 * max(1, int(self.ray.cluster_resources().get("CPU", 1)))
+        self.shipped = self._ship(self.game)
+        self.task = self.ray.remote(max_retries=5, scheduling_strategy="SPREAD")(_ray_slice)
+
+    def _ship(self, parcel: _Parcel) -> Any:
+        return self.ray.put(parcel)
+
+    def submit(self, job: Job, units: int) -> Future[Job]:
+        return self.task.remote(self.shipped, self.space(), _Parcel(job), units).future()
+
+
+def _ray_slice(sampler: _Parcel, space: _Parcel | None, job: _Parcel, units: int) -> Any:
+    # Ray hands over arrays read-only, and wraps exceptions, so both travel in parcels.
+    _opened.pop("job", None)
+    try:
+        return _Parcel(_remote_slice(sampler, space, job.open("job"), units))
+    except GameError as error:
+        return _Parcel(error)
+
+
+def connect_to_ray() -> Any:
+    with missing_extra("ray"):
+        import ray
+    if not ray.is_initialized():
+        try:
+            ray.init(address="auto", logging_level="error")
+        except ConnectionError:
+            raise GameError(
+                'No Ray cluster was found. Call ray.init(address), or set RAY_ADDRESS, before using workers="ray".'
+            ) from None
+    return ray
+
+
+class Backends:
+    """Picks where work runs from how long it takes, so small jobs pay for no start-up."""
+
+    def __init__(self, sampler: Sampler, workers: Any) -> None:
+        self.sampler, self.here = sampler, Here(sampler)
+        self.on_ray, self.insists = workers == "ray", workers is not None
+        self.threads = self.workers = worker_count(None if self.on_ray else workers)
+        self.away: Any = None
+        if self.on_ray:
+            connect_to_ray()
+
+    def pick(self, jobs: int, seconds_in_hand: float, seconds_ahead: float) -> Backend:
+        if not math.isfinite(seconds_in_hand):  # The first slice compiles and times the game.
+            self._timed = 0
+            return self.here
+        if self.on_ray:
+            self.away = self.away or Cluster(self.sampler)
+            return self.away
+        self._timed += 1
+        if jobs == 1 or self.workers == 1 or self._timed < 2:
+            return self.here
+        if self.sampler.releases_gil:
+            return (
+                Threads(self.sampler, self.workers)
+                if seconds_in_hand > WORTH_THREADS
+                else self.here
+            )
+        if seconds_in_hand < WORTH_SHIPPING:
+            return self.here
+        return self._processes(seconds_ahead) or self.here
+
+    def _processes(self, seconds_ahead: float) -> Processes | None:
+        """The pool, once it is up. Until then this process carries on with the work."""
+        try:
+            if self.away is None and seconds_ahead > WORTH_PROCESSES and self._timed > 3:
+                self.away = Processes(self.sampler, self.workers)
+            if self.away is None or not self.away.ready.done():
+                return None
+            if error := self.away.ready.exception():
+                raise GameError(
+                    f"The simulator cannot start in another process ({error!r}). Use workers=1."
+                )
+        except GameError:
+            if self.insists:
+                raise
+            self.workers = 1
+            return None
+        return self.away
+
+    def result(self, future: Future[Any]) -> Any:
+        try:
+            result = future.result()
+        except BrokenExecutor:
+            raise SimulatorError(
+                "A worker process died while it called the simulator, through a crash or a lack "
+                "of memory. With workers=1 the fault shows in this process."
+            ) from None
+        if isinstance(result, _Parcel):
+            result = result.open("result")
+        if isinstance(result, GameError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        if isinstance(self.away, Processes):
+            self.away.pool.shutdown(wait=False, kill_workers=True)

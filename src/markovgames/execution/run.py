@@ -1,0 +1,140 @@
+"""One run of a verb: its budget, its keys, and the scheduler that every job goes through."""
+
+import secrets
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from os import PathLike
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from markovgames.execution.backends import Backend, Backends
+from markovgames.execution.checkpoint import Checkpoint
+from markovgames.execution.job import Job
+from markovgames.execution.progress import Listener, Progress
+from markovgames.model import limits
+from markovgames.model.game import Game
+from markovgames.model.outcomes import too_many_states
+from markovgames.model.space import Space
+from markovgames.sampling.sampler import Sampler
+from markovgames.sampling.streams import key_of
+
+J = TypeVar("J", bound=Job)
+
+
+class Run:
+    """Gives learners their calls. Use it as a context manager, so that workers are released."""
+
+    def __init__(
+        self,
+        game: Game,
+        *,
+        seed: int | None,
+        workers: Any = None,
+        checkpoint: str | PathLike[str] | None = None,
+        identity: dict[str, Any] | None = None,
+        progress: Listener | None = None,
+    ) -> None:
+        self.game, self.sampler = game, Sampler(game)
+        self.calls = self.expected = 0
+        self.note = ""
+        self.seconds_per_call = np.inf
+        self._progress, self._maps = progress, 0
+        self._backends = Backends(self.sampler, workers)
+        self.threads = self._backends.threads
+        if seed is not None:
+            seed = limits.whole_number(seed, "The seed", 2**128, least=0)
+        self._checkpoint = (
+            None if checkpoint is None else Checkpoint(checkpoint, game, seed, identity or {})
+        )
+        self.seed = (
+            self._checkpoint.seed
+            if self._checkpoint
+            else secrets.randbits(63)
+            if seed is None
+            else seed
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._backends.close()
+        if self._checkpoint:
+            self._checkpoint.close()
+
+    @property
+    def space(self) -> Space:
+        return self.sampler.space
+
+    def key(self, *purpose: Any) -> int:
+        """The key for one use of randomness. Different purposes get independent streams."""
+        return key_of(self.seed, *purpose)
+
+    def announce(self, note: str, expected: int, lasting: bool = False) -> None:
+        self.note, self.expected = note, expected
+        self._report(lasting)
+
+    def _report(self, lasting: bool = False) -> None:
+        if self._progress:
+            self._progress(Progress(self.calls, max(self.expected, self.calls), self.note, lasting))
+
+    def map(self, jobs: Sequence[J]) -> list[J]:
+        """Finish independent jobs, and add the states that they found to the space."""
+        jobs = list(jobs)
+        self._maps += 1
+        if self._checkpoint:
+            self._checkpoint.restore(self._maps, jobs, self.sampler)
+            self.calls += sum(job.calls for job in jobs)
+        self._schedule(jobs)
+        if self._checkpoint:
+            self._checkpoint.commit()
+        self._adopt_states(jobs)
+        return jobs
+
+    def _schedule(self, jobs: list[J]) -> None:
+        waiting = deque(k for k, job in enumerate(jobs) if job.done < job.units)
+        left = sum((job.units - job.done) * job.calls_per_unit for job in jobs)
+        running: dict[Future[Any], tuple[int, int, int]] = {}
+        while waiting or running:
+            ahead = self.seconds_per_call * max(left, self.expected - self.calls)
+            backend = self._backends.pick(
+                len(waiting) + len(running), self.seconds_per_call * left, ahead
+            )
+            while waiting and len(running) < backend.capacity:
+                job = jobs[k := waiting.popleft()]
+                before = k, job.done, job.calls
+                running[backend.submit(job, self._slice(job, backend))] = before
+            for future in wait(running, 0.1, FIRST_COMPLETED).done:
+                k, done, calls = running.pop(future)
+                job = jobs[k] = self._backends.result(future)
+                planned = (job.done - done) * job.calls_per_unit
+                left -= planned
+                self.calls += job.calls - calls
+                self.seconds_per_call = job.seconds / max(planned, 1)
+                if self._checkpoint:
+                    self._checkpoint.record(self._maps, k, job)
+                if job.done < job.units:
+                    # Near the end, take turns, so that no worker is left alone with a whole job.
+                    (waiting.append if len(waiting) < backend.capacity else waiting.appendleft)(k)
+            self._report()
+
+    def _slice(self, job: Job, backend: Backend) -> int:
+        """The units that fill one of the backend's slices of time."""
+        if self._checkpoint and self._checkpoint.wants_witness(job):
+            return 1
+        unit_seconds = self.seconds_per_call * job.calls_per_unit
+        return max(1, int(backend.slice_seconds / (unit_seconds + 1e-9)))
+
+    def _adopt_states(self, jobs: list[J]) -> None:
+        new: dict[Any, int] = {}
+        known = len(self.space.states)
+        for job in jobs:
+            if job.found:
+                job.renumbering = np.array([new.setdefault(s, known + len(new)) for s in job.found])
+        if new:
+            most = getattr(self.game, "max_states", np.inf)
+            if known + len(new) > most:
+                raise too_many_states(int(most), next(reversed(new)))
+            self.sampler.grow(list(new))

@@ -1,0 +1,219 @@
+"""How much an error in each cell of an estimate would add to the gap of its equilibrium.
+
+A player's gain comes from the states that it can steer play to, the actions there that may still
+be best, and the others' likely actions. A pass from the back finds which actions may be best; a
+pass from the front follows each player as it tries them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames._jit import kernel
+from markovgames.learners.estimate import Estimate, Plan
+from markovgames.model.table import Table
+from markovgames.planning.evaluation import values_and_replies
+from markovgames.planning.responses import listed, spread
+
+TUNE = {
+    "prior": 0.25,
+    "drift": 0.2,
+    "width": 1.0,
+    "power": 0.6,
+    "floor": 0.1,
+    "first": 0.1,
+    "rounds": 6,
+    "select": "slack",
+    "strat": True,
+}
+
+
+class _Step(NamedTuple):
+    """One step of the plan. Values are in units of each player's reward range."""
+
+    table: Table
+    slot_start: np.ndarray
+    start: np.ndarray  # the rule, as a list of cells
+    cells: np.ndarray
+    chances: np.ndarray
+    calls: np.ndarray  # (cells,)
+    reward_variances: np.ndarray  # (cells,), averaged over the players
+    onward: np.ndarray  # (S, m), discounted
+    unseen: float  # the square of what an outcome that was never seen could be worth
+    discount: float
+
+
+@kernel
+def _variance(step: _Step, cell: int) -> float:
+    """Of one call's reward plus onward value, with room for an outcome that was never seen."""
+    table, players, total = step.table, step.onward.shape[1], 0.0
+    first, last = table.row_start[cell], table.row_start[cell + 1]
+    if last - first > 1 or (last > first and table.probabilities[first] < 1):
+        for i in range(players):
+            mean = square = 0.0
+            for entry in range(first, last):
+                value = step.onward[table.successors[entry], i]
+                mean += table.probabilities[entry] * value
+                square += table.probabilities[entry] * value * value
+            total += max(square - mean * mean, 0.0)
+    return step.reward_variances[cell] + total / players + step.unseen / step.calls[cell]
+
+
+@kernel
+def _others(step: _Step, s: int, stride: int, count: int, out: np.ndarray) -> None:
+    """The chance of each joint action of all players but one."""
+    out[:] = 0.0
+    for entry in range(step.start[s], step.start[s + 1]):
+        cell = step.cells[entry]
+        out[cell // (stride * count) * stride + cell % stride] += step.chances[entry]
+
+
+@kernel
+def _look_back(
+    step: _Step,
+    payoffs: np.ndarray,
+    units: np.ndarray,
+    later_doubt: np.ndarray,
+    plausible: np.ndarray,
+    most_cells: int,
+    width: float,
+) -> np.ndarray:
+    """Fill `plausible` (slots,), from 0 to 1, and return the doubt (S,) in each state's value."""
+    table, players = step.table, len(units)
+    doubt, others = np.zeros(len(later_doubt)), np.empty(most_cells)
+    errors = np.zeros((2, most_cells))
+    for s in range(len(doubt)):
+        base, size = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+        if step.calls[base] == 0:
+            doubt[s] = np.sqrt(step.unseen)
+            continue
+        stride = size
+        for i in range(players):
+            slot = step.slot_start[s * players + i]
+            count = step.slot_start[s * players + i + 1] - slot
+            stride //= count
+            _others(step, s, stride, count, others[: size // count])
+            errors[:, :count] = 0.0
+            for line in range(size // count):
+                for a in range(count if others[line] > 0 else 0):
+                    cell = base + (line // stride * count + a) * stride + line % stride
+                    errors[0, a] += others[line] ** 2 * _variance(step, cell) / step.calls[cell]
+                    for entry in range(table.row_start[cell], table.row_start[cell + 1]):
+                        errors[1, a] += (
+                            others[line]
+                            * table.probabilities[entry]
+                            * later_doubt[table.successors[entry]]
+                        )
+            best = slot + payoffs[slot : slot + count].argmax()
+            for a in range(count):
+                errors[0, a] += 0.5 * (step.discount * errors[1, a]) ** 2
+            doubt[s] += np.sqrt(errors[0, best - slot]) / players
+            for a in range(count):
+                behind = (payoffs[best] - payoffs[slot + a]) * units[i]
+                plausible[slot + a] = 1 / (
+                    1 + behind**2 / (width * (errors[0, a] + errors[0, best - slot]) + 1e-300)
+                )
+    return doubt
+
+
+@kernel
+def _look_ahead(
+    step: _Step,
+    plausible: np.ndarray,
+    visits: np.ndarray,
+    weights: np.ndarray,
+    most_cells: int,
+    drift: float,
+) -> np.ndarray:
+    """Add this step's part to `weights` (cells,), and return the next step's visits (S, m)."""
+    table, players = step.table, visits.shape[1]
+    later, scratch = np.zeros_like(visits), np.empty((3, most_cells))
+    for s in range(len(visits)):
+        base, size = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+        if step.calls[base] == 0 or visits[s].sum() == 0:
+            continue
+        own, stride = step.slot_start[s * players : (s + 1) * players + 1], size
+        weight = scratch[2, :size]
+        weight[:] = 0.0
+        for i in range(players):
+            count = own[i + 1] - own[i]
+            stride //= count
+            others, possible = scratch[0, : size // count], scratch[1, : size // count]
+            _others(step, s, stride, count, others)
+            # The others' play may yet drift to any of their plausible actions.
+            possible[0], filled = 1.0, 1
+            for j in range(players - 1, -1, -1):
+                if j != i:
+                    spread(possible, filled, plausible[own[j] : own[j + 1]])
+                    filled *= own[j + 1] - own[j]
+            scale, tries = drift / possible.sum(), 1 / plausible[own[i] : own[i + 1]].sum()
+            for line in range(size // count):
+                mass = visits[s, i] * ((1 - drift) * others[line] + scale * possible[line])
+                first = line // stride * count * stride + line % stride
+                for a in range(count):
+                    local, share = first + a * stride, mass * plausible[own[i] + a]
+                    weight[local] += share
+                    for entry in range(
+                        table.row_start[base + local], table.row_start[base + local + 1]
+                    ):
+                        later[table.successors[entry], i] += (
+                            step.discount * share * tries * table.probabilities[entry]
+                        )
+        for local in range(size):
+            weights[base + local] += weight[local] * np.sqrt(_variance(step, base + local))
+    return later
+
+
+def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
+    """(layers, cells): each cell's weight on the gap, times the noise of one call to it."""
+    game, space = estimate.run.game, estimate.space
+    units, states, players = game.reward_units(), len(space.states), len(game.players)
+    endless = len(plan.rules) < steps
+    payoffs = np.zeros((len(plan.rules), space.slots))
+    horizon = None if endless else len(plan.rules)
+    values_and_replies(
+        plan.tables,
+        space,
+        plan.rules,
+        horizon,
+        game.discounts,
+        payoffs=payoffs,
+        workers=estimate.run.threads,
+    )
+    variances = estimate.squares.mean(axis=2) / np.maximum(estimate.calls, 1)
+
+    def step(t: int) -> _Step:
+        layer, rule = min(t, estimate.layers - 1), plan.rules[0 if endless else t]
+        later = 0 if endless else t + 1
+        onward = (
+            plan.values[later] * game.discounts * units
+            if later < len(plan.values)
+            else np.zeros((states, players))
+        )
+        unseen = TUNE["prior"] * (1 + np.ptp(onward, axis=0).max()) ** 2
+        cells = listed(space, rule, 0, states)
+        return _Step(
+            plan.tables[layer],
+            space.layout.slot_start,
+            *cells,
+            estimate.calls[layer],
+            variances[layer],
+            onward,
+            unseen,
+            game.discounts.max(),
+        )
+
+    plausible, doubt = np.zeros_like(payoffs), np.zeros(states)
+    for t in reversed(range(min(steps, 6) if endless else steps)):
+        k = 0 if endless else t
+        doubt = _look_back(
+            step(t), payoffs[k], units, doubt, plausible[k], space.most_cells, TUNE["width"]
+        )
+    weights, visits = np.zeros(estimate.calls.shape), np.zeros((states, players))
+    visits[game.starts] = 1  # The gap is the worst over the starts, however unlikely.
+    for t in range(steps):
+        own = weights[min(t, estimate.layers - 1)]
+        visits = _look_ahead(
+            step(t), plausible[0 if endless else t], visits, own, space.most_cells, TUNE["drift"]
+        )
+    return weights

@@ -1,0 +1,84 @@
+"""One block of states at one step, as a job."""
+
+from typing import Any
+
+import numpy as np
+
+from markovgames.execution.job import Job
+from markovgames.learners.backward import Fence
+from markovgames.learners.qftrl.kernel import Learners, Schedule, Scratch, run_passes
+from markovgames.sampling.batch import (
+    INDEPENDENT,
+    STRATIFIED,
+    Batch,
+    deviation_groups,
+    new_batch,
+    run_loop,
+)
+from markovgames.sampling.sampler import Sampler
+from markovgames.sampling.streams import keys_for
+
+
+class Block(Job):
+    """A unit is one pass. Each state takes `copies` lanes, and so makes that many rounds a pass."""
+
+    def __init__(
+        self,
+        t: int,
+        states: np.ndarray,
+        copies: int,
+        updates: int,
+        schedule: Schedule,
+        weights: np.ndarray,
+        *,
+        coupled: bool,
+        joint: bool,
+        settled: np.ndarray | None,
+    ) -> None:
+        self.counts = np.diff(schedule.first_slot)
+        self.groups = int(deviation_groups(self.counts) if coupled else self.counts.sum())
+        super().__init__(updates * schedule.passes, self.groups * len(states) * copies)
+        self.t, self.states, self.copies, self.updates = t, states, copies, updates
+        self.schedule, self.weights, self.settled = schedule, weights, settled
+        self.coupling, self.joint = STRATIFIED if coupled else INDEPENDENT, joint
+
+    def _begin(self) -> Learners:
+        states, slots, players = len(self.states), self.counts.sum(), len(self.counts)
+        return Learners(
+            np.zeros((slots, states * self.copies)),
+            np.repeat(1 / self.counts, self.counts * states).reshape(slots, states),
+            *np.zeros((3, slots, states)),
+            *np.zeros((2, players, states)),
+            np.zeros((states, self.counts.prod()) if self.joint else (0, 0)),
+            np.zeros((len(self.schedule.kept), slots, states)),
+        )
+
+    def new_batch(self, sampler: Sampler) -> Batch:
+        states = np.tile(self.states, self.copies)
+        keys = keys_for(int(self.schedule.key) ^ 0x5EED, np.arange(len(states)))
+        return new_batch(sampler.space, self.t, states, keys, self.groups, self.coupling)
+
+    def advance(self, sampler: Sampler, first: int, last: int, batch: Batch | None = None) -> int:
+        if first == 0:
+            self.arrays = self._begin()._asdict()
+        state = Learners(*(self.arrays[name] for name in Learners._fields))
+        batch = batch or self.new_batch(sampler)
+        lanes = len(batch.states)
+        bits = np.zeros(lanes if self.coupling else (lanes + 1) // 2, np.uint64)
+        scratch = Scratch(
+            np.zeros(state.sums.shape, np.int32),
+            bits,
+            bits.view(np.int32),
+            np.zeros_like(state.policy),
+            np.zeros((4, len(self.states))),
+            np.zeros_like(state.joint),
+        )
+        source: Any = sampler.source(batch, self.found)
+        if self.settled is not None:
+            source = Fence(source, self.settled, self.arrays)
+        succeeded = run_loop(run_passes, source, batch, self.schedule, state, scratch, first, last)
+        sampler.require(succeeded, source, batch)
+        if last == self.units:
+            for name in ("sums", "q_last"):
+                del self.arrays[name]
+        return (last - first) * self.calls_per_unit

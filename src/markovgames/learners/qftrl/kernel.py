@@ -1,0 +1,269 @@
+"""The rounds of Q-FTRL for one step and one block of states: propose, sample, update.
+
+The n states of a block have the same numbers of actions. To fill the lanes, each may appear several
+times. A *pass* makes one round's calls in every lane; an *update* follows every few passes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from markovgames._jit import fast, tight
+from markovgames.learners.ftrl_update import blend, learning_rate, moments, softmax
+from markovgames.planning.responses import spread
+from markovgames.sampling.batch import INDEPENDENT, Batch, deviation, draw, fill_deviations
+from markovgames.sampling.streams import GOLDEN, mix, random_bits
+
+CERTAIN = 2**31 - 1
+"""Action probabilities are compared as fractions of this."""
+
+
+class Schedule(NamedTuple):
+    passes: int  # between updates
+    memory: float  # c_alpha log K of (22)
+    step: float  # the constant in eta
+    tuned: bool  # whether to bet on the last gains, and scale eta by the variance
+    key: Any
+    first_slot: np.ndarray  # (m + 1,)
+    units: np.ndarray  # (m,): 1 / the range of each player's rewards
+    onward: np.ndarray  # (m, 1 + S): 0 for END, then each state's discounted value
+    kept: np.ndarray  # the updates whose policies are kept as components, rising
+
+
+class Learners(NamedTuple):
+    """Rewards are in units of their range. Averages have the weights w_k of (5)."""
+
+    sums: np.ndarray  # (slots, L): of q since the last update
+    policy: np.ndarray  # (slots, n)
+    q_average: np.ndarray  # (slots, n): Q of (17)
+    q_last: np.ndarray  # (slots, n)
+    marginals: np.ndarray  # (slots, n): the average policy
+    values: np.ndarray  # (m, n): the average of <pi, q>
+    variances: np.ndarray  # (m, n): the average of Var_pi(q), or if tuned of q's change
+    joint: np.ndarray  # (n, cells): the average product of the policies, or empty
+    components: np.ndarray  # (kept, slots, n)
+
+
+class Scratch(NamedTuple):
+    cumulative: np.ndarray  # int32 (slots, L)
+    bits: np.ndarray  # uint64 (L // 2 + 1,)
+    uniforms: np.ndarray  # int32: a view of `bits`
+    q: np.ndarray  # (slots, n)
+    rows: np.ndarray  # (4, n)
+    product: np.ndarray  # like `joint`
+
+
+@tight
+def run_passes(
+    source: Any,
+    batch: Batch,
+    schedule: Schedule,
+    state: Learners,
+    scratch: Scratch,
+    first: int,
+    last: int,
+) -> bool:
+    _accumulate_policy(schedule, state, scratch)
+    for number in range(first, last):
+        if batch.coupling == INDEPENDENT:
+            _propose_afresh(batch, schedule, scratch, number)
+        else:
+            _propose_coupled(batch, schedule, scratch, number)
+        if not draw(source, batch):
+            return False
+        _collect(batch, schedule, state.sums)
+        if (number + 1) % schedule.passes == 0:
+            _update(schedule, state, scratch, (number + 1) // schedule.passes)
+    return True
+
+
+@fast
+def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) -> None:
+    """Each player's distribution function, in every lane."""
+    states, lanes = state.policy.shape[1], scratch.cumulative.shape[1]
+    total = scratch.rows[0]
+    for i in range(len(schedule.units)):
+        for s in range(states):
+            total[s] = 0.0
+        for slot in range(schedule.first_slot[i], schedule.first_slot[i + 1]):
+            row, shares = scratch.cumulative[slot], state.policy[slot]
+            for s in range(states):
+                total[s] += shares[s]
+                row[s] = np.int32(min(total[s], 1.0) * CERTAIN)
+            filled = states
+            while filled < lanes:
+                copy = row[filled : min(2 * filled, lanes)]
+                for lane in range(len(copy)):
+                    copy[lane] = row[lane]
+                filled *= 2
+
+
+@fast
+def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> None:
+    """Draw an action in each lane by counting the thresholds below its uniform: no branches."""
+    lanes, thresholds = len(ranks), len(cumulative) - 1
+    if thresholds % 2:
+        for lane in range(lanes):
+            ranks[lane] = uniforms[lane] & CERTAIN > cumulative[0, lane]
+    else:
+        for lane in range(lanes):
+            ranks[lane] = 0
+    for a in range(thresholds % 2, thresholds, 2):
+        one, two = cumulative[a], cumulative[a + 1]
+        for lane in range(lanes):
+            uniform = np.int32(uniforms[lane] & CERTAIN)
+            ranks[lane] += np.int32(uniform > one[lane]) + np.int32(uniform > two[lane])
+
+
+@fast
+def _propose_afresh(batch: Batch, schedule: Schedule, scratch: Scratch, number: int) -> None:
+    """The paper's sampling: for each player and own action, the others' actions are drawn anew."""
+    groups, players, lanes = batch.ranks.shape
+    first_slot, bits = schedule.first_slot, scratch.bits
+    for i in range(players):
+        for group in range(first_slot[i], first_slot[i + 1]):
+            index = number * groups + group
+            batch.group_index[group] = index
+            for j in range(players):
+                ranks = batch.ranks[group, j]
+                if j == i:
+                    for lane in range(lanes):
+                        ranks[lane] = group - first_slot[i]
+                    continue
+                seed = mix(schedule.key + uint64(index * players + j) * GOLDEN)
+                for k in range(len(bits)):
+                    bits[k] = mix(seed + uint64(k) * GOLDEN)
+                _invert(
+                    scratch.cumulative[first_slot[j] : first_slot[j + 1]], scratch.uniforms, ranks
+                )
+
+
+@fast
+def _propose_coupled(batch: Batch, schedule: Schedule, scratch: Scratch, number: int) -> None:
+    """One stratified joint action and every change of it, all on the same random stream."""
+    groups, players, lanes = batch.ranks.shape
+    for group in range(groups):
+        batch.group_index[group] = number
+    for i in range(players):
+        for lane in range(lanes):
+            bits = random_bits(batch.keys[lane] ^ schedule.key, number, i, True)
+            scratch.uniforms[lane] = bits >> uint64(33)
+        own = scratch.cumulative[schedule.first_slot[i] : schedule.first_slot[i + 1]]
+        _invert(own, scratch.uniforms, batch.ranks[0, i])
+    fill_deviations(batch)
+
+
+@fast
+def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray) -> None:
+    """Add q = r + V(next state) of (15) to each slot's sum."""
+    _, players, lanes = batch.ranks.shape
+    for i in range(players):
+        first, onward = schedule.first_slot[i], schedule.onward[i]
+        count = schedule.first_slot[i + 1] - first
+        for a in range(count):
+            if batch.coupling == INDEPENDENT:
+                rewards, successors, own = (
+                    batch.rewards[first + a, i],
+                    batch.successors[first + a],
+                    sums[first + a],
+                )
+                for lane in range(lanes):
+                    own[lane] += rewards[lane] + onward[uint64(successors[lane] + 1)]
+            else:
+                group = first - i + a if a else 0
+                for lane in range(lanes):
+                    q = (
+                        batch.rewards[group, i, lane]
+                        + onward[uint64(batch.successors[group, lane] + 1)]
+                    )
+                    sums[first + deviation(batch.ranks[0, i, lane], a, count), lane] += q
+
+
+@fast
+def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) -> None:
+    alpha = learning_rate(number, schedule.memory)
+    _record(schedule, state, scratch, number, alpha)
+    states = state.policy.shape[1]
+    mean, variance, eta = scratch.rows[0], scratch.rows[1], scratch.rows[2]
+    for i in range(len(schedule.units)):
+        first, last = schedule.first_slot[i], schedule.first_slot[i + 1]
+        policy, q = state.policy[first:last], scratch.q[first:last]
+        average, previous = state.q_average[first:last], state.q_last[first:last]
+        rounds = schedule.passes * (state.sums.shape[1] // states)
+        _take_means(state.sums[first:last], schedule.units[i] / rounds, q)
+        moments(policy, q, mean, variance)
+        blend(state.values[i], mean, alpha)
+        for a in range(last - first):
+            blend(average[a], q[a], alpha)
+        if schedule.tuned:
+            # Optimistic FTRL: count the last gains twice. Then only their change limits the step.
+            # Its variance is taken under the average policy, which does not collapse to a point.
+            for a in range(last - first):
+                for s in range(states):
+                    previous[a, s] -= q[a, s]
+            moments(state.marginals[first:last], previous, mean, variance)
+            blend(state.variances[i], variance, alpha)
+            for a in range(last - first):
+                for s in range(states):
+                    previous[a, s], q[a, s] = q[a, s], average[a, s] + alpha * q[a, s]
+            reach = np.log(last - first) / alpha
+            for s in range(states):
+                eta[s] = schedule.step * np.sqrt(reach / (state.variances[i, s] + 1e-26))
+        else:
+            blend(state.variances[i], variance, alpha)
+            for s in range(states):
+                eta[s] = schedule.step / np.sqrt(alpha)  # (23)
+        softmax(q if schedule.tuned else average, eta, policy, scratch.rows[:2])
+    _accumulate_policy(schedule, state, scratch)
+
+
+@fast
+def _take_means(sums: np.ndarray, factor: float, q: np.ndarray) -> None:
+    """Add up each state's lanes, whose number is a power of two, and clear them."""
+    states = q.shape[1]
+    for a in range(len(q)):
+        row, width = sums[a], sums.shape[1]
+        while width > states:
+            width //= 2
+            upper = row[width : 2 * width]
+            for lane in range(width):
+                row[lane] += upper[lane]
+        for s in range(states):
+            q[a, s] = row[s] * factor
+        for lane in range(len(row)):
+            row[lane] = 0.0
+
+
+@fast
+def _record(
+    schedule: Schedule, state: Learners, scratch: Scratch, number: int, alpha: float
+) -> None:
+    """Add the policy that this update's rounds were sampled under to the output (41)."""
+    slots, states = state.policy.shape
+    for slot in range(slots):
+        blend(state.marginals[slot], state.policy[slot], alpha)
+    place, above = 0, len(schedule.kept)
+    while place < above:
+        middle = (place + above) // 2
+        place, above = (middle + 1, above) if schedule.kept[middle] < number else (place, middle)
+    if place < len(schedule.kept) and schedule.kept[place] == number:
+        for slot in range(slots):
+            for s in range(states):
+                state.components[place, slot, s] = state.policy[slot, s]
+    if len(state.joint):
+        _record_joint(schedule.first_slot, state, scratch.product, alpha)
+
+
+@fast
+def _record_joint(
+    first_slot: np.ndarray, state: Learners, product: np.ndarray, alpha: float
+) -> None:
+    """Here cells are innermost, since there are many of them."""
+    for s in range(len(product)):
+        row, size = product[s], 1
+        row[0] = 1.0
+        for i in range(len(first_slot) - 2, -1, -1):
+            spread(row, size, state.policy[first_slot[i] : first_slot[i + 1], s])
+            size *= first_slot[i + 1] - first_slot[i]
+        blend(state.joint[s], row, alpha)

@@ -1,0 +1,95 @@
+"""Exact values of one rule played for ever, and of the best replies to it."""
+
+from typing import Any
+
+import numpy as np
+
+from markovgames._jit import kernel
+from markovgames.model.rules import Rule
+from markovgames.model.space import Space
+from markovgames.model.structured import StructuredGame
+from markovgames.model.table import Table
+from markovgames.planning.chain import chain_values
+from markovgames.planning.responses import Backup, back_up, listed
+
+
+@kernel
+def _chain(
+    table: Table, start: np.ndarray, cells: np.ndarray, chances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The Markov chain, in compressed rows, and the (m, S) rewards of playing the listed cells."""
+    states, players = len(start) - 1, table.rewards.shape[1]
+    size = 0
+    for s in range(states):
+        width = 0
+        for k in range(start[s], start[s + 1]):
+            cell = table.cell_start[s] + cells[k]
+            width += table.row_start[cell + 1] - table.row_start[cell]
+        size += min(width, states)
+    row_start, rewards = np.zeros(states + 1, np.int64), np.zeros((players, states))
+    successors, probabilities = np.empty(size, np.int32), np.zeros(size)
+    place, used = np.full(states, -1), 0
+    for s in range(states):
+        for k in range(start[s], start[s + 1]):
+            cell = table.cell_start[s] + cells[k]
+            for i in range(players):
+                rewards[i, s] += chances[k] * table.rewards[cell, i]
+            for entry in range(table.row_start[cell], table.row_start[cell + 1]):
+                to = table.successors[entry]
+                if place[to] < row_start[s]:
+                    place[to], successors[used] = used, to
+                    used += 1
+                probabilities[place[to]] += chances[k] * table.probabilities[entry]
+        row_start[s + 1] = used
+    return row_start, successors[:used], probabilities[:used], rewards
+
+
+def settle(
+    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any
+) -> None:
+    """Bring `backup` to its fixed point, in which `onward` equals `values`."""
+    if isinstance(model, StructuredGame):
+        return _iterate(model, rule, backup)
+    players, values = len(backup.discounts), backup.onward
+    start, cells, chances = listed(space, rule, 0, len(space.states))
+    *chain, rewards = _chain(model, start, cells, chances)
+    for i in range(players):
+        values[:, i] = values[:, players + i] = chain_values(
+            *chain, rewards[i], backup.discounts[i]
+        )
+    states = np.repeat(np.arange(len(space.states)), np.diff(start))
+    ranks = space.ranks(states, cells)
+    # Policy iteration. After a player's first turn its values only rise, so it ends when they stop.
+    unsettled, first_turn = set(range(players)), True
+    while unsettled:
+        back_up(model, space, rule, backup, workers)
+        for i in sorted(unsettled):
+            own = values[:, players + i]
+            noise = 2e-15 * np.abs(own).max()
+            if np.abs(backup.values[:, players + i] - own).max() <= noise:
+                unsettled.remove(i)
+                continue
+            slots = space.layout.slot_start[states * players + i] + backup.informed * ranks[:, i]
+            change = (backup.replies[slots] - ranks[:, i]) * space.counts[:, i + 1 :].prod(axis=1)[
+                states
+            ]
+            *chain, rewards = _chain(model, start, cells + change, chances)
+            better = chain_values(*chain, rewards[i], backup.discounts[i], own)
+            if not first_turn and ((better - own).max() <= 8 * noise or better.sum() <= own.sum()):
+                unsettled.remove(i)
+            own[:] = better
+        first_turn = False
+    backup.values[:] = values
+
+
+def _iterate(game: StructuredGame, rule: Rule, backup: Backup) -> None:
+    """Value iteration with MacQueen's bounds, which close as fast as the chain mixes."""
+    discounts = np.tile(backup.discounts, 2)
+    for _ in range(game.steps_for(1e-17)):
+        back_up(game, game.space, rule, backup)
+        change = backup.values - backup.onward
+        low, high = change.min(axis=0), change.max(axis=0)
+        backup.onward[:] = backup.values + discounts / (1 - discounts) * (low + high) / 2
+        if (high - low).max() <= 4e-15 * np.abs(backup.values).max():
+            break
+    backup.values[:] = backup.onward

@@ -1,0 +1,264 @@
+"""One step of exact evaluation: what a rule earns, and what each player's best reply to it earns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames._jit import inline, kernel, tight
+from markovgames.execution.threads import for_blocks
+from markovgames.model.rules import Joint, Mixture, Rule
+from markovgames.model.space import Space
+from markovgames.model.structured import StructuredGame
+from markovgames.model.table import Table
+
+
+class Backup(NamedTuple):
+    """The arrays of one step. Values come as (S, 2m): under the policy, then for each deviator."""
+
+    discounts: np.ndarray
+    onward: np.ndarray  # in: the next step's values
+    values: np.ndarray  # out
+    replies: np.ndarray  # out, int32 (slots,): the rank to play, at a player's first slot or,
+    # for a player who sees its recommendation, at the slot of that recommendation
+    informed: bool  # whether a deviator sees its recommendation, as for a CE
+    payoffs: np.ndarray  # out, (slots,) or empty: the deviator's payoff for each action
+
+
+@inline
+def _payoff(table: Table, backup: Backup, cell: int, player: int, column: int) -> float:
+    at, total = np.uint64(cell), 0.0
+    for entry in range(
+        np.uint64(table.row_start[at]), np.uint64(table.row_start[at + np.uint64(1)])
+    ):
+        total += (
+            table.probabilities[entry]
+            * backup.onward[np.uint32(table.successors[entry]), np.uint64(column)]
+        )
+    return table.rewards[at, np.uint64(player)] + backup.discounts[np.uint64(player)] * total
+
+
+@tight
+def _back_up_pairs(
+    table: Table,
+    slot_start: np.ndarray,
+    shares: np.ndarray,
+    backup: Backup,
+    first: int,
+    last: int,
+    totals: np.ndarray,
+) -> None:
+    """Two independent players, the common case: one visit to each cell that matters."""
+    onward, rewards = backup.onward, table.rewards
+    for s in range(first, last):
+        x, y, end = slot_start[2 * s], slot_start[2 * s + 1], slot_start[2 * s + 2]
+        columns = np.uint64(end - y)
+        for b in range(columns):
+            totals[b] = 0.0
+        mine = theirs = 0.0
+        best, reply, cell = -np.inf, 0, np.uint64(table.cell_start[s])
+        for a in range(y - x):
+            p, row = shares[np.uint64(x + a)], 0.0
+            for b in range(columns):
+                q = shares[np.uint64(y) + b]
+                if p + q > 0:
+                    v0 = v1 = w0 = w1 = 0.0
+                    for entry in range(
+                        np.uint64(table.row_start[cell]),
+                        np.uint64(table.row_start[cell + np.uint64(1)]),
+                    ):
+                        chance, to = table.probabilities[entry], np.uint32(table.successors[entry])
+                        v0, v1 = v0 + chance * onward[to, 0], v1 + chance * onward[to, 1]
+                        w0, w1 = w0 + chance * onward[to, 2], w1 + chance * onward[to, 3]
+                    mine += p * q * (rewards[cell, 0] + backup.discounts[0] * v0)
+                    theirs += p * q * (rewards[cell, 1] + backup.discounts[1] * v1)
+                    row += q * (rewards[cell, 0] + backup.discounts[0] * w0)
+                    totals[b] += p * (rewards[cell, 1] + backup.discounts[1] * w1)
+                cell += np.uint64(1)
+            reply, best = a if row > best else reply, max(row, best)
+            if len(backup.payoffs):
+                backup.payoffs[x + a] = row
+        backup.values[s, 0], backup.values[s, 1], backup.values[s, 2] = mine, theirs, best
+        backup.replies[x] = reply
+        backup.replies[y], backup.values[s, 3] = _best(totals, end - y, backup.payoffs, y)
+
+
+@inline
+def _best(totals: np.ndarray, count: int, payoffs: np.ndarray, first: int) -> tuple[int, float]:
+    reply, best = 0, totals[0]
+    for a in range(count):
+        reply, best = a if totals[a] > best else reply, max(totals[a], best)
+        if len(payoffs):
+            payoffs[first + a] = totals[a]
+    return reply, best
+
+
+@kernel
+def _back_up_listed(
+    table: Table,
+    slot_start: np.ndarray,
+    start: np.ndarray,
+    cells: np.ndarray,
+    chances: np.ndarray,
+    backup: Backup,
+    first: int,
+    last: int,
+    most_cells: int,
+    most_actions: int,
+) -> None:
+    """Any rule, as a list of cells. `start` counts from the state `first`."""
+    players = len(backup.discounts)
+    mass, lines = np.zeros(most_cells), np.empty(most_cells, np.int64)
+    totals = np.empty((most_actions if backup.informed else 1, most_actions))
+    for s in range(first, last):
+        base, stride = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+        entries = range(start[s - first], start[s - first + 1])
+        for i in range(players):
+            slot = slot_start[s * players + i]
+            count = slot_start[s * players + i + 1] - slot
+            stride //= count
+            signals, found, value = count if backup.informed else 1, 0, 0.0
+            totals[:signals, :count] = 0.0
+            # Gather the mass of each line of cells along which only this player's action changes.
+            for entry in entries:
+                cell = cells[entry]
+                value += chances[entry] * _payoff(table, backup, base + cell, i, i)
+                line = cell if backup.informed else cell - cell // stride % count * stride
+                if mass[line] == 0 and chances[entry] > 0:
+                    lines[found] = line
+                    found += 1
+                mass[line] += chances[entry]
+            for k in range(found):
+                line = lines[k]
+                signal = line // stride % count if backup.informed else 0
+                for a in range(count):
+                    cell = base + line + (a - signal) * stride
+                    totals[signal, a] += mass[line] * _payoff(table, backup, cell, i, players + i)
+                mass[line] = 0.0
+            backup.values[s, i], backup.values[s, players + i] = value, 0.0
+            for signal in range(signals):
+                backup.replies[slot + signal], best = _best(
+                    totals[signal], count, backup.payoffs, slot
+                )
+                backup.values[s, players + i] += best
+
+
+@kernel
+def list_cells(
+    slot_start: np.ndarray,
+    cell_start: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    first: int,
+    last: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A mixture's states `first` to `last` as lists of cells, like a `Joint`."""
+    players = (len(slot_start) - 1) // (len(cell_start) - 1)
+    size = cell_start[last] - cell_start[first]
+    start, cells, chances = (
+        np.zeros(last - first + 1, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size),
+    )
+    scratch = np.empty((2, size))
+    for s in range(first, last):
+        count = cell_start[s + 1] - cell_start[s]
+        total, product = scratch[0, :count], scratch[1, :count]
+        total[:] = 0.0
+        for component in range(len(weights)):
+            product[0], filled = weights[component, s], 1
+            for i in range(players - 1, -1, -1):
+                own = shares[
+                    component, slot_start[s * players + i] : slot_start[s * players + i + 1]
+                ]
+                spread(product, filled, own)
+                filled *= len(own)
+            for cell in range(count):
+                total[cell] += product[cell]
+        used = start[s - first]
+        for cell in range(count):
+            cells[used], chances[used] = cell, total[cell]
+            used += total[cell] > 0
+        start[s - first + 1] = used
+    return start, cells[: start[-1]], chances[: start[-1]]
+
+
+@inline
+def spread(product: np.ndarray, filled: int, shares: np.ndarray) -> None:
+    """Multiply the first `filled` entries by one more player's shares, as the slowest axis."""
+    for a in range(len(shares) - 1, 0, -1):
+        block, share = product[a * filled : (a + 1) * filled], shares[a]
+        for cell in range(filled):
+            block[cell] = share * product[cell]
+    share = shares[0]
+    for cell in range(filled):
+        product[cell] *= share
+
+
+def listed(space: Space, rule: Rule, first: int, last: int) -> tuple[np.ndarray, ...]:
+    if isinstance(rule, Joint):
+        return rule.start[first : last + 1], rule.cells, rule.probabilities
+    return list_cells(
+        space.layout.slot_start, space.cell_start, rule.weights, rule.shares, first, last
+    )
+
+
+def back_up(
+    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any = None
+) -> None:
+    """Fill the outputs of `backup`."""
+    if isinstance(model, StructuredGame):
+        return _back_up_structured(model, rule, backup)
+    slot_start, most = space.layout.slot_start, max(space.shape)
+
+    def pairs(first: int, last: int) -> None:
+        assert isinstance(rule, Mixture)
+        _back_up_pairs(model, slot_start, rule.shares[0], backup, first, last, np.empty(most))
+
+    def general(first: int, last: int) -> None:
+        cells = listed(space, rule, first, last)
+        _back_up_listed(model, slot_start, *cells, backup, first, last, space.most_cells, most)
+
+    is_pair = len(backup.discounts) == 2 and not rule.correlated and not backup.informed
+    components = len(rule.weights) if isinstance(rule, Mixture) else 1
+    for_blocks(
+        pairs if is_pair else general,
+        model.cell_start,
+        workers,
+        (1 << 17) / max(1, components / 16),
+    )
+
+
+def as_components(space: Space, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (C, S) and shares (C, S, m, A). Each listed cell is a component of its own."""
+    shape = len(space.states), len(space.players), space.shape[0]
+    if isinstance(rule, Mixture):
+        return rule.weights, rule.shares.reshape(-1, *shape)
+    states = rule.states
+    component = np.arange(len(states)) - rule.start[states]
+    weights = np.zeros((component.max() + 1, shape[0]))
+    weights[component, states] = rule.probabilities
+    ranks = np.zeros((*weights.shape, shape[1]), np.int64)
+    ranks[component, states] = space.ranks(states, rule.cells)
+    return weights, np.eye(shape[2])[ranks]
+
+
+def _back_up_structured(game: StructuredGame, rule: Rule, backup: Backup) -> None:
+    players, actions = len(game.players), len(game.actions[0])
+    weights, shares = as_components(game.space, rule)
+    own, deviating = backup.onward[:, :players], backup.onward[:, players:]
+    value = np.zeros(own.shape)
+    totals = np.zeros((*own.shape, actions if backup.informed else 1, actions))
+    chunk = max(1, (1 << 19) // shares[0].size)
+    for first in range(0, len(weights), chunk):
+        weight, share = weights[first : first + chunk], shares[first : first + chunk]
+        weighted = weight[:, :, None, None] * share
+        value += np.einsum(
+            "csia,csia->si", weighted, game.action_values(share, own * backup.discounts)
+        )
+        payoffs = game.action_values(share, deviating * backup.discounts)
+        if backup.informed:
+            totals += np.einsum("csib,csia->siba", weighted, payoffs)
+        else:
+            totals[:, :, 0] += np.einsum("cs,csia->sia", weight, payoffs)
+    backup.values[:, :players], backup.values[:, players:] = value, totals.max(axis=3).sum(axis=2)
+    backup.replies.reshape(*own.shape, actions)[:] = totals.argmax(axis=3)

@@ -1,0 +1,176 @@
+"""Plain and vectorised Python steps as sources of samples."""
+
+import itertools
+from array import array
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from markovgames._jit import kernel
+from markovgames.errors import SimulatorError
+from markovgames.model.game import END
+from markovgames.model.outcomes import too_many_states
+from markovgames.model.simulator import Simulator
+from markovgames.model.space import Layout, Space
+from markovgames.sampling import streams
+from markovgames.sampling.batch import INDEPENDENT, STRATIFIED, Batch
+from markovgames.sampling.guard import Guard, error_at, raised, require_no_fault, unknown_state
+
+Found = dict[Any, tuple[int, ...]]
+"""States that the space lacks, in the order met. Each has its number, counted on from the space's,
+then the call that met it: t, coupling, state, key, index and the ranks."""
+
+
+@kernel
+def _rows(batch: Batch, layout: Layout, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the calls' states (n,) and actions (n, m), and load their streams."""
+    groups, players, lanes = batch.ranks.shape
+    states = np.empty(groups * lanes, np.int64)
+    actions = np.empty((groups * lanes, players), np.int64)
+    words[streams.STRATIFIED] = batch.coupling == STRATIFIED
+    for group in range(groups):
+        for lane in range(lanes):
+            row, state = group * lanes + lane, batch.states[lane]
+            states[row] = state
+            words[streams.ROWS + 2 * row] = batch.keys[lane]
+            words[streams.ROWS + 2 * row + 1] = batch.lane_index[lane] + batch.group_index[group]
+            for i in range(players):
+                first = layout.slot_start[state * players + i]
+                actions[row, i] = layout.slot_action[first + batch.ranks[group, i, lane]]
+    return states, actions
+
+
+@dataclass
+class PythonSource:
+    game: Simulator
+    space: Space
+    guard: Guard
+    rng: Any
+    found: Found
+
+    def draw(self, batch: Batch) -> None:
+        states, actions = _rows(batch, self.space.layout, self.rng.bit_generator.words)
+        self._call(batch, states, actions)
+        require_no_fault(self.game, self.space, self.guard, batch)
+
+    def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _error(self, batch: Batch, row: int, what: str) -> SimulatorError:
+        return error_at(self.space, batch, *divmod(row, len(batch.states)), what)
+
+
+class PlainSource(PythonSource):
+    def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
+        groups, players, lanes = batch.ranks.shape
+        step, t, rng, space = self.game.function, batch.t, self.rng, self.space
+        labels = list(map(space.states.items.__getitem__, batch.states.tolist())) * groups
+        columns = [
+            column if own.numbered else map(own.items.__getitem__, column)
+            for own, column in zip(space.actions, actions.T.tolist(), strict=True)
+        ]
+        words = memoryview(rng.bit_generator.words)
+        words[streams.WIDTH] = 1
+        successors: list[Any] = []
+        rewards = array("d")
+        result = running = object()
+        cursors = itertools.count(0, 1 << streams.ROW_SHIFT)
+        try:
+            for words[0], state, joint in zip(
+                cursors, labels, zip(*columns, strict=True), strict=False
+            ):
+                result = running
+                successor, paid = result = step(t, state, joint, rng)
+                if players == 1 and not hasattr(paid, "__len__"):
+                    paid = (paid,)
+                elif len(paid) != players or type(paid) is dict:
+                    raise ValueError
+                rewards.extend(paid.tolist() if type(paid) is np.ndarray else paid)
+                successors.append(successor)
+        except Exception as error:
+            shape = f"returned {result!r}, not a next state and {players} rewards."
+            raise self._error(
+                batch, len(successors), raised(error) if result is running else shape
+            ) from error
+        batch.successors.ravel()[:] = self._positions(batch, successors)
+        batch.rewards[:] = np.frombuffer(rewards).reshape(groups, lanes, players).transpose(0, 2, 1)
+
+    def _positions(self, batch: Batch, successors: list[Any]) -> Any:
+        try:
+            return array("q", map(self.space.states.positions_or_end.__getitem__, successors))
+        except (KeyError, TypeError):
+            return [self._position(batch, row, state) for row, state in enumerate(successors)]
+
+    def _position(self, batch: Batch, row: int, state: Any) -> int:
+        known = self.space.states.positions_or_end
+        try:
+            position = known.get(state)
+        except TypeError:
+            what = f"returned the state {state!r}, which is not hashable. Use a tuple."
+            raise self._error(batch, row, what) from None
+        if position is not None:
+            return position
+        if not self.game.open_ended:
+            raise self._error(batch, row, unknown_state(self.space, state, None))
+        if state not in self.found:
+            number = len(self.space.states) + len(self.found)
+            if number >= self.game.max_states:
+                raise too_many_states(self.game.max_states, state)
+            group, lane = divmod(row, len(batch.states))
+            index = batch.lane_index[lane] + batch.group_index[group]
+            call = batch.t, batch.coupling, batch.states[lane], batch.keys[lane], index
+            self.found[state] = (number, *map(int, call), *batch.ranks[group, :, lane].tolist())
+        return self.found[state][0]
+
+
+class VectorizedSource(PythonSource):
+    def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
+        groups, players, lanes = batch.ranks.shape
+        # Related streams must not meet in one call, where the step may mix their draws.
+        together = groups if batch.coupling == INDEPENDENT else 1
+        size, words = together * lanes, self.rng.bit_generator.words
+        words[streams.WIDTH] = size
+        for group in range(0, groups, together):
+            rows, into = slice(group * lanes, group * lanes + size), slice(group, group + together)
+            words[streams.CURSOR] = rows.start << streams.ROW_SHIFT
+            try:
+                result = self.game.function(batch.t, states[rows], actions[rows], self.rng)
+            except Exception as error:
+                raise self._error(batch, self._culprit(batch, rows), raised(error)) from error
+            try:
+                successors, rewards = _checked_result(result, size, players)
+            except (TypeError, ValueError) as error:
+                what = (
+                    f"got {size} moves, this being the first, and must return integer states "
+                    f"({size},) and rewards ({size}, {players}): {error}"
+                )
+                raise self._error(batch, rows.start, what) from None
+            batch.successors[into] = successors.reshape(together, lanes)
+            batch.rewards[into] = rewards.reshape(together, lanes, players).transpose(0, 2, 1)
+
+    def _culprit(self, batch: Batch, rows: slice) -> int:
+        """A row that makes the step raise, found by halving."""
+        words = self.rng.bit_generator.words
+        states, actions = _rows(batch, self.space.layout, words)
+        first, last = rows.start, rows.stop
+        while last - first > 1:
+            middle = (first + last) // 2
+            words[streams.CURSOR], words[streams.WIDTH] = first << streams.ROW_SHIFT, middle - first
+            try:
+                self.game.function(batch.t, states[first:middle], actions[first:middle], self.rng)
+                first = middle
+            except Exception:
+                last = middle
+        return first
+
+
+def _checked_result(result: Any, size: int, players: int) -> tuple[np.ndarray, np.ndarray]:
+    successors, rewards = result
+    successors, rewards = np.asarray(successors), np.asarray(rewards, np.float64)
+    if successors.dtype == object:
+        successors = np.array([END if state is None else state for state in successors])
+    fits = rewards.shape == (size, players) or (players == 1 and rewards.shape == (size,))
+    if successors.shape != (size,) or successors.dtype.kind not in "iub" or not fits:
+        raise ValueError(f"it returned {successors.dtype} {successors.shape} and {rewards.shape}.")
+    return successors, rewards

@@ -1,0 +1,87 @@
+"""Pick the source that fits a game."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from markovgames.model.game import Game
+from markovgames.model.simulator import Simulator
+from markovgames.model.space import Space
+from markovgames.model.tabular import TabularGame
+from markovgames.sampling.batch import Batch, draw, new_batch
+from markovgames.sampling.compiled import compiled_source, explain_fault
+from markovgames.sampling.guard import guard_for
+from markovgames.sampling.python import Found, PlainSource, VectorizedSource
+from markovgames.sampling.streams import Stream
+from markovgames.sampling.tables import TableSource, table_source
+
+LANES = {"table": 128, "compiled": 128, "plain": 32, "vectorized": 1024}
+"""For each kind of game, enough lanes to hide the cost of a batch."""
+
+
+class Sampler:
+    """Everything that one process needs to call a game. `space` grows as states are found."""
+
+    def __init__(self, game: Game, guard: Any = None) -> None:
+        self.game, self.space = game, game.space
+        self.kind = game.kind if isinstance(game, Simulator) else "table"
+        self.lanes = LANES[self.kind]
+        self.guard = guard or (guard_for(game) if isinstance(game, Simulator) else None)
+        self._tables: dict[int, TableSource] = {}
+        self._local = threading.local()
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sampler, (self.game, self.guard)
+
+    @property
+    def releases_gil(self) -> bool:
+        return self.kind in ("table", "compiled")
+
+    def source(self, batch: Batch, found: Found) -> Any:
+        """What `draw` needs for this batch, on this thread. New states go into `found`."""
+        game = self.game
+        if isinstance(game, TabularGame):
+            t = 0 if game.stationary else batch.t
+            with self._lock:
+                if t not in self._tables:
+                    self._tables[t] = table_source(game.table(t))
+            return self._tables[t]
+        assert isinstance(game, Simulator)
+        if self.kind == "compiled":
+            return compiled_source(game, self.guard, self._generator(1), batch)
+        kind = PlainSource if self.kind == "plain" else VectorizedSource
+        return kind(game, self.space, self.guard, self._generator(batch.successors.size), found)
+
+    def _generator(self, rows: int) -> np.random.Generator:
+        rng = getattr(self._local, "rng", None)
+        if rng is None or rng.bit_generator.rows < rows:
+            rng = self._local.rng = np.random.Generator(Stream(rows=rows))
+        return rng
+
+    def require(self, succeeded: bool, source: Any, batch: Batch) -> None:
+        """Raise the simulator's fault if a draw failed."""
+        if not succeeded:
+            assert isinstance(self.game, Simulator)
+            explain_fault(self.game, source, batch)
+
+    def draw(self, batch: Batch, found: Found) -> None:
+        source = self.source(batch, found)
+        self.require(draw(source, batch), source, batch)
+
+    def meet_again(self, calls: np.ndarray) -> Found:
+        """Get states back by repeating the calls that met them, as listed in a `Found`."""
+        found: Found = {}
+        for _, t, coupling, state, key, index, *ranks in calls.tolist():
+            batch = new_batch(
+                self.space, t, np.array([state]), np.array([key], np.uint64), 1, coupling
+            )
+            batch.lane_index[0], batch.ranks[0, :, 0] = index, ranks
+            self.draw(batch, found)
+        return found
+
+    def grow(self, states: list[Any]) -> Space:
+        assert isinstance(self.game, Simulator)
+        self.space = self.space.extended(states, self.game.legal)
+        return self.space

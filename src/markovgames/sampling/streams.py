@@ -1,0 +1,157 @@
+"""Keyed randomness: every simulator call's random numbers follow from a key and an index.
+
+So results never depend on the order of calls or on who makes them, and a learner can choose how
+calls relate. Calls with the same key and index share their numbers. *Stratified* calls with the
+same key spread each of their draws evenly as the index rises. Within one call the draws are
+always independent and uniform, so each call has the distribution that the simulator's author meant.
+"""
+
+import ctypes
+import hashlib
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import uint32, uint64
+
+from markovgames._jit import callback, inline
+
+GOLDEN = uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def mix(x: Any) -> Any:
+    """The SplitMix64 finaliser."""
+    x = (x ^ (x >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return x ^ (x >> uint64(31))
+
+
+@inline
+def _reversed(x: Any) -> Any:
+    x = uint32(((x >> 1) & 0x55555555) | ((x & 0x55555555) << 1))
+    x = uint32(((x >> 2) & 0x33333333) | ((x & 0x33333333) << 2))
+    x = uint32(((x >> 4) & 0x0F0F0F0F) | ((x & 0x0F0F0F0F) << 4))
+    x = uint32(((x >> 8) & 0x00FF00FF) | ((x & 0x00FF00FF) << 8))
+    return uint32((x >> 16) | (x << 16))
+
+
+@inline
+def _scrambled(x: Any, seed: Any) -> Any:
+    """A permutation in which each bit is flipped by a hash of the bits below it."""
+    x = uint32(x ^ uint32(x * uint32(0x3D20ADEA)))
+    x = uint32(uint32(x + uint32(seed)) * uint32(uint32(seed >> uint64(32)) | uint32(1)))
+    x = uint32(x ^ uint32(x * uint32(0x05526C56)))
+    return uint32(x ^ uint32(x * uint32(0x53A22864)))
+
+
+@inline
+def random_bits(key: Any, index: Any, draw: Any, stratified: bool) -> Any:
+    """The 64 bits of one draw of one call."""
+    seed = mix(key + uint64(draw) * GOLDEN)
+    fresh = mix(seed + (uint64(index) + uint64(1)) * GOLDEN)
+    if not stratified:
+        return fresh
+    # A van der Corput sequence, shuffled and scrambled (Owen 1995; Burley 2020). Any aligned run
+    # of 2**k indices puts one point in each of 2**k equal strata, in an order of this draw's own.
+    seed = mix(seed ^ (uint64(index) >> uint64(32)))
+    shuffled = _reversed(_scrambled(_reversed(uint32(index)), seed))
+    point = _reversed(_scrambled(shuffled, mix(seed)))
+    return (uint64(point) << uint64(32)) | (fresh >> uint64(32))
+
+
+@inline
+def unit_interval(bits: Any) -> float:
+    return np.int64(bits >> uint64(11)) * 2.0**-53
+
+
+def key_of(*parts: Any) -> int:
+    """One key from integers and text."""
+    text = "/".join(map(str, parts)).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
+
+
+def keys_for(key: int, members: np.ndarray) -> np.ndarray:
+    """A key for each of `members`, derived from `key`."""
+    return mix.py_func(uint64(key) + members.astype(uint64) * GOLDEN)  # type: ignore[attr-defined]
+
+
+# The words of a stream. The cursor holds the row of the current call above the count of its draws.
+# A vectorised call serves WIDTH rows, whose streams take turns. Each row has a key and an index.
+CURSOR, WIDTH, STRATIFIED, ROWS = 0, 1, 2, 4
+ROW_SHIFT = 40
+
+
+@inline
+def _next_bits(words: Any) -> Any:
+    row, draw = words[CURSOR] >> uint64(ROW_SHIFT), words[CURSOR] & uint64((1 << ROW_SHIFT) - 1)
+    words[CURSOR] += uint64(1)
+    if words[WIDTH] > 1:
+        row, draw = row + draw % words[WIDTH], draw // words[WIDTH]
+    at = uint64(ROWS) + uint64(2) * row
+    return random_bits(words[at], words[at + uint64(1)], draw, words[STRATIFIED] != 0)
+
+
+def _next_uint64(words: Any) -> Any:
+    # NumPy's normal sampler reads its layer from bits 0-7, its sign from bit 8 and its size from
+    # bits 9-60. Hand the well-spread top bits to the sign, then the size, then the layer.
+    bits = _next_bits(words)
+    sign, size, layer = (
+        bits >> uint64(63),
+        (bits >> uint64(60)) & uint64(7),
+        (bits >> uint64(52)) & uint64(255),
+    )
+    rest = ((bits >> uint64(3)) & uint64((1 << 49) - 1)) << uint64(9)
+    return (bits << uint64(61)) | (size << uint64(58)) | rest | (sign << uint64(8)) | layer
+
+
+def _next_uint32(words: Any) -> Any:
+    return uint32(_next_bits(words) >> uint64(32))
+
+
+def _next_double(words: Any) -> float:
+    return unit_interval(_next_bits(words))
+
+
+@cache
+def _callbacks() -> list[Any]:
+    pairs = (_next_uint64, "uint64"), (_next_uint32, "uint32"), (_next_double, "float64")
+    return [callback(function, f"{result}(CPointer(uint64))") for function, result in pairs]
+
+
+class Stream(np.random.BitGenerator):
+    """A NumPy bit generator that reads its position from `words`, for up to `rows` calls."""
+
+    def __init__(self, seed: Any = 0, rows: int = 1) -> None:
+        super().__init__(seed)
+        self.rows = rows
+        self.words = np.zeros(ROWS + 2 * rows, uint64)
+        self.words[ROWS] = self.seed_seq.generate_state(1, uint64)[0]
+        unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(self.capsule, b"BitGenerator")
+        wide, narrow, double = (function.address for function in _callbacks())
+        # The fields of NumPy's documented `bitgen_t`.
+        (ctypes.c_void_p * 5).from_address(address)[:] = [
+            self.words.ctypes.data,
+            wide,
+            narrow,
+            double,
+            wide,
+        ]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"bit_generator": "Stream", "words": self.words.copy()}
+
+    @state.setter
+    def state(self, value: Any) -> None:
+        self.words[:] = value["words"]
+
+    def spawn(self, n_children: int) -> list[Any]:
+        return [np.random.PCG64(self.random_raw(2)) for _ in range(n_children)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, (0, self.rows), self.state
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state

@@ -1,0 +1,49 @@
+"""Checks on the arguments that several verbs take."""
+
+from numbers import Real
+from typing import Any
+
+from markovgames.errors import GameError
+from markovgames.learners.adaptive import Adaptive
+from markovgames.learners.auto import Auto
+from markovgames.learners.method import Method
+from markovgames.learners.plugin import PlugIn
+from markovgames.learners.qftrl import QFTRL
+from markovgames.model import limits
+
+METHODS: dict[str, Method] = {
+    "default": Auto(),
+    "qftrl": QFTRL(),
+    "qftrl-paper": QFTRL.paper(),
+    "qftrl-coupled": QFTRL(coupled=True),
+    "plugin": PlugIn(),
+    "adaptive": Adaptive(),
+}
+
+
+def method_of(given: Any) -> Method:
+    """A method object, from itself, its name or None."""
+    if given is None or isinstance(given, str):
+        name = (given or "default").lower().replace("_", "-")
+        name = {
+            "auto": "default",
+            "paper": "qftrl-paper",
+            "plug-in": "plugin",
+            "q-ftrl": "qftrl",
+        }.get(name, name)
+        if name not in METHODS:
+            raise GameError(f"Unknown method {given!r}. The methods are {', '.join(METHODS)}.")
+        return METHODS[name]
+    if isinstance(given, type) or not isinstance(given, Method):
+        raise GameError(f"`method` must be an object such as mg.QFTRL(), or a name, not {given!r}.")
+    return given
+
+
+def budget_of(samples: Any) -> int:
+    return limits.whole_number(samples, "`samples`", limits.MAX_SAMPLES, least=0)
+
+
+def failure_chance(confidence: Any) -> float:
+    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
+        raise GameError(f"`confidence` must lie between 0 and 1, as 0.95 does, not {confidence!r}.")
+    return 1 - float(confidence)

@@ -124,10 +124,11 @@ def discounted():
         for n, states in sizes.items()
     }
     games["soccer"] = mg.games.soccer
-    games["markov_soccer"] = lambda **discount: mg.from_openspiel("markov_soccer", **discount)
+    games["markov_soccer"] = partial(mg.from_openspiel, "markov_soccer")
     for name, build in games.items():
+        model = build(discount=0.95).tabular()
         for discount in (0.95, 0.99, 0.999):
-            game = build(discount=discount).tabular()
+            game = model.replace(discount=discount)
             tolerance = 1e-9 * np.ptp(game.reward_range[0]) / (1 - discount)
             arguments = game.tables[0], game.space.layout.slot_start, discount
             quantecon_iteration(*arguments, np.inf)

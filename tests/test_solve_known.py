@@ -65,6 +65,14 @@ def test_markov_soccer(duration, value):
     assert sorted(values) == approx([-value, value], abs=1e-8)
 
 
+def test_rock_paper_scissors_with_a_loaded_tie():
+    rewards = np.tile([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], (3, 1, 1))
+    rewards[:, 2, 2] = 0, 1, -1
+    moves = np.eye(3)[np.tile([[0, 0, 2], [0, 0, 2], [1, 1, 0]], (3, 1, 1))]
+    game = mg.TabularGame(np.stack([rewards, -rewards], axis=-1), moves, discount=0.95)
+    assert mg.solve(game).values[0] == approx([0, 1 / 9, -1 / 9], abs=1e-7)
+
+
 def test_oshi_zumo():
     def outcomes(t, state, bids):
         mine, theirs = state[0] - bids[0], state[1] - bids[1]

@@ -66,6 +66,13 @@ def _past_chance(state: Any, chance: float = 1.0) -> Iterator[tuple[float, Any]]
         yield from _past_chance(state.child(outcome), chance * probability)
 
 
+def _paid(state: Any, earned: list[float] | None) -> list[float]:
+    """The rewards since the returns were `earned`, whether the game pays as it goes or at its end."""
+    if earned is None:
+        return state.returns()
+    return [now - then for now, then in zip(state.returns(), earned, strict=True)]
+
+
 class _Spiel:
     """One OpenSpiel game, in the terms of `Simulator` and `TabularGame.from_outcomes`."""
 
@@ -75,7 +82,12 @@ class _Spiel:
         self.identity = TEXT if kind.short_name in TEXT_IS_STATE or self.one_shot else HISTORY
         self.limit = parameters["horizon"] if parameters.get("horizon", 0) > 0 else math.inf
         outlasts = horizon is None or horizon >= self.limit - 1
-        matters = discount is None or np.max(discount) ** self.limit > 1e-13
+        # A discount takes the place of a default limit, but not of one that the user wrote.
+        matters = (
+            discount is None
+            or horizon is not None
+            or (isinstance(spec, str) and "horizon=" in spec)
+        )
         self.near_limit = math.isfinite(self.limit) and outlasts and matters
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,15 +127,16 @@ class _Spiel:
     def position(self, state: Any) -> Position | None:
         if state.is_terminal():
             return None
-        text = _text(state, self.identity)
+        text = _text(state, self.identity) if self.identity else str(state)
         if (known := self.states.get(text)) is None:
             position = Position(text)
             position.history = tuple(state.history())
-            known = self.states[text] = position, state, state.returns()
+            earned = state.returns()
+            known = self.states[text] = position, state, earned if any(earned) else None
         return known[0]
 
-    def restore(self, position: Position) -> tuple[Any, list[float]]:
-        """The OpenSpiel state, and the returns up to it."""
+    def restore(self, position: Position) -> tuple[Any, list[float] | None]:
+        """The OpenSpiel state, and the returns up to it, or None for zeros."""
         if position not in self.states:
             state, moves = self.game.new_initial_state(), iter(position.history)
             for move in moves:
@@ -150,14 +163,9 @@ class _Spiel:
         before, earned = self.restore(position)
         state = before.clone()
         state.apply_actions(actions)
-        return [
-            (
-                chance,
-                self.position(after),
-                [now - then for now, then in zip(after.returns(), earned, strict=True)],
-            )
-            for chance, after in _past_chance(state)
-        ]
+        if not state.is_chance_node():
+            return [(1.0, self.position(state), _paid(state, earned))]
+        return [(p, self.position(after), _paid(after, earned)) for p, after in _past_chance(state)]
 
     def step(
         self, t: int, position: Position, actions: tuple[int, ...], rng: Any
@@ -171,9 +179,7 @@ class _Spiel:
                 if (left := left - probability) < 0:
                     break
             state.apply_action(outcome)
-        return self.position(state), [
-            now - then for now, then in zip(state.returns(), earned, strict=True)
-        ]
+        return self.position(state), _paid(state, earned)
 
     def outline(self, identity: int) -> dict[str, Any]:
         """Start afresh with this way to tell states apart. Returns what every game needs."""
@@ -225,7 +231,7 @@ def _list(spiel: _Spiel, identity: int, horizon: int | None, discount: Any) -> T
         if spiel.cells * spiel.limit > MOST_CELLS:
             raise GameError(
                 f"OpenSpiel's {spiel.spec} can last until its own limit of {spiel.limit} moves. "
-                "Give a shorter `horizon`, or a lower `discount`."
+                "Give a shorter `horizon`, or a `discount` in its place."
             )
         return _list(spiel, COUNTED, horizon, discount)
     if open_end and math.isinf(longest):
@@ -239,7 +245,8 @@ def from_openspiel(spec: Any, horizon: int | None = None, discount: Any = None) 
     """A simultaneous-move OpenSpiel game with a fully seen state.
 
     It comes as a `TabularGame`, or as a `Simulator` if it is too large to list. `horizon` counts
-    joint moves; without it and `discount`, play goes on to the game's own end.
+    joint moves; without it and `discount`, play goes on to the game's own end. A `discount`
+    alone replaces the game's default move limit.
     """
     spiel = _Spiel(spec, horizon, discount)
     try:

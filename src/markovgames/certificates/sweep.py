@@ -18,6 +18,7 @@ from markovgames.sampling.batch import (
     SHARED,
     Batch,
     deviation,
+    deviation_group,
     deviation_groups,
     draw,
     fill_deviations,
@@ -64,7 +65,7 @@ def _add_pass(
     for i in range(players):
         count = batch.counts[i, 0]
         for a in range(count):
-            group = slot - i + a if a else 0
+            group = deviation_group(slot, i, a)
             rewards = batch.rewards[group, i]
             for lane in range(
                 lanes

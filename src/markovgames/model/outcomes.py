@@ -11,7 +11,7 @@ from markovgames.errors import GameError, TooLargeError
 from markovgames.model import limits
 from markovgames.model.game import END, Game
 from markovgames.model.space import Legal, Space, offsets, runs
-from markovgames.model.table import Table, checked_rewards, checked_rows
+from markovgames.model.table import Table, checked_rewards, checked_rows, row_sums
 
 Outcomes = Callable[[int, Any, tuple[Any, ...]], Iterable[tuple[float, Any, Any]]]
 
@@ -37,13 +37,13 @@ class _Listing:
         states = np.array(self.states, np.int64)
         cells = runs(space.cell_start[states], np.diff(space.cell_start)[states])
         rewards = np.zeros((space.cell_start[-1], len(space.players)))
-        rewards[cells] = np.reshape(self.rewards, (-1, len(space.players)))
+        paid = np.reshape(self.rewards, (-1, len(space.players))) * np.c_[self.probabilities]
+        rewards[cells] = row_sums(offsets(np.asarray(self.lengths)), paid)
         lengths = np.zeros(len(rewards), np.int64)
         lengths[cells] = self.lengths
         rows = offsets(lengths), np.asarray(self.successors), np.asarray(self.probabilities)
-        return Table(
-            space.cell_start, checked_rewards(space, t, rewards), *checked_rows(space, t, rows)
-        )
+        rows = checked_rows(space, t, rows)
+        return Table(space.cell_start, checked_rewards(space, t, rewards), *rows)
 
 
 class _Lister:
@@ -51,6 +51,7 @@ class _Lister:
         self.outcomes, self.space, self.room = outcomes, space, room
         self.positions = dict(space.states.positions_or_end)
         self.found: list[Any] = []
+        self.players = len(space.players)
 
     def add(self, listing: _Listing, t: int, state: int, last: bool) -> None:
         """List one state's cells. At the `last` step, where play goes next does not matter."""
@@ -74,22 +75,21 @@ class _Lister:
                 ) from error
 
     def _add_cell(self, listing: _Listing, outcomes: Iterable[Any], last: bool) -> None:
-        mean, length = [0.0] * len(self.space.players), 0
+        players, before = self.players, len(listing.successors)
         for probability, successor, rewards in outcomes:
             if not probability:
                 continue
-            rewards = rewards if hasattr(rewards, "__len__") else (rewards,)
-            if len(rewards) != len(mean):
-                raise GameError(f"{rewards!r} is not one reward for each of {len(mean)} players.")
-            mean = [total + probability * r for total, r in zip(mean, rewards, strict=True)]
+            if players == 1 and not hasattr(rewards, "__len__"):
+                rewards = (rewards,)
+            if len(rewards) != players or type(rewards) is dict:
+                raise GameError(f"{rewards!r} is not one reward for each of {players} players.")
             position = self.positions.get(successor)
             if position is None:
                 position = END if last else self._position_of_new(successor)
             listing.successors.append(position)
             listing.probabilities.append(probability)
-            length += 1
-        listing.rewards.extend(mean)
-        listing.lengths.append(length)
+            listing.rewards.fromlist(rewards if type(rewards) is list else list(rewards))
+        listing.lengths.append(len(listing.successors) - before)
 
     def _position_of_new(self, state: Any) -> int:
         if not self.room:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -144,6 +145,26 @@ class Policy:
         from markovgames.io.policy_table import policy_to_frame
 
         return policy_to_frame(self)
+
+    @staticmethod
+    def from_frame(frame: "pd.DataFrame", game: Game) -> "Policy":
+        """Read a tidy table, such as one that a user typed."""
+        from markovgames.io.policy_table import policy_from_frame
+
+        return policy_from_frame(frame, game)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write `to_frame` as CSV or xlsx."""
+        from markovgames.io.policy_table import save_policy
+
+        save_policy(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str], game: Game) -> "Policy":
+        """Read a tidy table from CSV or xlsx."""
+        from markovgames.io.policy_table import load_policy
+
+        return load_policy(path, game)
 
     def __repr__(self) -> str:
         steps = "stationary" if len(self.rules) == 1 else f"{len(self.rules):,} steps"

@@ -58,15 +58,14 @@ class Report:
 
     Attributes:
         step_values: (steps, S, m) each player's value under the policy.
-        step_gains: (steps, S, m) what each player gains by its best response. Under a correlated
-            policy it can be negative, since a player who deviates gives up the shared signal.
+        step_best_values: (steps, S, m) each player's value if it alone plays its best response.
         responses: Each player's best response, by action.
     """
 
     starts: np.ndarray
     start_weights: np.ndarray
     step_values: np.ndarray
-    step_gains: np.ndarray
+    step_best_values: np.ndarray
     responses: Sequence[Response]
     find_ce_gains: Callable[[], np.ndarray]
 
@@ -77,8 +76,13 @@ class Report:
 
     @property
     def gains(self) -> np.ndarray:
-        """(players, starts)"""
-        return self.step_gains[0, self.starts].T
+        """(players, starts). Can be negative, since a deviator gives up any shared signal."""
+        return self.step_best_values[0, self.starts].T - self.values
+
+    @cached_property
+    def step_gains(self) -> np.ndarray:
+        """(steps, S, m): the gains from every step and state."""
+        return self.step_best_values - self.step_values
 
     @property
     def gap(self) -> float:

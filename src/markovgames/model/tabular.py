@@ -151,6 +151,8 @@ class TabularGame(Game):
         """Whether, in every state, the two players' returns have a sum that no action changes."""
         if len(self.players) != 2 or self.discounts[0] != self.discounts[1]:
             return False
+        if not any((table.rewards[:, 0] + table.rewards[:, 1]).any() for table in self.tables):
+            return True
         low, high = self.reward_range.T
         slack = 1e-10 * (high - low).max() + 4e-16 * np.abs(self.reward_range).max()
         total = np.zeros(len(self.states))
@@ -261,8 +263,7 @@ def _is_pair(transitions: Any, shape: tuple[int, ...]) -> bool:
     first = np.asarray(transitions[0])
     return first.ndim > len(shape) and (
         isinstance(transitions, tuple)
-        or (first.dtype.kind in "iu"
-        and isinstance(transitions[0], np.ndarray))
+        or (first.dtype.kind in "iu" and isinstance(transitions[0], np.ndarray))
     )
 
 

@@ -47,10 +47,10 @@ def _chain(
 def settle(
     model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any
 ) -> None:
-    """Bring `backup` to its fixed point, in which `onward` equals `values`."""
+    """Bring `backup` to its fixed point, in which both steps have the same values."""
     if isinstance(model, StructuredGame):
         return _iterate(model, rule, backup)
-    players, values = len(backup.discounts), backup.onward
+    players, values = len(backup.discounts), backup.values[1]
     start, cells, chances = listed(space, rule, 0, len(space.states))
     *chain, rewards = _chain(model, start, cells, chances)
     for i in range(players):
@@ -62,34 +62,36 @@ def settle(
     # Policy iteration. After a player's first turn its values only rise, so it ends when they stop.
     unsettled, first_turn = set(range(players)), True
     while unsettled:
-        back_up(model, space, rule, backup, workers)
+        back_up(model, space, [rule], backup, workers)
         for i in sorted(unsettled):
             own = values[:, players + i]
             noise = 2e-15 * np.abs(own).max()
-            if np.abs(backup.values[:, players + i] - own).max() <= noise:
+            if np.abs(backup.values[0, :, players + i] - own).max() <= noise:
                 unsettled.remove(i)
                 continue
-            slots = space.layout.slot_start[states * players + i] + backup.informed * ranks[:, i]
-            change = (backup.replies[slots] - ranks[:, i]) * space.counts[:, i + 1 :].prod(axis=1)[
-                states
-            ]
+            slots = states * players + i
+            if backup.informed:
+                slots = space.layout.slot_start[slots] + ranks[:, i]
+            change = (backup.replies[0, slots] - ranks[:, i]) * space.counts[:, i + 1 :].prod(
+                axis=1
+            )[states]
             *chain, rewards = _chain(model, start, cells + change, chances)
             better = chain_values(*chain, rewards[i], backup.discounts[i], own)
             if not first_turn and ((better - own).max() <= 8 * noise or better.sum() <= own.sum()):
                 unsettled.remove(i)
             own[:] = better
         first_turn = False
-    backup.values[:] = values
+    backup.values[0] = values
 
 
 def _iterate(game: StructuredGame, rule: Rule, backup: Backup) -> None:
     """Value iteration with MacQueen's bounds, which close as fast as the chain mixes."""
-    discounts = np.tile(backup.discounts, 2)
+    discounts, (values, onward) = np.tile(backup.discounts, 2), backup.values
     for _ in range(game.steps_for(1e-17)):
-        back_up(game, game.space, rule, backup)
-        change = backup.values - backup.onward
+        back_up(game, game.space, [rule], backup)
+        change = values - onward
         low, high = change.min(axis=0), change.max(axis=0)
-        backup.onward[:] = backup.values + discounts / (1 - discounts) * (low + high) / 2
-        if (high - low).max() <= 4e-15 * np.abs(backup.values).max():
+        onward[:] = values + discounts / (1 - discounts) * (low + high) / 2
+        if (high - low).max() <= 4e-15 * np.abs(values).max():
             break
-    backup.values[:] = backup.onward
+    values[:] = onward

@@ -8,8 +8,10 @@ import numpy as np
 from markovgames.model import limits
 from markovgames.model.rules import Rule
 from markovgames.model.space import Space
+from markovgames.model.table import Table
 from markovgames.planning.endless import settle
-from markovgames.planning.responses import Backup, back_up
+from markovgames.planning.responses import Backup, back_up, is_pair
+from markovgames.planning.sweeps import steps_per_pass
 
 
 def values_and_replies(
@@ -23,24 +25,38 @@ def values_and_replies(
     workers: Any = None,
     payoffs: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Values (steps, S, 2m) as in `Backup`, and each player's best ranks (steps, S, m).
+    """The values (steps, S, 2m) and the replies of a `Backup`.
 
     The last model and the last rule repeat. Without a horizon, the last step stands for all later
     ones. `payoffs`, if given, is filled: (steps, slots).
     """
     steps, (states, players) = horizon or len(rules), space.counts.shape
     limits.require_memory(20.0 * steps * states * players, f"Evaluating {steps:,} steps of {space}")
-    values, best = (
+    backup = Backup(
+        discounts,
+        informed,
         np.zeros((steps + 1, states, 2 * players)),
-        np.empty((steps, states, players), np.int32),
+        np.zeros((steps, space.slots if informed else states * players), np.int32),
+        np.zeros((steps, 0)) if payoffs is None else payoffs,
     )
-    replies, first_slots = np.zeros(space.slots, np.int32), space.layout.slot_start[:-1]
-    payoffs = np.zeros((steps, 0)) if payoffs is None else payoffs
-    for t in reversed(range(steps)):
-        backup = Backup(discounts, values[t + 1], values[t], replies, informed, payoffs[t])
-        model, rule = models[min(t, len(models) - 1)], rules[min(t, len(rules) - 1)]
-        (settle if horizon is None and t == steps - 1 else back_up)(
-            model, space, rule, backup, workers
+    rules, end = [*rules, *[rules[-1]] * (steps - len(rules))], steps
+    if horizon is None:
+        settle(models[0], space, rules[-1], backup.during(end - 1, end), workers)
+        end -= 1
+    # In a small stationary game one call takes many steps, or Python would take most of the time.
+    alike = (
+        len(models) == 1
+        and isinstance(models[0], Table)
+        and all(is_pair(space, rule, backup) for rule in rules)
+    )
+    stride = steps_per_pass(models[0], 1.0) if alike else 1
+    for last in range(end, 0, -stride):
+        first = max(0, last - stride)
+        back_up(
+            models[min(first, len(models) - 1)],
+            space,
+            rules[first:last],
+            backup.during(first, last),
+            workers,
         )
-        replies.take(first_slots, out=best[t].ravel(), mode="clip")
-    return values[:-1], best
+    return backup.values[:-1], backup.replies

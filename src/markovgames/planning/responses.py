@@ -1,40 +1,34 @@
-"""One step of exact evaluation: what a rule earns, and what each player's best reply to it earns."""
+"""Steps of exact evaluation: what a rule earns, and what each player's best reply earns."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from markovgames._jit import inline, kernel, tight
-from markovgames.execution.threads import for_blocks
+from markovgames.execution.threads import BLOCK_WEIGHT, for_blocks
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Table
+from markovgames.planning.sweeps import cell_value
+
+ONE = uint64(1)
 
 
 class Backup(NamedTuple):
-    """The arrays of one step. Values come as (S, 2m): under the policy, then for each deviator."""
+    """The arrays of a few steps. Values have 2m columns: under the policy, then for each deviator."""
 
     discounts: np.ndarray
-    onward: np.ndarray  # in: the next step's values
-    values: np.ndarray  # out
-    replies: np.ndarray  # out, int32 (slots,): the rank to play, at a player's first slot or,
-    # for a player who sees its recommendation, at the slot of that recommendation
-    informed: bool  # whether a deviator sees its recommendation, as for a CE
-    payoffs: np.ndarray  # out, (slots,) or empty: the deviator's payoff for each action
+    informed: bool  # whether a deviator sees its own recommendation, as for a CE
+    values: np.ndarray  # (steps + 1, S, 2m): the last step is given, and the others are filled
+    replies: np.ndarray  # int32 (steps, S * m): each player's best rank; if informed, one a slot
+    payoffs: np.ndarray  # (steps, slots), or (steps, 0): the deviator's payoff for each action
 
-
-@inline
-def _payoff(table: Table, backup: Backup, cell: int, player: int, column: int) -> float:
-    at, total = np.uint64(cell), 0.0
-    for entry in range(
-        np.uint64(table.row_start[at]), np.uint64(table.row_start[at + np.uint64(1)])
-    ):
-        total += (
-            table.probabilities[entry]
-            * backup.onward[np.uint32(table.successors[entry]), np.uint64(column)]
-        )
-    return table.rewards[at, np.uint64(player)] + backup.discounts[np.uint64(player)] * total
+    def during(self, first: int, last: int) -> "Backup":
+        arrays = self.values[first : last + 1], self.replies[first:last], self.payoffs[first:last]
+        return Backup(self.discounts, self.informed, *arrays)
 
 
 @tight
@@ -48,47 +42,60 @@ def _back_up_pairs(
     totals: np.ndarray,
 ) -> None:
     """Two independent players, the common case: one visit to each cell that matters."""
-    onward, rewards = backup.onward, table.rewards
-    for s in range(first, last):
-        x, y, end = slot_start[2 * s], slot_start[2 * s + 1], slot_start[2 * s + 2]
-        columns = np.uint64(end - y)
-        for b in range(columns):
-            totals[b] = 0.0
-        mine = theirs = 0.0
-        best, reply, cell = -np.inf, 0, np.uint64(table.cell_start[s])
-        for a in range(y - x):
-            p, row = shares[np.uint64(x + a)], 0.0
-            for b in range(columns):
-                q = shares[np.uint64(y) + b]
-                if p + q > 0:
-                    v0 = v1 = w0 = w1 = 0.0
-                    for entry in range(
-                        np.uint64(table.row_start[cell]),
-                        np.uint64(table.row_start[cell + np.uint64(1)]),
-                    ):
-                        chance, to = table.probabilities[entry], np.uint32(table.successors[entry])
-                        v0, v1 = v0 + chance * onward[to, 0], v1 + chance * onward[to, 1]
-                        w0, w1 = w0 + chance * onward[to, 2], w1 + chance * onward[to, 3]
-                    mine += p * q * (rewards[cell, 0] + backup.discounts[0] * v0)
-                    theirs += p * q * (rewards[cell, 1] + backup.discounts[1] * v1)
-                    row += q * (rewards[cell, 0] + backup.discounts[0] * w0)
-                    totals[b] += p * (rewards[cell, 1] + backup.discounts[1] * w1)
-                cell += np.uint64(1)
-            reply, best = a if row > best else reply, max(row, best)
-            if len(backup.payoffs):
-                backup.payoffs[x + a] = row
-        backup.values[s, 0], backup.values[s, 1], backup.values[s, 2] = mine, theirs, best
-        backup.replies[x] = reply
-        backup.replies[y], backup.values[s, 3] = _best(totals, end - y, backup.payoffs, y)
+    rewards, (mine, theirs) = table.rewards, backup.discounts
+    for t in range(len(shares) - 1, -1, -1):
+        onward, values, rule, payoffs = (
+            backup.values[t + 1],
+            backup.values[t],
+            shares[t],
+            backup.payoffs[t],
+        )
+        for s in range(uint64(first), uint64(last)):
+            at = s + s
+            x, y, end = (
+                uint64(slot_start[at]),
+                uint64(slot_start[at + ONE]),
+                uint64(slot_start[at + ONE + ONE]),
+            )
+            columns, cell = end - y, uint64(table.cell_start[s])
+            first_value = second_value = 0.0
+            best, reply = -np.inf, uint64(0)
+            for a in range(y - x):
+                p, row = rule[x + a], 0.0
+                for b in range(columns):
+                    q, column = rule[y + b], totals[b] if a else 0.0
+                    if p + q > 0:
+                        v0 = v1 = w0 = w1 = 0.0
+                        for entry in range(
+                            uint64(table.row_start[cell]), uint64(table.row_start[cell + ONE])
+                        ):
+                            chance, to = (
+                                table.probabilities[entry],
+                                np.uint32(table.successors[entry]),
+                            )
+                            v0, v1 = v0 + chance * onward[to, 0], v1 + chance * onward[to, 1]
+                            w0, w1 = w0 + chance * onward[to, 2], w1 + chance * onward[to, 3]
+                        first_value += p * q * (rewards[cell, 0] + mine * v0)
+                        second_value += p * q * (rewards[cell, 1] + theirs * v1)
+                        row += q * (rewards[cell, 0] + mine * w0)
+                        column += p * (rewards[cell, 1] + theirs * w1)
+                    totals[b] = column
+                    cell += ONE
+                reply, best = a if row > best else reply, max(row, best)
+                if len(payoffs):
+                    payoffs[x + a] = row
+            values[s, 0], values[s, 1], values[s, 2] = first_value, second_value, best
+            backup.replies[t, at] = reply
+            backup.replies[t, at + ONE], values[s, 3] = _best(totals, columns, payoffs, y)
 
 
 @inline
-def _best(totals: np.ndarray, count: int, payoffs: np.ndarray, first: int) -> tuple[int, float]:
-    reply, best = 0, totals[0]
-    for a in range(count):
+def _best(totals: np.ndarray, count: int, payoffs: np.ndarray, first: int) -> tuple[Any, float]:
+    reply, best = uint64(0), totals[0]
+    for a in range(uint64(count)):
         reply, best = a if totals[a] > best else reply, max(totals[a], best)
         if len(payoffs):
-            payoffs[first + a] = totals[a]
+            payoffs[uint64(first) + a] = totals[a]
     return reply, best
 
 
@@ -106,7 +113,8 @@ def _back_up_listed(
     most_actions: int,
 ) -> None:
     """Any rule, as a list of cells. `start` counts from the state `first`."""
-    players = len(backup.discounts)
+    players, values, onward = len(backup.discounts), backup.values[0], backup.values[1]
+    deviating = onward[:, players:]
     mass, lines = np.zeros(most_cells), np.empty(most_cells, np.int64)
     totals = np.empty((most_actions if backup.informed else 1, most_actions))
     for s in range(first, last):
@@ -121,7 +129,9 @@ def _back_up_listed(
             # Gather the mass of each line of cells along which only this player's action changes.
             for entry in entries:
                 cell = cells[entry]
-                value += chances[entry] * _payoff(table, backup, base + cell, i, i)
+                value += chances[entry] * cell_value(
+                    table, base + cell, i, backup.discounts[i], onward
+                )
                 line = cell if backup.informed else cell - cell // stride % count * stride
                 if mass[line] == 0 and chances[entry] > 0:
                     lines[found] = line
@@ -132,14 +142,15 @@ def _back_up_listed(
                 signal = line // stride % count if backup.informed else 0
                 for a in range(count):
                     cell = base + line + (a - signal) * stride
-                    totals[signal, a] += mass[line] * _payoff(table, backup, cell, i, players + i)
+                    totals[signal, a] += mass[line] * cell_value(
+                        table, cell, i, backup.discounts[i], deviating
+                    )
                 mass[line] = 0.0
-            backup.values[s, i], backup.values[s, players + i] = value, 0.0
+            values[s, i], values[s, players + i] = value, 0.0
             for signal in range(signals):
-                backup.replies[slot + signal], best = _best(
-                    totals[signal], count, backup.payoffs, slot
-                )
-                backup.values[s, players + i] += best
+                at = slot + signal if backup.informed else s * players + i
+                backup.replies[0, at], best = _best(totals[signal], count, backup.payoffs[0], slot)
+                values[s, players + i] += best
 
 
 @kernel
@@ -202,29 +213,36 @@ def listed(space: Space, rule: Rule, first: int, last: int) -> tuple[np.ndarray,
     )
 
 
+def is_pair(space: Space, rule: Rule, backup: Backup) -> bool:
+    return len(space.players) == 2 and not rule.correlated and not backup.informed
+
+
 def back_up(
-    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any = None
+    model: Table | StructuredGame,
+    space: Space,
+    rules: Sequence[Any],
+    backup: Backup,
+    workers: Any = None,
 ) -> None:
-    """Fill the outputs of `backup`."""
+    """Fill the outputs of `backup`, for one rule or, in a small game, for several that `is_pair`."""
+    slot_start, most, rule = space.layout.slot_start, max(space.shape), rules[0]
     if isinstance(model, StructuredGame):
         return _back_up_structured(model, rule, backup)
-    slot_start, most = space.layout.slot_start, max(space.shape)
 
     def pairs(first: int, last: int) -> None:
-        assert isinstance(rule, Mixture)
-        _back_up_pairs(model, slot_start, rule.shares[0], backup, first, last, np.empty(most))
+        shares = rule.shares if len(rules) == 1 else np.concatenate([own.shares for own in rules])
+        _back_up_pairs(model, slot_start, shares, backup, first, last, np.empty(most))
 
     def general(first: int, last: int) -> None:
         cells = listed(space, rule, first, last)
         _back_up_listed(model, slot_start, *cells, backup, first, last, space.most_cells, most)
 
-    is_pair = len(backup.discounts) == 2 and not rule.correlated and not backup.informed
-    components = len(rule.weights) if isinstance(rule, Mixture) else 1
+    effort = max(1, len(rule.weights) / 16) if isinstance(rule, Mixture) else 1
     for_blocks(
-        pairs if is_pair else general,
+        pairs if is_pair(space, rule, backup) else general,
         model.cell_start,
         workers,
-        (1 << 17) / max(1, components / 16),
+        BLOCK_WEIGHT / effort,
     )
 
 
@@ -243,9 +261,9 @@ def as_components(space: Space, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _back_up_structured(game: StructuredGame, rule: Rule, backup: Backup) -> None:
-    players, actions = len(game.players), len(game.actions[0])
+    actions = len(game.actions[0])
     weights, shares = as_components(game.space, rule)
-    own, deviating = backup.onward[:, :players], backup.onward[:, players:]
+    own, deviating = np.split(backup.values[1], 2, axis=1)
     value = np.zeros(own.shape)
     totals = np.zeros((*own.shape, actions if backup.informed else 1, actions))
     chunk = max(1, (1 << 19) // shares[0].size)
@@ -260,5 +278,5 @@ def _back_up_structured(game: StructuredGame, rule: Rule, backup: Backup) -> Non
             totals += np.einsum("csib,csia->siba", weighted, payoffs)
         else:
             totals[:, :, 0] += np.einsum("cs,csia->sia", weight, payoffs)
-    backup.values[:, :players], backup.values[:, players:] = value, totals.max(axis=3).sum(axis=2)
-    backup.replies.reshape(*own.shape, actions)[:] = totals.argmax(axis=3)
+    backup.values[0] = np.hstack([value, totals.max(axis=3).sum(axis=2)])
+    backup.replies[0] = totals.argmax(axis=3).ravel()

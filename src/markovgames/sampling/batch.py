@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     keys: np.ndarray  # uint64 (L,); distinct, if the step is vectorised and the calls are related
     lane_index: np.ndarray  # uint64 (L,); a call's index is its lane's plus its group's
     group_index: np.ndarray  # uint64 (G,)
+    only_player: np.ndarray  # int64 (G,): the one whose reward is wanted, or -1 for all
     ranks: np.ndarray  # int32 (G, m, L)
     successors: np.ndarray  # int64 (G, L), out
     rewards: np.ndarray  # float64 (G, m, L), out
@@ -46,6 +47,7 @@ def new_batch(
         keys,
         np.zeros(lanes, np.uint64),
         np.arange(groups, dtype=np.uint64),
+        np.full(groups, -1),
         np.zeros((groups, players, lanes), np.int32),
         np.zeros((groups, lanes), np.int64),
         np.zeros((groups, players, lanes)),
@@ -84,6 +86,12 @@ def run_loop(loop: Any, source: Any, *arguments: Any) -> Any:
 def deviation_groups(counts: np.ndarray) -> Any:
     """The calls that one joint action and every one-player change of it take."""
     return 1 + (counts - 1).sum(axis=-1)
+
+
+@inline
+def deviation_group(first_slot: int, player: int, shift: int) -> int:
+    """The group in which a player, whose slots start at `first_slot`, shifts its rank."""
+    return first_slot - player + shift if shift else 0
 
 
 @inline

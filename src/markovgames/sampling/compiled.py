@@ -93,8 +93,11 @@ def _position(successor: Any) -> int:
 
 @overload(_position)
 def _position_for(successor: Any) -> Any:
+    def ended(successor: Any) -> int:
+        return END
+
     if isinstance(successor, types.NoneType):
-        return lambda successor: END
+        return ended
     if not isinstance(getattr(successor, "type", successor), types.Integer):
         return None
 

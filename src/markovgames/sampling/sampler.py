@@ -14,9 +14,9 @@ from markovgames.sampling.compiled import compiled_source, explain_fault
 from markovgames.sampling.guard import guard_for
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
 from markovgames.sampling.streams import Stream
-from markovgames.sampling.tables import TableSource, table_source
+from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
-LANES = {"table": 128, "compiled": 128, "plain": 32, "vectorized": 1024}
+LANES = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
 """For each kind of game, enough lanes to hide the cost of a batch."""
 
 
@@ -28,7 +28,7 @@ class Sampler:
         self.kind = game.kind if isinstance(game, Simulator) else "table"
         self.lanes = LANES[self.kind]
         self.guard = guard or (guard_for(game) if isinstance(game, Simulator) else None)
-        self._tables: dict[int, TableSource] = {}
+        self._tables: dict[int, Aliases] = {}
         self._local = threading.local()
         self._lock = threading.Lock()
 
@@ -46,8 +46,8 @@ class Sampler:
             t = 0 if game.stationary else batch.t
             with self._lock:
                 if t not in self._tables:
-                    self._tables[t] = table_source(game.table(t))
-            return self._tables[t]
+                    self._tables[t] = aliases_of(game.table(t))
+            return table_source(self._tables[t], batch)
         assert isinstance(game, Simulator)
         if self.kind == "compiled":
             return compiled_source(game, self.guard, self._generator(1), batch)

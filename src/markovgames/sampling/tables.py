@@ -1,114 +1,171 @@
-"""A known model as a source of samples, by Walker's alias method."""
+"""A known model as a source of samples, by Walker's alias method.
+
+All cells of a state get the same number of columns, so that finding a call's column is arithmetic
+that LLVM vectorises. Probabilities are kept to 2**-32.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
+from numpy import uint32, uint64
 
-from markovgames._jit import fast, kernel
+from markovgames._jit import fast, inline, kernel
+from markovgames.model import limits
 from markovgames.model.game import END
+from markovgames.model.space import offsets
 from markovgames.model.table import Table
 from markovgames.sampling.batch import COMPILED_DRAWS, STRATIFIED, Batch
-from markovgames.sampling.streams import random_bits, unit_interval
+from markovgames.sampling.streams import GOLDEN, mix, random_bits
+
+
+class Aliases(NamedTuple):
+    """Each cell has equally likely columns, and each column two successors and a threshold."""
+
+    cell_start: np.ndarray
+    rewards: np.ndarray  # (m, cells)
+    widths: np.ndarray  # (S,): the columns of each of a state's cells
+    column_start: np.ndarray  # (S + 1,)
+    columns: np.ndarray  # int32 (columns * 3,)
 
 
 class TableSource(NamedTuple):
-    """Each cell has equally likely columns, and each column two successors."""
+    """Aliases, laid out for the lanes of one batch."""
 
-    cell_start: np.ndarray
-    rewards: np.ndarray  # (cells * m,)
-    column_start: np.ndarray  # (cells + 1,)
-    thresholds: np.ndarray  # (columns,): the column's place in its cell plus its first's share
-    successors: np.ndarray  # int32 (columns * 2,)
+    rewards: np.ndarray
+    columns: np.ndarray
+    widths: np.ndarray  # uint32 (L,), as are the rest
+    first_cell: np.ndarray
+    first_column: np.ndarray
+    cell: np.ndarray
+    column: np.ndarray
+    fraction: np.ndarray
 
 
-def table_source(table: Table) -> TableSource:
-    return TableSource(table.cell_start, table.rewards.ravel(), *_alias_columns(table))
+def aliases_of(table: Table) -> Aliases:
+    widths = _widths(table)
+    column_start = offsets(widths * np.diff(table.cell_start))
+    limits.require_memory(12.0 * column_start[-1], "Sampling from this table")
+    limits.whole_number(3 * int(column_start[-1]), "The size of a table to sample from", 2**32 - 1)
+    columns = np.empty(3 * column_start[-1], np.int32)
+    _fill_columns(table, widths, columns)
+    return Aliases(table.cell_start, table.rewards.T.copy(), widths, column_start, columns)
 
 
-@kernel
-def _alias_columns(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    cells = len(table.rewards)
-    start, ending = np.zeros(cells + 1, np.int64), np.ones(cells)
-    widest = 1
-    for cell in range(cells):
-        first, last = table.row_start[cell], table.row_start[cell + 1]
-        for entry in range(first, last):
-            ending[cell] -= table.probabilities[entry]
-        width = last - first + (ending[cell] > 1e-14)
-        start[cell + 1], widest = start[cell] + width, max(widest, width)
-    thresholds, successors = np.empty(start[-1]), np.empty(2 * start[-1], np.int32)
-    order = np.empty(widest, np.int64)
-    for cell in range(cells):
-        first, width = start[cell], start[cell + 1] - start[cell]
-        for k in range(width):
-            entry = table.row_start[cell] + k
-            listed = entry < table.row_start[cell + 1]
-            thresholds[first + k] = width * (table.probabilities[entry] if listed else ending[cell])
-            successors[2 * (first + k)] = table.successors[entry] if listed else END
-        _pair_up(thresholds[first : first + width], successors[2 * first :], order)
-    return start, thresholds, successors
+def table_source(aliases: Aliases, batch: Batch) -> TableSource:
+    lanes = np.zeros((6, len(batch.states)), uint32)
+    for row, by_state in enumerate((aliases.widths, aliases.cell_start, aliases.column_start)):
+        lanes[row] = by_state[batch.states]
+    return TableSource(aliases.rewards, aliases.columns, *lanes)
 
 
 @fast
-def _pair_up(shares: np.ndarray, successors: np.ndarray, order: np.ndarray) -> None:
+def _ending(table: Table, cell: int) -> float:
+    left = 1.0
+    for entry in range(table.row_start[cell], table.row_start[cell + 1]):
+        left -= table.probabilities[entry]
+    return left if left > 1e-13 else 0.0
+
+
+@kernel
+def _widths(table: Table) -> np.ndarray:
+    widths = np.ones(len(table.cell_start) - 1, np.int64)
+    for s in range(len(widths)):
+        for cell in range(table.cell_start[s], table.cell_start[s + 1]):
+            listed = table.row_start[cell + 1] - table.row_start[cell]
+            widths[s] = max(widths[s], listed + (_ending(table, cell) > 0))
+    return widths
+
+
+@kernel
+def _fill_columns(table: Table, widths: np.ndarray, columns: np.ndarray) -> None:
     """Top up each column whose share is under 1 from one whose share is over."""
-    width = len(shares)
-    small, large = 0, width  # `order` holds the small below `small` and the large from `large`.
-    for k in range(width):
-        successors[2 * k + 1] = successors[2 * k]
-        if shares[k] < 1:
-            order[small] = k
-            small += 1
-        else:
-            large -= 1
-            order[large] = k
-    while small > 0 and large < width:
-        short, donor = order[small - 1], order[large]
-        successors[2 * short + 1] = successors[2 * donor]
-        shares[donor] -= 1 - shares[short]
-        if shares[donor] < 1:
-            order[small - 1] = donor
-            large += 1
-        else:
-            small -= 1
-    for k in range(width):
-        shares[k] += k
+    shares, order, at = np.empty(widths.max()), np.empty(widths.max(), np.int64), 0
+    for s, width in enumerate(widths):
+        for cell in range(table.cell_start[s], table.cell_start[s + 1]):
+            first, listed = table.row_start[cell], table.row_start[cell + 1] - table.row_start[cell]
+            small, large = (
+                0,
+                width,
+            )  # `order` holds the small below `small`, the large from `large`.
+            for k in range(width):
+                if k < listed:
+                    chance, successor = table.probabilities[first + k], table.successors[first + k]
+                else:
+                    chance, successor = _ending(table, cell) if k == listed else 0.0, END
+                shares[k] = width * chance
+                columns[at + 3 * k] = columns[at + 3 * k + 1] = successor
+                order[small] = order[large - 1] = k
+                small, large = small + (shares[k] < 1), large - (shares[k] >= 1)
+            while small > 0 and large < width:
+                short, donor = order[small - 1], order[large]
+                columns[at + 3 * short + 1] = columns[at + 3 * donor]
+                shares[donor] -= 1 - shares[short]
+                order[small - 1], spent = donor, shares[donor] < 1
+                small, large = small - (not spent), large + spent
+            for k in range(width):
+                columns[at + 2] = min(np.int64(shares[k] * 2.0**32 + 0.5), 2**32 - 1)
+                at += 3
+
+
+@inline
+def _number_cells(ranks: np.ndarray, counts: np.ndarray, cell: np.ndarray) -> None:
+    if len(ranks) == 1:
+        for lane in range(len(cell)):
+            cell[lane] = ranks[0, lane]
+        return
+    for lane in range(len(cell)):
+        cell[lane] = ranks[0, lane] * counts[1, lane] + ranks[1, lane]
+    for i in range(2, len(ranks)):
+        for lane in range(len(cell)):
+            cell[lane] = cell[lane] * uint32(counts[i, lane]) + uint32(ranks[i, lane])
+
+
+@inline
+def _pick_columns(
+    widths: np.ndarray,
+    first: np.ndarray,
+    cell: np.ndarray,
+    fraction: np.ndarray,
+    column: np.ndarray,
+) -> None:
+    """The whole part of uniform * width picks the column, and the rest is kept for its threshold."""
+    for lane in range(len(cell)):
+        spot = uint64(fraction[lane]) * widths[lane]
+        own = uint32(first[lane] + uint32(cell[lane] * widths[lane]) + uint32(spot >> uint64(32)))
+        column[lane], fraction[lane] = uint32(3) * own, spot
 
 
 @fast
 def _draw(source: TableSource, batch: Batch) -> bool:
     groups, players, lanes = batch.ranks.shape
-    stratified = batch.coupling == STRATIFIED
+    cell, column, fraction, columns = source.cell, source.column, source.fraction, source.columns
+    keys, lane_index = batch.keys, batch.lane_index
     for group in range(groups):
-        # The outputs double as scratch, so that the arithmetic is vectorised apart from the loads.
-        cells, uniforms = batch.successors[group], batch.rewards[group, 0]
-        index = batch.group_index[group]
-        for lane in range(lanes):
-            bits = random_bits(batch.keys[lane], batch.lane_index[lane] + index, 0, stratified)
-            uniforms[lane] = unit_interval(bits)
-            cells[lane] = batch.ranks[group, 0, lane]
-        for i in range(1, players):
+        index, ranks = batch.group_index[group], batch.ranks[group]
+        if batch.coupling == STRATIFIED:
             for lane in range(lanes):
-                cells[lane] = cells[lane] * batch.counts[i, lane] + batch.ranks[group, i, lane]
-        rewards = batch.rewards[group]
+                fraction[lane] = random_bits(
+                    keys[lane], lane_index[lane] + index, 0, True
+                ) >> uint64(32)
+        else:
+            for lane in range(lanes):
+                fraction[lane] = mix(keys[lane] + (lane_index[lane] + index) * GOLDEN) >> uint64(32)
+        _number_cells(ranks, batch.counts, cell)
+        _pick_columns(source.widths, source.first_column, cell, fraction, column)
         for lane in range(lanes):
-            cell = uint64(source.cell_start[uint64(batch.states[lane])] + cells[lane])
-            first = source.column_start[cell]
-            spot = uniforms[lane] * (source.column_start[cell + uint64(1)] - first)
-            column = uint64(first + np.int64(spot))
-            cells[lane] = source.successors[
-                column + column + uint64(spot >= source.thresholds[column])
+            cell[lane] += source.first_cell[lane]
+        only, successors = batch.only_player[group], batch.successors[group]
+        rewards, out = source.rewards[max(only, 0)], batch.rewards[group, max(only, 0)]
+        for lane in range(lanes):
+            at = uint64(column[lane])
+            successors[lane] = columns[
+                at + uint64(fraction[lane] >= uint32(columns[at + uint64(2)]))
             ]
-            at = cell * uint64(players)
-            if players == 2:
-                rewards[0, lane], rewards[1, lane] = (
-                    source.rewards[at],
-                    source.rewards[at + uint64(1)],
-                )
-            else:
-                for i in range(players):
-                    rewards[i, lane] = source.rewards[at + uint64(i)]
+            out[lane] = rewards[cell[lane]]
+        for i in range(1, players if only < 0 else 0):
+            rewards, out = source.rewards[i], batch.rewards[group, i]
+            for lane in range(lanes):
+                out[lane] = rewards[cell[lane]]
     return True
 
 

@@ -36,15 +36,13 @@ def evaluate(game: Game, policy: Any, *, workers: int | None = None) -> Report:
         workers=workers,
     )
     both, ranks = compute()
-    values, gains = both[..., :players], both[..., players:]
-    for i in range(players):  # Column by column, which NumPy does far faster than short rows.
-        gains[..., i] -= values[..., i]
+    values, best = both[..., :players], both[..., players:]
 
     def find_ce_gains() -> np.ndarray:
         # Under independent play a recommendation tells a player nothing.
-        return (
-            compute(informed=True)[0][0, :, players:] - values[0] if policy.correlated else gains[0]
-        )
+        return (compute(informed=True)[0][..., players:] if policy.correlated else best)[
+            0
+        ] - values[0]
 
-    responses = [Response(policy, i, ranks[..., i]) for i in range(players)]
-    return Report(game.starts, game.start_weights, values, gains, responses, find_ce_gains)
+    responses = [Response(policy, i, ranks[:, i::players]) for i in range(players)]
+    return Report(game.starts, game.start_weights, values, best, responses, find_ce_gains)

@@ -56,7 +56,10 @@ class Block(Job):
     def new_batch(self, sampler: Sampler) -> Batch:
         states = np.tile(self.states, self.copies)
         keys = keys_for(int(self.schedule.key) ^ 0x5EED, np.arange(len(states)))
-        return new_batch(sampler.space, self.t, states, keys, self.groups, self.coupling)
+        batch = new_batch(sampler.space, self.t, states, keys, self.groups, self.coupling)
+        if self.coupling == INDEPENDENT:
+            batch.only_player[:] = np.repeat(np.arange(len(self.counts)), self.counts)
+        return batch
 
     def advance(self, sampler: Sampler, first: int, last: int, batch: Batch | None = None) -> int:
         if first == 0:
@@ -69,6 +72,7 @@ class Block(Job):
             np.zeros(state.sums.shape, np.int32),
             bits,
             bits.view(np.int32),
+            np.zeros(lanes),
             np.zeros_like(state.policy),
             np.zeros((4, len(self.states))),
             np.zeros_like(state.joint),

@@ -12,7 +12,14 @@ from numpy import uint64
 from markovgames._jit import fast, tight
 from markovgames.learners.ftrl_update import blend, learning_rate, moments, softmax
 from markovgames.planning.responses import spread
-from markovgames.sampling.batch import INDEPENDENT, Batch, deviation, draw, fill_deviations
+from markovgames.sampling.batch import (
+    INDEPENDENT,
+    Batch,
+    deviation,
+    deviation_group,
+    draw,
+    fill_deviations,
+)
 from markovgames.sampling.streams import GOLDEN, mix, random_bits
 
 CERTAIN = 2**31 - 1
@@ -49,6 +56,7 @@ class Scratch(NamedTuple):
     cumulative: np.ndarray  # int32 (slots, L)
     bits: np.ndarray  # uint64 (L // 2 + 1,)
     uniforms: np.ndarray  # int32: a view of `bits`
+    later: np.ndarray  # (L,)
     q: np.ndarray  # (slots, n)
     rows: np.ndarray  # (4, n)
     product: np.ndarray  # like `joint`
@@ -72,7 +80,7 @@ def run_passes(
             _propose_coupled(batch, schedule, scratch, number)
         if not draw(source, batch):
             return False
-        _collect(batch, schedule, state.sums)
+        _collect(batch, schedule, state.sums, scratch.later)
         if (number + 1) % schedule.passes == 0:
             _update(schedule, state, scratch, (number + 1) // schedule.passes)
     return True
@@ -155,29 +163,29 @@ def _propose_coupled(batch: Batch, schedule: Schedule, scratch: Scratch, number:
 
 
 @fast
-def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray) -> None:
+def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarray) -> None:
     """Add q = r + V(next state) of (15) to each slot's sum."""
     _, players, lanes = batch.ranks.shape
+    afresh = batch.coupling == INDEPENDENT
     for i in range(players):
         first, onward = schedule.first_slot[i], schedule.onward[i]
         count = schedule.first_slot[i + 1] - first
         for a in range(count):
-            if batch.coupling == INDEPENDENT:
-                rewards, successors, own = (
-                    batch.rewards[first + a, i],
-                    batch.successors[first + a],
-                    sums[first + a],
-                )
+            group = first + a if afresh else deviation_group(first, i, a)
+            rewards, successors, own = (
+                batch.rewards[group, i],
+                batch.successors[group],
+                sums[first + a],
+            )
+            for lane in range(lanes):  # Kept apart, so that the sums below are vectorised.
+                later[lane] = onward[uint64(successors[lane] + 1)]
+            if afresh:
                 for lane in range(lanes):
-                    own[lane] += rewards[lane] + onward[uint64(successors[lane] + 1)]
+                    own[lane] += rewards[lane] + later[lane]
             else:
-                group = first - i + a if a else 0
                 for lane in range(lanes):
-                    q = (
-                        batch.rewards[group, i, lane]
-                        + onward[uint64(batch.successors[group, lane] + 1)]
-                    )
-                    sums[first + deviation(batch.ranks[0, i, lane], a, count), lane] += q
+                    slot = first + deviation(batch.ranks[0, i, lane], a, count)
+                    sums[uint64(slot), lane] += rewards[lane] + later[lane]
 
 
 @fast

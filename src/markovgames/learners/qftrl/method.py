@@ -149,8 +149,10 @@ class Steps:
         """Rounds to an update, a power of two. Over about sqrt(K) rounds, noise outweighs drift."""
         if not self.tuned:
             return 1
-        useful = max(16, 8 * self.run.sampler.lanes // len(self.run.space.states))
-        return 1 << int(math.log2(max(1, min(useful, math.sqrt(rounds) / 8))))
+        useful = max(32, 8 * self.run.sampler.lanes // len(self.run.space.states))
+        # A pure equilibrium, which is rare in a zero-sum game, is found sooner with more updates.
+        calm = math.sqrt(rounds) / (4 if self.run.game.zero_sum else 8)
+        return 1 << int(math.log2(max(1, min(useful, calm))))
 
     def blocks(
         self,

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from truth import as_simulator, dense_game
+
+import markovgames as mg
+
+
+def mean_gap(table, game, samples, method=None, seeds=3):
+    runs = (mg.learn(game, samples, method=method, seed=seed, workers=1) for seed in range(seeds))
+    return np.mean([mg.evaluate(table, solution).gap for solution in runs])
+
+
+def test_plug_in_solves_the_game_that_its_samples_describe():
+    table, log = as_simulator(mg.games.random(3, (2, 3)), "plain"), []
+
+    def step(t, s, a, rng):
+        successor, rewards = table.function(t, s, a, rng)
+        log.append((t, s, a, successor, rewards * rng.random()))
+        return log[-1][3:]
+
+    game = mg.Simulator(
+        step, states=3, actions=(2, 3), horizon=2, reward_range=(-1, 1), zero_sum=True
+    )
+    solution = mg.learn(game, 36 * 700 + 20, method=mg.PlugIn(), seed=0, workers=1)
+    rewards, transitions = np.zeros((2, 3, 2, 3, 2)), np.zeros((2, 3, 2, 3, 3))
+    for t, s, a, successor, paid in log:
+        rewards[t, s][a] += paid / 700
+        transitions[t, s][a][successor] += 1 / 700
+    assert transitions.sum(axis=-1) == pytest.approx(1)
+    estimate = mg.evaluate(mg.TabularGame(rewards, transitions), solution)
+    assert estimate.gap < 1e-9
+    assert solution.values == pytest.approx(estimate.values)
+
+
+@pytest.mark.parametrize("kind", ["table", "plain", "vectorized", "compiled"])
+def test_the_default_beats_plug_in_with_a_quarter_of_the_calls(kind):
+    table = mg.games.random(6, (4, 4), horizon=4, seed=11)
+    game = table if kind == "table" else as_simulator(table, kind)
+    assert mean_gap(table, game, 20_000) < mean_gap(table, table, 80_000, mg.PlugIn(), seeds=10)
+
+
+def test_a_rare_disaster_is_not_missed():
+    def step(t, state, actions, rng):
+        if actions[0] == 1:
+            return 0, (0.5,)
+        return 0, (-1000.0 if rng.random() < 0.001 else 1.0,)
+
+    game = mg.Simulator(step, states=1, actions=[2], horizon=1, reward_range=(-1000, 1))
+    assert all(
+        mg.learn(game, 20_000, seed=seed).policy.marginal(0, 0, 0)[1] == 1 for seed in range(10)
+    )
+
+
+def test_a_deterministic_game_needs_one_call_a_cell():
+    game = mg.games.random(12, (3, 4), successors=1)
+    assert mg.evaluate(game, mg.learn(game, 12 * 12)).gap < 1e-9
+
+
+@given(
+    st.integers(0, 999),
+    st.integers(60, 6000),
+    st.sampled_from([None, "plugin", "qftrl", "qftrl-coupled"]),
+    st.sampled_from(["plain", "vectorized"]),
+)
+def test_the_count_is_true_and_never_over_the_budget(seed, budget, method, kind):
+    calls, table = [], mg.games.random(3, (2, 3), horizon=3, seed=seed, successors=2)
+    game = as_simulator(
+        table, kind, calls, stationary=seed % 2 == 0, start=[None, 0][seed % 3 == 0]
+    )
+    assert (
+        mg.learn(game, budget, method=method, seed=seed, workers=1).samples == sum(calls) <= budget
+    )
+
+
+def test_it_says_what_it_picked():
+    game = mg.games.congestion(8, 3, 4, horizon=3)
+    few, many = mg.learn(game, 20_000, seed=0), mg.learn(game, 100_000, seed=0)
+    assert few.method.startswith("Q-FTRL")
+    assert many.method.startswith("adaptive plug-in")
+    assert few.concept == many.concept == "cce"
+    assert max(mg.evaluate(game, few).gap, mg.evaluate(game, many).gap) < 0.03
+
+
+def test_joint_actions_past_any_table_are_no_obstacle():
+    game = mg.games.congestion(40, 5, 2, horizon=2)
+    assert mg.evaluate(game, mg.learn(game, 100_000, seed=0)).gap < 0.02
+
+
+@pytest.mark.parametrize("method", [None, mg.PlugIn()])
+def test_a_discounted_zero_sum_game_gets_a_stationary_policy(method):
+    game = mg.games.soccer(discount=0.9)
+    solution = mg.learn(game, 4e6, method=method, seed=0)
+    assert len(solution.policy.rules) == 1
+    assert mg.evaluate(game, solution).values[0, 0] == pytest.approx(0.21848444, abs=0.02)
+
+
+@pytest.mark.parametrize("discount", [None, [0.9, 0.5, 0.7]])
+def test_general_sum_with_legal_actions_and_early_ends(discount):
+    game = dense_game(1, 5, (3, 2, 3), 1 if discount else 3).game(discount=discount)
+    assert mg.evaluate(game, mg.learn(game, 200_000, seed=0)).gap < 0.003
+
+
+def test_workers_change_nothing():
+    game = mg.games.random(200, (4, 4), horizon=3)
+    one, two = (mg.learn(game, 3e6, seed=1, workers=n).step_values for n in (1, 2))
+    assert np.array_equal(one, two)

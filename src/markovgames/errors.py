@@ -20,6 +20,10 @@ class BudgetError(GameError):
         self.least = least
 
 
+class UnsuitedError(GameError):
+    """The method cannot learn this kind of game, at any budget."""
+
+
 class TooLargeError(GameError):
     """Input past one of the limits in `markovgames.model.limits`."""
 

@@ -6,6 +6,7 @@ from typing import Any
 from markovgames.errors import GameError
 from markovgames.learners.adaptive import Adaptive
 from markovgames.learners.auto import Auto
+from markovgames.learners.custom import Custom, Learner
 from markovgames.learners.method import Method
 from markovgames.learners.plugin import PlugIn
 from markovgames.learners.qftrl import QFTRL
@@ -22,7 +23,7 @@ METHODS: dict[str, Method] = {
 
 
 def method_of(given: Any) -> Method:
-    """A method object, from itself, its name or None."""
+    """A method object, from itself, its name, a user's `Learner` or None."""
     if given is None or isinstance(given, str):
         name = (given or "default").lower().replace("_", "-")
         name = {
@@ -34,9 +35,12 @@ def method_of(given: Any) -> Method:
         if name not in METHODS:
             raise GameError(f"Unknown method {given!r}. The methods are {', '.join(METHODS)}.")
         return METHODS[name]
-    if isinstance(given, type) or not isinstance(given, Method):
-        raise GameError(f"`method` must be an object such as mg.QFTRL(), or a name, not {given!r}.")
-    return given
+    if isinstance(given, type) or not isinstance(given, Method | Learner):
+        raise GameError(
+            "`method` must be an object such as mg.QFTRL(), a name, or an object with a `name` "
+            f"and `learn(game, samples, seed)`, not {given!r}."
+        )
+    return Custom(given) if isinstance(given, Learner) else given
 
 
 def budget_of(samples: Any) -> int:

@@ -106,3 +106,16 @@ def test_workers_change_nothing():
     game = mg.games.random(200, (4, 4), horizon=3)
     one, two = (mg.learn(game, 3e6, seed=1, workers=n).step_values for n in (1, 2))
     assert np.array_equal(one, two)
+
+
+@pytest.mark.parametrize("method", [None, mg.PlugIn(), mg.QFTRL()])
+@pytest.mark.parametrize("listed", [{"states": 1}, {"start": 0}])
+def test_endless_play_may_depend_on_the_step(method, listed):
+    def step(t, state, actions, rng):
+        return 0, float(actions[0] == t % 2)
+
+    game = mg.Simulator(step, actions=[2], discount=0.6, reward_range=(0, 1), **listed)
+    solution = mg.learn(game, 30_000, method=method, seed=0)
+    assert [solution.policy.marginal(0, t, 0).argmax() for t in range(4)] == [0, 1, 0, 1]
+    assert solution.values[0, 0] == pytest.approx(2.5, abs=0.03)
+    assert mg.certify(game, lambda t, state: t % 2, 300_000, seed=0).upper < 0.02

@@ -112,7 +112,9 @@ def test_endless_play(method):
     def step(t, ring, actions, rng):
         return (ring + actions[0]) % 12, float(ring == 11)
 
-    game = mg.Simulator(step, start=0, actions=[2], discount=0.8, reward_range=(0, 1))
+    game = mg.Simulator(
+        step, start=0, actions=[2], discount=0.8, reward_range=(0, 1), stationary=True
+    )
     assert mg.learn(game, 60_000, method=method, seed=0).values[0, 0] == pytest.approx(
         0.8**11 / 0.2, rel=0.1
     )

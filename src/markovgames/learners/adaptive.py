@@ -4,13 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from markovgames._jit import fast
 from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
-from markovgames.learners.estimate import Estimate
-from markovgames.learners.influence import TUNE, influence
+from markovgames.learners.estimate import Estimate, Plan
+from markovgames.learners.influence import cautions, influence
 from markovgames.learners.method import require_budget, solution_of
 from markovgames.model.results import Solution
 
+PRECISION = 1e-5
+"""The share of a discounted return that may lie past the steps that are solved."""
+MOST_ROUNDS = 8
+FIRST, FLOOR = 0.1, 0.05
+"""The shares of the budget that are spent evenly: before the first round, and in each."""
+POWER = 0.7
+"""Calls go by influence to this power. Below 1, as errors fall faster than 1 / sqrt(calls)."""
 RESERVE = 0.05
 """The share of the budget held back for states that the last round may find."""
 
@@ -31,11 +39,10 @@ class Adaptive:
 
     def fit(self, run: Run, samples: int) -> Solution:
         game, stop = run.game, run.calls + samples
-        layers = 1 if game.stationary else game.steps_for(1e-5)
         first_cells = run.space.cell_counts[game.starts].sum()
         require_budget(samples, first_cells, "one call to each joint action at the start")
-        estimate = Estimate(run, game.steps_for(1e-5), game.stationary, self.stratified)
-        if not game.open_ended and layers * run.space.cell_counts.sum() <= samples / 16:
+        estimate = Estimate(run, steps_to_solve(run, samples), game.stationary, self.stratified)
+        if not game.open_ended and estimate.calls.size <= samples / 16:
             estimate.sample(
                 np.ones_like(estimate.calls)
             )  # It is cheap to learn every state a little.
@@ -44,72 +51,94 @@ class Adaptive:
             raise BudgetError(
                 f"{samples:,} calls are too few for one to each joint action that play can reach."
             )
-        self._refine(estimate, stop, samples)
-        plan, unlearnt = estimate.solve(TUNE["select"]), int(estimate.frontier().sum())
+        plan = self._refine(estimate, stop, samples)
+        plan, unlearnt = estimate.solve(cautions(estimate, plan)), int(estimate.frontier().sum())
         return solution_of(run, estimate.policy(plan), plan.values, self.name, unlearnt=unlearnt)
 
-    def _refine(self, estimate: Estimate, stop: int, samples: int) -> None:
-        run, game = estimate.run, estimate.run.game
-        steps = min(estimate.steps, game.steps_for(0.02))
-        if game.horizon is None:
-            steps = min(steps, max(20, samples // estimate.calls.size))
-        rounds = _affordable_rounds(estimate, samples, steps)
+    def _refine(self, estimate: Estimate, stop: int, samples: int) -> Plan | None:
+        """Spend the rest of the budget. Returns the last plan that guided it."""
+        run, game, plan = estimate.run, estimate.run.game, None
+        steps, rounds = _steps_that_matter(run, samples), affordable_rounds(run, samples)
         # A first even share shows each cell's noise. Later rounds each raise the total by one factor.
-        first = max(TUNE["first"], (samples - (stop - run.calls)) / samples) if rounds else 1.0
+        first = max(FIRST, (samples - (stop - run.calls)) / samples) if rounds else 1.0
         for k, share in enumerate(np.geomspace(first, 1, rounds + 1)):
             covered = estimate.calls > 0
             priority = covered / covered.sum()
             if k:
-                weights = (
-                    influence(estimate, estimate.solve(TUNE["select"], 1e-5), steps)
-                    ** TUNE["power"]
-                )
-                priority = TUNE["floor"] * priority + (1 - TUNE["floor"]) * weights / weights.sum()
+                plan = estimate.solve(cautions(estimate, plan), PRECISION)
+                weights = influence(estimate, plan, steps) ** POWER
+                priority = FLOOR * priority + (1 - FLOOR) * weights / weights.sum()
             uncovered = np.inf if game.open_ended else (~covered).sum()
             target = stop - max((1 - share) * samples, min(uncovered, RESERVE * samples))
             estimate.sample(_top_up(estimate.calls, priority, int(target) - run.calls))
             estimate.cover_frontier(stop)
+        return plan
 
 
-def _affordable_rounds(estimate: Estimate, samples: int, steps: int) -> int:
-    """As many rounds as keep the learner's own time to about a microsecond a call."""
-    space, game = estimate.space, estimate.run.game
-    cells, players = space.cell_counts.sum(), len(space.players)
-    width = 1 + len(estimate.moves[1]) / estimate.calls.size
-    width = max(width, min(4, samples / estimate.calls.size))
-    pivots = space.counts.sum(axis=1).max()
-    per_cell = 4 * width * players + (pivots / 3 if game.concept == "nash" else pivots**2 / 4)
-    solves = 8 if game.horizon is None and game.concept == "nash" else estimate.steps
-    nanoseconds = (
-        cells * (solves * per_cell + 4 * steps * width * players)
-        + 3e5 * estimate.layers
-        + 1e5 * steps
+def steps_to_solve(run: Run, samples: int) -> int:
+    """All steps that count. Fewer, in a discounted game, if each needs calls of its own."""
+    game, affordable = run.game, int(samples // run.space.cell_counts.sum())
+    steps = game.steps_for(PRECISION)
+    if game.stationary or steps <= affordable and not game.open_ended:
+        return steps
+    return max(
+        game.steps_for(0.1), min(steps, affordable // 2, game.steps_for(max(samples, 1) ** -0.5))
     )
-    return int(min(TUNE["rounds"], 1000 * max(samples, 1e6) // nanoseconds))
+
+
+def affordable_rounds(run: Run, samples: int) -> int:
+    """As many rounds as keep the learner's own time near a microsecond a call.
+
+    The times are rough figures for one cell, fixed so that results never depend on the machine.
+    """
+    space, game = run.space, run.game
+    cells, players, steps = (
+        space.cell_counts.sum(),
+        len(space.players),
+        _steps_that_matter(run, samples),
+    )
+    solves = steps_to_solve(run, samples)
+    layers = 1 if game.stationary else solves
+    width = min(4, len(space.states), 1 + samples / (layers * cells))
+    pivots = space.counts.sum(axis=1).max()
+    solving = 4 * width * players + (pivots / 3 if game.concept == "nash" else pivots**2 / 4)
+    if game.horizon is None and game.stationary and game.concept == "nash":
+        solves = 8
+    nanoseconds = cells * (solves * solving + 4 * steps * width * players + 200 * layers)
+    return int(
+        min(MOST_ROUNDS, 1000 * max(samples, 1e6) // (nanoseconds + 3e5 * layers + 1e5 * steps))
+    )
+
+
+def _steps_that_matter(run: Run, samples: int) -> int:
+    """How far ahead to trace influence."""
+    steps = min(run.game.steps_for(0.02), steps_to_solve(run, samples))
+    if run.game.horizon is None and run.game.stationary:
+        return min(steps, max(20, int(samples / run.space.cell_counts.sum())))
+    return steps
 
 
 def _top_up(calls: np.ndarray, priority: np.ndarray, budget: int) -> np.ndarray:
-    """More calls for each cell, within the budget, that bring `calls` towards `priority`'s shares.
-
-    Totals stay on the ladder 1, 2, 3, 4, 6, 8, 12, …, where stratified draws are most even.
-    """
-    if budget <= 0:
-        return np.zeros_like(calls)
-    live = np.flatnonzero(priority)
-    have, wanted = calls.ravel()[live], priority.ravel()[live]
-    # Cells of equal priority must not all step up at once, or the budget could not be met.
-    wanted = wanted * (1 + 0.05 * (live * 0.6180339887 % 1))
-    low, high, best = 0.0, 2.0 * (budget + have.sum()), np.zeros_like(have)
-    for _ in range(24):
+    """More calls for each cell, within the budget, that bring `calls` towards `priority`'s shares."""
+    more, low, high = np.zeros(calls.size, np.int64), 0.0, 2.0 * (budget + calls.sum())
+    for _ in range(40 if budget > 0 else 0):
         middle = (low + high) / 2
-        mantissa, exponent = np.frexp(wanted * middle)
-        more = np.maximum(np.ldexp(np.floor(mantissa * 4), exponent - 2).astype(np.int64) - have, 0)
-        if more.sum() > budget:
-            high = middle
-            continue
-        low, best = middle, more
-        if more.sum() > 0.995 * budget:
-            break
-    repeats = np.zeros_like(calls)
-    repeats.ravel()[live] = best
-    return repeats
+        total = _climb(calls.ravel(), priority.ravel(), middle, more)
+        if 0.995 * budget < total <= budget:
+            return more.reshape(calls.shape)
+        low, high = (low, middle) if total > budget else (middle, high)
+    _climb(calls.ravel(), priority.ravel(), low, more)
+    return more.reshape(calls.shape)
+
+
+@fast
+def _climb(calls: np.ndarray, priority: np.ndarray, level: float, more: np.ndarray) -> int:
+    """Totals stay on the ladder 1, 2, 3, 4, 6, 8, 12, …, where stratified draws are most even."""
+    total = 0
+    for cell in range(len(calls)):
+        # Cells of equal priority must not all step up at once, or the budget could not be met.
+        wanted = level * priority[cell] * (1 + (cell * 40503 & 65535) * 1e-6)
+        rung = np.int64(np.float64(wanted).view(np.int64) >> 51 << 51).view(np.float64)
+        more[cell] = max(np.int64(rung) - calls[cell], 0)
+        total += more[cell]
+    return total

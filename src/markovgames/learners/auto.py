@@ -1,19 +1,28 @@
 """The default: pick a method from the game's sizes and the budget."""
 
+import contextlib
+import math
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
-from markovgames.learners.adaptive import Adaptive
+from markovgames.learners.adaptive import Adaptive, affordable_rounds, steps_to_solve
 from markovgames.learners.estimate import bytes_needed
 from markovgames.learners.explore import explore
+from markovgames.learners.method import require_budget
 from markovgames.learners.qftrl import QFTRL
-from markovgames.model import limits
+from markovgames.learners.tally import Requests, tally
 from markovgames.model.results import Solution
 from markovgames.sampling.batch import deviation_groups
+from markovgames.sampling.streams import keys_for
 
 MOST_BYTES = 4e9
-"""The largest estimate that is picked. It is fixed, so that results do not depend on the machine."""
+"""The largest estimate that is picked. Fixed, so that results do not depend on the machine."""
+AMPLE_ROUNDS = 100
+"""With this many rounds, Q-FTRL beats a noisy estimate that has hardly been refined."""
+PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -26,48 +35,59 @@ class Auto:
 
     def fit(self, run: Run, samples: int) -> Solution:
         game, stop = run.game, run.calls + samples
-        steps = game.steps_for(0.01)
-        cells = run.space.cell_counts.sum() * (1 if game.stationary else steps)
-        listed = None if game.open_ended else cells
-        few_starts = len(game.starts) <= len(run.space.states) // 2
-        may_reach_few = few_starts and cells > samples >= run.space.cell_counts[game.starts].sum()
-        if game.open_ended or may_reach_few:
-            layers = explore(run, steps, samples // 32, "choose")
-            reached = (
-                [list({s for layer in layers for s in layer.tolist()})]
-                if game.stationary
-                else layers
+        cells = run.space.cell_counts.sum() * (
+            1 if game.stationary else steps_to_solve(run, samples)
+        )
+        one_round = int(deviation_groups(run.space.counts).sum()) * game.steps_for(0.1)
+        if _can_cover(run, samples, cells, one_round):
+            # It may yet find more states than the budget can cover.
+            with contextlib.suppress(BudgetError):
+                solution = Adaptive().fit(run, stop - run.calls)
+                return _because(solution, "the budget covers the joint actions")
+        if not game.open_ended and stop - run.calls < one_round:
+            # A look at what play can reach takes a share of any budget that is too small to cover.
+            looks = _may_reach_few(run, one_round)
+            require_budget(
+                samples, min(cells, 1.04 * one_round + 1 if looks else one_round), "this game"
             )
-            # Twice what was seen, for the states that so short a look missed.
-            cells = min(
-                cells if listed else float("inf"),
-                2 * sum(run.space.cell_counts[layer].sum() for layer in reached),
-            )
-        size = bytes_needed(run.space, max(cells, listed or 0), samples)
-        try:
-            if cells <= stop - run.calls and size <= min(
-                MOST_BYTES, limits.memory_limit() if size > 1e8 else MOST_BYTES
-            ):
-                try:
-                    return _because(
-                        Adaptive().fit(run, stop - run.calls), "the budget covers the joint actions"
-                    )
-                except BudgetError:
-                    pass
-            return _because(
-                QFTRL(coupled=True).fit(run, stop - run.calls),
-                "the joint actions are too many to cover",
-            )
-        except BudgetError as error:
-            if listed is None:
-                raise
-            rounds = int(deviation_groups(run.space.counts).sum()) * game.steps_for(0.1)
-            least = int(min(listed, rounds))
-            raise BudgetError(
-                f"{samples:,} calls are too few for this game. The least that works is {least:,}.",
-                least,
-            ) from error
+        solution = QFTRL(coupled=True).fit(run, stop - run.calls)
+        return _because(solution, "the joint actions are too many to cover well")
 
 
 def _because(solution: Solution, reason: str) -> Solution:
     return replace(solution, method=f"{solution.method}, picked because {reason}")
+
+
+def _may_reach_few(run: Run, samples: int) -> bool:
+    starts = run.game.starts
+    few = run.game.open_ended or len(starts) <= len(run.space.states) // 2
+    return few and samples >= run.space.cell_counts[starts].sum()
+
+
+def _can_cover(run: Run, samples: int, cells: float, one_round: int) -> bool:
+    game, stop, reachable = run.game, run.calls + samples, cells
+    if _may_reach_few(run, samples) and (game.open_ended or cells > samples):
+        layers = explore(run, game.steps_for(0.01), samples // 32, "choose")
+        if game.stationary:
+            layers = [np.unique(np.concatenate(layers))]
+        # Twice what was seen, for the states that so short a look missed.
+        reachable = 2 * sum(run.space.cell_counts[layer].sum() for layer in layers)
+        cells = max(cells, run.space.cell_counts.sum() * len(layers))
+    elif game.open_ended:
+        reachable = math.inf
+    plans = 1 if game.horizon is None and game.concept == "nash" else steps_to_solve(run, samples)
+    if reachable > stop - run.calls or bytes_needed(run.space, cells, samples, plans) > MOST_BYTES:
+        return False
+    barely = samples < 1.25 * reachable or affordable_rounds(run, samples) < 2
+    ample = samples >= AMPLE_ROUNDS * one_round and not game.open_ended and game.concept != "nash"
+    return not (barely and ample and samples >= reachable + 2 * PROBES and _is_noisy(run))
+
+
+def _is_noisy(run: Run) -> bool:
+    """Whether a few cells, called twice each, ever answer differently."""
+    key, zeros = run.key("probe", run.calls), np.zeros(PROBES, np.int64)
+    rng = np.random.default_rng(key)
+    states = rng.choice(run.game.starts, PROBES)
+    ranks, keys = rng.integers(run.space.counts[states]), keys_for(key, np.arange(PROBES))
+    totals = tally(run, Requests(zeros, states, ranks, keys, zeros, zeros + 2), stratified=True)
+    return len(totals.count) > PROBES or bool(totals.squares.any())

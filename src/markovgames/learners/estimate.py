@@ -17,10 +17,14 @@ from markovgames.planning.stationary import stationary_nash
 from markovgames.sampling.streams import keys_for
 
 
-def bytes_needed(space: Space, cells: float, samples: float) -> float:
-    """The memory, at its peak, of an estimate with so many cells."""
+def bytes_needed(space: Space, cells: float, samples: float, steps: int) -> float:
+    """The memory, at its peak, of an estimate with so many cells, and of its plans."""
     moves = min(samples, cells * min(len(space.states) + 1, 16))
-    return cells * (120 + 64 * len(space.players)) + 80 * moves
+    return (
+        cells * (120 + 64 * len(space.players))
+        + 80 * moves
+        + 48.0 * steps * (space.slots + space.counts.size)
+    )
 
 
 class Plan(NamedTuple):
@@ -78,18 +82,18 @@ def _reach(
     layers: int,
     steps: int,
 ) -> np.ndarray:
-    """(layers, S): where the moves seen so far can lead within so many steps."""
-    reached = np.zeros((layers, len(cell_start) - 1), np.bool_)
+    """(layers, S): the first step at which the moves seen so far lead to each state, or `steps`."""
+    first = np.full((layers, len(cell_start) - 1), steps)
     queue = [(0, s) for s in starts]
     for s in starts:
-        reached[0, s] = True
+        first[0, s] = 0
     for t, s in queue:
         base, later = min(t, layers - 1) * cell_start[-1], min(t + 1, layers - 1)
         for entry in range(start[base + cell_start[s]], start[base + cell_start[s + 1]]):
-            if t + 1 < steps and not reached[later, successors[entry]]:
-                reached[later, successors[entry]] = True
+            if t + 1 < first[later, successors[entry]]:
+                first[later, successors[entry]] = t + 1
                 queue.append((t + 1, np.int64(successors[entry])))
-    return reached
+    return first
 
 
 class Estimate:
@@ -97,7 +101,7 @@ class Estimate:
 
     def __init__(self, run: Run, steps: int, shared: bool, stratified: bool) -> None:
         self.run, self.steps, self.stratified = run, steps, stratified
-        self.layers = 1 if shared else steps
+        self.shared, self.layers = shared, 1 if shared else steps
         self.key = run.key("cells", run.calls)
         self.calls = np.zeros((self.layers, 0), np.int64)
         self.means = self.squares = np.zeros((self.layers, 0, len(run.game.players)))
@@ -110,7 +114,11 @@ class Estimate:
         if cells == old:
             return
         what = f"An estimate of {self.layers * cells:,.0f} joint actions"
-        limits.require_memory(bytes_needed(space, self.layers * cells, 0), what, "Use QFTRL.")
+        limits.require_memory(
+            bytes_needed(space, self.layers * cells, 0, 1 if self.endless else self.steps),
+            what,
+            "Use QFTRL.",
+        )
         room = (0, 0), (0, int(cells) - old), (0, 0)
         self.calls = np.pad(self.calls, room[:2])
         self.means, self.squares = np.pad(self.means, room), np.pad(self.squares, room)
@@ -118,22 +126,28 @@ class Estimate:
         self.moves = np.append(0, lengths.cumsum()), *self.moves[1:]
 
     @property
+    def endless(self) -> bool:
+        """Whether one rule serves for ever."""
+        game = self.run.game
+        return game.horizon is None and game.stationary and game.concept == "nash"
+
+    @property
     def covered(self) -> np.ndarray:
         """(layers, S): the states whose cells have been called. It is all of them or none."""
         return self.calls[:, self.space.cell_start[:-1]] > 0
 
+    def _first_visits(self) -> tuple[np.ndarray, int]:
+        """(layers, S), and the number that stands for never."""
+        game = self.run.game
+        steps = game.horizon or 2**62 if self.shared else self.steps
+        return _reach(
+            self.space.cell_start, *self.moves[:2], game.starts, self.layers, steps
+        ), steps
+
     def frontier(self) -> np.ndarray:
         """(layers, S): the states that play can reach, and that are not covered."""
-        steps = self.run.game.horizon or 2**62
-        starts = self.run.game.starts
-        reached = _reach(
-            self.space.cell_start,
-            *self.moves[:2],
-            starts,
-            self.layers,
-            steps if self.layers == 1 else self.steps,
-        )
-        return reached & ~self.covered
+        first, never = self._first_visits()
+        return (first < never) & ~self.covered
 
     def cells_of(self, states: np.ndarray) -> np.ndarray:
         """Spread a (layers, S) array over the cells."""
@@ -200,9 +214,11 @@ class Estimate:
             for k in range(self.layers)
         ]
 
-    def solve(self, select: str | None = None, precision: float = 1e-9) -> Plan:
+    def solve(self, cautions: np.ndarray | None = None, precision: float = 1e-9) -> Plan:
+        """With `cautions`, a CCE is the one that leaves most room for error."""
+        select = None if cautions is None else "slack"
         game, layout, tables = self.run.game, self.space.layout, self.tables()
-        if game.horizon is None and game.concept == "nash":
+        if self.endless:
             tolerance = precision / game.reward_units()[0] / (1 - game.discounts[0])
             rule, values = stationary_nash(
                 layout, tables[0], game.discounts[0], tolerance, workers=self.run.threads
@@ -211,7 +227,14 @@ class Estimate:
         return Plan(
             tables,
             *backward_induction(
-                layout, tables, self.steps, game.discounts, game.concept, select, self.run.threads
+                layout,
+                tables,
+                self.steps,
+                game.discounts,
+                game.concept,
+                select,
+                self.run.threads,
+                cautions,
             ),
         )
 
@@ -224,6 +247,8 @@ class Estimate:
                 rule.moved(space, space, origins[min(t, self.layers - 1)])
                 for t, rule in enumerate(rules)
             ]
-        return Policy(
-            space, rules, None if covered.all() else covered, game.open_ended, game.horizon
-        )
+        known = None if covered.all() else covered
+        if self.shared and game.horizon and not covered[0, self.moves[1]].all():
+            # Played sooner than it can be reached, a state may lead to others that were not learnt.
+            known = covered & (self._first_visits()[0] <= np.arange(len(rules))[:, None])
+        return Policy(space, rules, known, game.open_ended, game.horizon)

@@ -5,6 +5,7 @@ be best, and the others' likely actions. A pass from the back finds which action
 pass from the front follows each player as it tries them.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +16,14 @@ from markovgames.model.table import Table
 from markovgames.planning.evaluation import values_and_replies
 from markovgames.planning.responses import listed, spread
 
-TUNE = {
-    "prior": 0.25,
-    "drift": 0.2,
-    "width": 1.0,
-    "power": 0.6,
-    "floor": 0.1,
-    "first": 0.1,
-    "rounds": 6,
-    "select": "slack",
-    "strat": True,
-}
+UNSEEN = 0.2
+"""How much of one outcome, as far off as any, each cell's variance allows for."""
+DOUBT = 0.15
+"""An action is half plausible when its squared shortfall is this share of its variance."""
+CAUTION = 1.5
+"""The standard errors that a CCE must have to spare."""
+DRIFT = 0.3
+"""The weight on the others' plausible actions, beside those that they play now."""
 
 
 class _Step(NamedTuple):
@@ -37,26 +35,26 @@ class _Step(NamedTuple):
     cells: np.ndarray
     chances: np.ndarray
     calls: np.ndarray  # (cells,)
-    reward_variances: np.ndarray  # (cells,), averaged over the players
-    onward: np.ndarray  # (S, m), discounted
+    variances: np.ndarray  # (cells,): of one call, with room for an outcome that was never seen
     unseen: float  # the square of what an outcome that was never seen could be worth
     discount: float
 
 
 @kernel
-def _variance(step: _Step, cell: int) -> float:
-    """Of one call's reward plus onward value, with room for an outcome that was never seen."""
-    table, players, total = step.table, step.onward.shape[1], 0.0
-    first, last = table.row_start[cell], table.row_start[cell + 1]
-    if last - first > 1 or (last > first and table.probabilities[first] < 1):
-        for i in range(players):
-            mean = square = 0.0
-            for entry in range(first, last):
-                value = step.onward[table.successors[entry], i]
-                mean += table.probabilities[entry] * value
-                square += table.probabilities[entry] * value * value
-            total += max(square - mean * mean, 0.0)
-    return step.reward_variances[cell] + total / players + step.unseen / step.calls[cell]
+def _onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
+    """(cells,): the variance of the next state's value, averaged over the players."""
+    players, variances = onward.shape[1], np.zeros(len(table.rewards))
+    for cell in range(len(variances)):
+        first, last = table.row_start[cell], table.row_start[cell + 1]
+        if last - first > 1 or (last > first and table.probabilities[first] < 1):
+            for i in range(players):
+                mean = square = 0.0
+                for entry in range(first, last):
+                    value = onward[table.successors[entry], i]
+                    mean += table.probabilities[entry] * value
+                    square += table.probabilities[entry] * value * value
+                variances[cell] += max(square - mean * mean, 0.0) / players
+    return variances
 
 
 @kernel
@@ -76,7 +74,6 @@ def _look_back(
     later_doubt: np.ndarray,
     plausible: np.ndarray,
     most_cells: int,
-    width: float,
 ) -> np.ndarray:
     """Fill `plausible` (slots,), from 0 to 1, and return the doubt (S,) in each state's value."""
     table, players = step.table, len(units)
@@ -97,7 +94,7 @@ def _look_back(
             for line in range(size // count):
                 for a in range(count if others[line] > 0 else 0):
                     cell = base + (line // stride * count + a) * stride + line % stride
-                    errors[0, a] += others[line] ** 2 * _variance(step, cell) / step.calls[cell]
+                    errors[0, a] += others[line] ** 2 * step.variances[cell] / step.calls[cell]
                     for entry in range(table.row_start[cell], table.row_start[cell + 1]):
                         errors[1, a] += (
                             others[line]
@@ -111,7 +108,7 @@ def _look_back(
             for a in range(count):
                 behind = (payoffs[best] - payoffs[slot + a]) * units[i]
                 plausible[slot + a] = 1 / (
-                    1 + behind**2 / (width * (errors[0, a] + errors[0, best - slot]) + 1e-300)
+                    1 + behind**2 / (DOUBT * (errors[0, a] + errors[0, best - slot]) + 1e-300)
                 )
     return doubt
 
@@ -123,7 +120,6 @@ def _look_ahead(
     visits: np.ndarray,
     weights: np.ndarray,
     most_cells: int,
-    drift: float,
 ) -> np.ndarray:
     """Add this step's part to `weights` (cells,), and return the next step's visits (S, m)."""
     table, players = step.table, visits.shape[1]
@@ -146,9 +142,9 @@ def _look_ahead(
                 if j != i:
                     spread(possible, filled, plausible[own[j] : own[j + 1]])
                     filled *= own[j + 1] - own[j]
-            scale, tries = drift / possible.sum(), 1 / plausible[own[i] : own[i + 1]].sum()
+            scale, tries = DRIFT / possible.sum(), 1 / plausible[own[i] : own[i + 1]].sum()
             for line in range(size // count):
-                mass = visits[s, i] * ((1 - drift) * others[line] + scale * possible[line])
+                mass = visits[s, i] * ((1 - DRIFT) * others[line] + scale * possible[line])
                 first = line // stride * count * stride + line % stride
                 for a in range(count):
                     local, share = first + a * stride, mass * plausible[own[i] + a]
@@ -160,15 +156,33 @@ def _look_ahead(
                             step.discount * share * tries * table.probabilities[entry]
                         )
         for local in range(size):
-            weights[base + local] += weight[local] * np.sqrt(_variance(step, base + local))
+            weights[base + local] += weight[local] * np.sqrt(step.variances[base + local])
     return later
+
+
+def cautions(estimate: Estimate, plan: Plan | None) -> np.ndarray:
+    """(layers, cells): a multiple of each cell's standard error, with noise pooled by state.
+
+    Among very many cells some look good by luck alone, and a CCE would be built on those.
+    """
+    game, calls, first = estimate.run.game, estimate.calls, estimate.space.cell_start[:-1]
+    if game.concept == "nash" or plan is None:
+        return np.zeros((estimate.layers, 0))
+    onward = np.zeros(estimate.space.counts.shape)
+    onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * game.reward_units()
+    noise = estimate.squares.mean(axis=2)
+    for table, own, count in zip(estimate.tables(), noise, calls, strict=True):
+        own += count * _onward_variances(table, onward)
+    freedom = np.add.reduceat(np.maximum(calls - 1, 0), first, axis=1)
+    pooled = np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
+    return np.minimum(CAUTION * np.sqrt(estimate.cells_of(pooled) / np.maximum(calls, 1)), 0.9)
 
 
 def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     """(layers, cells): each cell's weight on the gap, times the noise of one call to it."""
     game, space = estimate.run.game, estimate.space
     units, states, players = game.reward_units(), len(space.states), len(game.players)
-    endless = len(plan.rules) < steps
+    endless = estimate.endless
     payoffs = np.zeros((len(plan.rules), space.slots))
     horizon = None if endless else len(plan.rules)
     values_and_replies(
@@ -182,23 +196,25 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     )
     variances = estimate.squares.mean(axis=2) / np.maximum(estimate.calls, 1)
 
+    @lru_cache(maxsize=1)
     def step(t: int) -> _Step:
-        layer, rule = min(t, estimate.layers - 1), plan.rules[0 if endless else t]
+        layer, rule = min(t, estimate.layers - 1), plan.rules[t]
         later = 0 if endless else t + 1
         onward = (
             plan.values[later] * game.discounts * units
             if later < len(plan.values)
             else np.zeros((states, players))
         )
-        unseen = TUNE["prior"] * (1 + np.ptp(onward, axis=0).max()) ** 2
+        unseen = UNSEEN * (1 + np.ptp(onward, axis=0).max()) ** 2
+        noise = variances[layer] + _onward_variances(plan.tables[layer], onward)
+        noise += unseen / np.maximum(estimate.calls[layer], 1)
         cells = listed(space, rule, 0, states)
         return _Step(
             plan.tables[layer],
             space.layout.slot_start,
             *cells,
             estimate.calls[layer],
-            variances[layer],
-            onward,
+            noise,
             unseen,
             game.discounts.max(),
         )
@@ -206,14 +222,10 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     plausible, doubt = np.zeros_like(payoffs), np.zeros(states)
     for t in reversed(range(min(steps, 6) if endless else steps)):
         k = 0 if endless else t
-        doubt = _look_back(
-            step(t), payoffs[k], units, doubt, plausible[k], space.most_cells, TUNE["width"]
-        )
+        doubt = _look_back(step(k), payoffs[k], units, doubt, plausible[k], space.most_cells)
     weights, visits = np.zeros(estimate.calls.shape), np.zeros((states, players))
     visits[game.starts] = 1  # The gap is the worst over the starts, however unlikely.
     for t in range(steps):
-        own = weights[min(t, estimate.layers - 1)]
-        visits = _look_ahead(
-            step(t), plausible[0 if endless else t], visits, own, space.most_cells, TUNE["drift"]
-        )
+        k, own = 0 if endless else t, weights[min(t, estimate.layers - 1)]
+        visits = _look_ahead(step(k), plausible[k], visits, own, space.most_cells)
     return weights

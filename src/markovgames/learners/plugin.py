@@ -28,9 +28,10 @@ class PlugIn:
     def fit(self, run: Run, samples: int) -> Solution:
         game, stop, cells = run.game, run.calls + samples, run.space.cell_counts.sum()
         shared = game.stationary and (self.share or game.horizon is None)
-        steps = (
-            game.steps_for(1e-4) if shared else game.horizon or steps_to_learn(game, samples, cells)
-        )
+        steps = game.steps_for(1e-5) if shared else game.horizon
+        if steps is None:
+            steps = min(steps_to_learn(game, samples, cells), int(samples // cells))
+            steps = max(steps, game.steps_for(0.1))
         if not game.open_ended:
             require_budget(
                 samples, cells * (1 if shared else steps), "one call to each joint action"

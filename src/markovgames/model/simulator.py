@@ -65,8 +65,7 @@ class Simulator(Game):
         self.max_states = limits.whole_number(max_states, "`max_states`", limits.MAX_STATES)
         self.reward_range = _checked_range(reward_range, len(space.players))
         self.zero_sum = bool(zero_sum)
-        # Play without end has no last step to count from, so its rules are those of step 0.
-        self.stationary = bool(stationary) or horizon is None
+        self.stationary = bool(stationary)
         self._check_zero_sum()
 
     @classmethod

@@ -10,7 +10,7 @@ from markovgames.model.rules import Joint
 from markovgames.model.space import Layout
 from markovgames.model.table import Table
 from markovgames.planning.sweeps import back_up, sweep
-from markovgames.stage.correlated import solve_correlated
+from markovgames.stage.correlated import solve_cautiously
 from markovgames.stage.deviations import Stage, deviation_count
 from markovgames.stage.highs import rescue_correlated
 from markovgames.stage.simplex import Workspace, tableau_entries, workspace
@@ -21,6 +21,7 @@ class Goal(NamedTuple):
 
     coarse: bool
     select: int  # One of `stage.correlated.SELECTIONS`.
+    caution: np.ndarray  # One number a cell, for `solve_cautiously`, or empty.
 
 
 def correlated_effort(layout: Layout, coarse: bool) -> float:
@@ -138,9 +139,9 @@ def _solve_states(
             _count_actions(layout, s, actions)
             _back_up_all(table, s, discounts, values[t + 1], payoffs)
             p = chances[t][table.cell_start[s] : table.cell_start[s + 1]]
-            if not solve_correlated(
-                Stage(payoffs, actions, len(p), goal.coarse), goal.select, p, work
-            ):
+            caution = goal.caution[table.cell_start[s] : table.cell_start[s + 1]]
+            stage = Stage(payoffs, actions, len(p), goal.coarse)
+            if not solve_cautiously(stage, goal.select, p, work, caution):
                 return done
             _record(payoffs, p, values[t, s])
             done += 1

@@ -21,6 +21,7 @@ def backward_induction(
     concept: str,
     select: str | None = None,
     workers: int | None = None,
+    cautions: np.ndarray | None = None,
 ) -> tuple[list[Rule], np.ndarray]:
     """A rule for each step, and the values (horizon, S, m).
 
@@ -29,14 +30,16 @@ def backward_induction(
         discounts: (m,)
         concept: "cce", "ce", or "nash" for one player or a zero-sum pair.
         select: Which CCE or CE: None, "welfare", "worst" or "slack".
+        cautions: (tables, cells), for "slack". See `stage.correlated.solve_cautiously`.
     """
     discounts = np.full(layout.players, discounts, np.float64)
     values = np.zeros((horizon + 1, len(tables[0].cell_start) - 1, layout.players))
     if concept == "nash":
         rules = _nash_rules(layout, tables, discounts[0], values, workers)
     else:
-        goal = Goal(concept == "cce", SELECTIONS[select])
-        rules = _correlated_rules(layout, tables, discounts, values, goal, workers)
+        cautions = np.zeros((len(tables), 0)) if cautions is None else cautions
+        goals = [Goal(concept == "cce", SELECTIONS[select], caution) for caution in cautions]
+        rules = _correlated_rules(layout, tables, discounts, values, goals, workers)
     return rules, values[:-1]
 
 
@@ -69,10 +72,13 @@ def _correlated_rules(
     tables: Sequence[Table],
     discounts: np.ndarray,
     values: np.ndarray,
-    goal: Goal,
+    goals: Sequence[Goal],
     workers: int | None,
 ) -> list[Rule]:
     backwards: list[Rule] = []
-    for table, steps in _passes(tables, len(values) - 1, correlated_effort(layout, goal.coarse)):
+    for table, steps in _passes(
+        tables, len(values) - 1, correlated_effort(layout, goals[0].coarse)
+    ):
+        goal = goals[min(steps.start, len(goals) - 1)]
         backwards += correlated_pass(layout, table, discounts, values[steps], goal, workers)[::-1]
     return backwards[::-1]

@@ -46,6 +46,20 @@ def solve_correlated(stage: Stage, select: int, p: np.ndarray, work: Workspace) 
 
     The workspace needs one row more than `deviation_count`.
     """
+    return solve_cautiously(stage, select, p, work, p[:0])
+
+
+@tight
+def solve_cautiously(
+    stage: Stage, select: int, p: np.ndarray, work: Workspace, caution: np.ndarray
+) -> bool:
+    """`solve_correlated`, where SLACK may count `caution[cell]` on top of every gain in a cell.
+
+    It is a share of the payoffs' range, under 1, and steers play away from badly estimated cells.
+    """
+    allowed = ACCEPTED_GAP
+    for extra in caution:
+        allowed = max(allowed, ACCEPTED_GAP + extra)
     cells, count = stage.cells, deviation_count(stage.actions, stage.coarse)
     cell = pure_equilibrium(stage, p) if select == ANY or cells == 1 else -1
     if cell >= 0:
@@ -63,10 +77,12 @@ def solve_correlated(stage: Stage, select: int, p: np.ndarray, work: Workspace) 
         inside, outside = _largest_gains(gains, joined)
         level = inside if select == SLACK else 0.0
         if outside <= level + FEASIBLE:
-            return stage_gap(stage, gains) <= ACCEPTED_GAP
+            return stage_gap(stage, gains) <= allowed
         for deviation in range(count):
             if not joined[deviation] and gains[deviation] - level >= _TEMPTING * (outside - level):
                 write_gains(stage, deviation, scales[deviation], line)
+                for j in range(len(caution)):
+                    line[j] += caution[j]
                 _add_deviation(work, rows, cells, select, line)
                 joined[deviation] = 1.0
                 rows += 1

@@ -181,9 +181,8 @@ class Steps:
             counts = run.space.counts[same[0]]
             lanes = self._lanes(int(counts.sum()))
             # Eight blocks or more for the workers, as far as copies can fill the lanes.
-            size = min(
-                lanes, max(lanes // batch, 1 << (max(len(same) // 8, 1).bit_length() - 1), 1)
-            )
+            fewest = (lanes // 8 if run.sampler.kind == "plain" else lanes) // batch
+            size = min(lanes, max(fewest, 1 << (max(len(same) // 8, 1).bit_length() - 1)))
             for first in range(0, len(same), size):
                 own = same[first : first + size]
                 copies = min(batch, 1 << ((lanes // len(own)).bit_length() - 1))

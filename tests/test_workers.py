@@ -1,0 +1,167 @@
+"""Processes and Ray give the result of one core."""
+
+import json
+import os
+import sys
+import threading
+import time
+from typing import NamedTuple
+
+import pytest
+from test_checkpoints import same
+
+import markovgames as mg
+from markovgames.execution import backends
+
+
+def make_game(marks, **options):
+    """A closure over a local class, as a notebook has. Each process that calls it leaves a mark."""
+
+    class Cell(NamedTuple):
+        x: int
+
+    seen = set()
+
+    def step(t, cell, actions, rng):
+        if os.getpid() not in seen:
+            seen.add(os.getpid())
+            (marks / str(os.getpid())).touch()
+        if options.get("fails") and t == 0:
+            raise ValueError("no fuel")
+        if (marks / "kill").exists() if options.get("mortal") and os.getpid() != parent else False:
+            (marks / "kill").unlink()
+            os._exit(1)
+        r = rng.random() * (actions[0] == actions[1])
+        return Cell(9 if rng.random() < 1e-3 else (cell.x + actions[0]) % 4), (r, -r)
+
+    parent = os.getpid()
+    start = {Cell(x): 0.5 for x in range(2)}
+    return mg.Simulator(
+        step, start=start, actions=(2, 2), horizon=3, reward_range=(-1, 1), zero_sum=True
+    )
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Start the processes for any job, and wait until they are up."""
+    start = backends.Processes.__init__
+
+    def start_and_wait(self, *arguments):
+        start(self, *arguments)
+        self.ready.exception()
+
+    monkeypatch.setattr(backends, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(backends, "WORTH_SHIPPING", 0)
+    monkeypatch.setattr(backends.Processes, "__init__", start_and_wait)
+
+
+RUNS = {
+    "default": lambda game, workers: mg.learn(game, 100_000, seed=0, workers=workers),
+    "qftrl": lambda game, workers: mg.learn(game, 100_000, method="qftrl", seed=0, workers=workers),
+    "certify": lambda game, workers: mg.certify(
+        game, mg.Policy.uniform(game), 100_000, seed=0, workers=workers
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_processes_change_nothing(eager, tmp_path, name):
+    game = make_game(tmp_path)
+    assert same(RUNS[name](game, 2), RUNS[name](game, 1))
+    assert len(list(tmp_path.iterdir())) > 1
+
+
+def test_a_small_job_starts_no_process(tmp_path):
+    mg.learn(make_game(tmp_path), 3000, workers=2)
+    assert [mark.name for mark in tmp_path.iterdir()] == [str(os.getpid())]
+
+
+def test_a_fault_in_a_worker_is_named(eager, tmp_path):
+    (tmp_path / "kill").touch()
+    with pytest.raises(mg.SimulatorError, match="worker process died"):
+        RUNS["qftrl"](make_game(tmp_path, mortal=True), 2)
+
+
+def test_a_step_that_cannot_be_sent_runs_here_unless_workers_were_asked_for(eager, monkeypatch):
+    lock = threading.Lock()
+    game = mg.Simulator(
+        lambda t, s, a, rng: (s, 1.0 * lock.locked()),
+        states=40,
+        actions=[2],
+        horizon=9,
+        reward_range=(0, 1),
+    )
+    monkeypatch.setattr(backends, "worker_count", lambda workers: 2)
+    assert mg.learn(game, 100_000, method="qftrl").samples > 90_000
+    with pytest.raises(mg.GameError, match="cannot be sent.*workers=1"):
+        mg.learn(game, 100_000, method="qftrl", workers=2)
+
+
+def test_a_users_file_runs_in_other_processes(command, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import os, pathlib, time, markovgames as mg\n"
+        "open('loads', 'a').write('x')\n"
+        "def step(t, s, a, rng):\n"
+        "    time.sleep(0.0005)\n"
+        "    pathlib.Path(f'{os.getpid()}.mark').touch()\n"
+        "    return s, rng.random() * a[0]\n"
+        "game = mg.Simulator(step, states=300, actions=[2], horizon=2, reward_range=(0, 1))\n"
+    )
+    result = command("learn", "slow.py:game", "--samples", 20_000, "--workers", 2, "--json")
+    assert json.loads(result.stdout)["samples"] <= 20_000
+    assert len(list(tmp_path.glob("*.mark"))) > 1
+    assert (tmp_path / "loads").read_text() == "x"
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two nodes that talk to nothing but loopback."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Binds to 127.0.0.1 everywhere.
+    ray = pytest.importorskip("ray")
+    from ray.cluster_utils import Cluster
+
+    # Even with reporting off, the dashboard's process would ask cloud metadata servers where it is.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    node = {
+        "num_cpus": 1,
+        "num_gpus": 0,
+        "node_ip_address": "127.0.0.1",
+        "object_store_memory": 10**8,
+    }
+    nodes = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        nodes.add_node(**node)
+        ray.init(address=nodes.address, _node_ip_address="127.0.0.1", log_to_driver=False)
+        assert [own["NodeManagerAddress"] for own in ray.nodes()] == ["127.0.0.1"] * 2
+        yield nodes
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Ray runs several nodes on Linux only")
+def test_a_ray_cluster_gives_the_result_of_one_core_though_a_worker_dies(cluster, tmp_path):
+    game, killed = make_game(tmp_path, mortal=True), []
+
+    def kill_a_worker(progress):
+        if progress.calls > 30_000 and not killed:
+            killed.append(time.time())
+            (tmp_path / "kill").touch()
+
+    away = mg.learn(game, 100_000, method="qftrl", seed=0, workers="ray", progress=kill_a_worker)
+    assert killed
+    assert not (tmp_path / "kill").exists()
+    assert len(list(tmp_path.iterdir())) >= 3
+    assert same(away, RUNS["qftrl"](game, 1))
+    for name in ("default", "certify"):
+        assert same(RUNS[name](game, "ray"), RUNS[name](game, 1))
+    table = mg.games.random(300, horizon=3)
+    assert same(RUNS["qftrl"](table, "ray"), RUNS["qftrl"](table, 1))
+    with pytest.raises(mg.SimulatorError, match=r"^At step 0, state .* no fuel"):
+        mg.learn(
+            make_game(tmp_path, fails=True).replace(horizon=3),
+            20_000,
+            method="qftrl",
+            workers="ray",
+        )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,18 @@ def portable(label: Any) -> Hashable:
 def printable(text: str, keep: str = "") -> str:
     """`text` with its control characters spelled out, so that a terminal shows it as text."""
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+
+
+def loose(text: str) -> str:
+    """`text` without what differs between two people who type it: spaces, quotes, accents' form."""
+    return "".join(unicodedata.normalize("NFC", text).split()).replace('"', "").replace("'", "")
+
+
+def spellings(label: Any) -> list[str]:
+    """The `loose` texts that stand for a label: a named tuple may be typed as a plain one."""
+    plain = portable(label)
+    whole = isinstance(plain, float) and plain.is_integer()
+    return [loose(str(form)) for form in (label, int(plain) if whole else plain)]  # type: ignore[call-overload]
 
 
 class Labels(Sequence[Any]):
@@ -117,7 +130,7 @@ class Labels(Sequence[Any]):
             return self.match(int(label)) if is_number else None
         return self._aliases.get(label)
 
-    def index(self, label: Any, *_: Any) -> int:  # type: ignore[override]
+    def index(self, label: Any, *_: Any) -> int:
         found = self.find(label)
         if found is None:
             raise GameError(f"Unknown {self.kind} {label!r}. The {self.kind}s are {self}.")
@@ -147,10 +160,25 @@ class Labels(Sequence[Any]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Labels, (self.items, self.kind, self._texts)
+        return type(self), (self.items, self.kind, self._texts)
 
     def __repr__(self) -> str:
         if self.numbered:
             return f"0 to {len(self) - 1}"
         shown = ", ".join(repr(item) for item in self.items[:8])
         return shown if len(self) <= 8 else f"{shown} and {len(self) - 8:,} more"
+
+
+class TypedLabels(Labels):
+    """Texts from a table, which stand for whichever labels print that way."""
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        return {loose(text): k for k, text in enumerate(self.items)}
+
+    def match(self, label: Any) -> int | None:
+        if (found := self.positions.get(str(label))) is not None:
+            return found
+        return next((self._loose[text] for text in spellings(label) if text in self._loose), None)
+
+    find = match

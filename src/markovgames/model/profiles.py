@@ -1,6 +1,7 @@
 """Check the policies that users write, and turn them into rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from markovgames.model.game import as_floats
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space, offsets, runs
 
+MOST_QUESTIONS = 50_000
+"""Past this, a function whose answers agree at a dozen steps is taken to ignore the step."""
 ROUNDING = 1e-5
 """How far from 1 a distribution may add up to. Wide enough for float32."""
 
@@ -60,10 +63,13 @@ def rules_of_joint(joint: Any) -> tuple[Space, list[Rule]]:
 
 
 def rules_of_function(
-    function: Callable[[int, Any], Any], space: Space, steps: int, known: np.ndarray | None
+    function: Callable[[int, Any], Any],
+    space: Space,
+    steps: Iterable[int],
+    known: np.ndarray | None,
 ) -> list[Rule]:
     rules: list[Rule] = []
-    for t in range(steps):
+    for t in steps:
         shares, listed = Mixture.uniform(space).shares[0], {}
         for s in range(len(space.states)) if known is None else np.flatnonzero(known[t]).tolist():
             try:
@@ -84,6 +90,22 @@ def rules_of_function(
             rule = Joint.from_dense(space, np.concatenate(joints))
         rules.append(rule)
     return rules
+
+
+def rules_without_end(function: Callable[[int, Any], Any], space: Space, steps: int) -> list[Rule]:
+    """Rules for the `steps` that a discount leaves room for, less those that repeat to the end."""
+
+    def distinct(rules: list[Rule]) -> list[Rule]:
+        last = astuple(rules[-1])
+        while len(rules) > 1 and all(map(np.array_equal, astuple(rules[-2]), last)):
+            rules.pop()
+        return rules
+
+    if steps * len(space.states) > MOST_QUESTIONS:
+        spread = sorted({0, *np.geomspace(1, steps, 12).astype(int).tolist()})
+        if len(rules := distinct(rules_of_function(function, space, spread, None))) == 1:
+            return rules
+    return distinct(rules_of_function(function, space, range(steps), None))
 
 
 def _per_player(space: Space, answer: Any) -> Sequence[Any]:
@@ -155,6 +177,8 @@ def match_states(old: Space, new: Space, partial: bool) -> np.ndarray:
         raise GameError(f"The policy is for {old}, but the game has {new}.")
     found = [old.states.match(state) for state in new.states]
     if None in found and not partial:
+        if old.states.texts() == new.states.texts():  # One side has been through a table.
+            return np.arange(len(new.states))
         raise GameError(f"The policy says nothing for state {new.states[found.index(None)]!r}.")
     return np.array([-1 if k is None else k for k in found])
 
@@ -164,7 +188,7 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
     if not np.array_equal(origin, np.arange(len(old.states))):
         moved = _reordered(old, new, origin)
         rule, old = rule.moved(old, moved, origin), moved
-    if all(map(np.array_equal, old.layout, new.layout)):
+    if all(map(np.array_equal, old.layout[1:], new.layout[1:])):
         return rule
     # A slot's key rises with its position, so a search finds the same action in the other space.
     keys = [

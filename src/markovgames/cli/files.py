@@ -1,0 +1,144 @@
+"""`show` and `convert`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import markovgames as mg
+from markovgames.cli import display
+from markovgames.cli import options as o
+from markovgames.cli.specs import game_from, state_from
+from markovgames.errors import GameError
+
+STATES_SHOWN = 5
+CHOICES_SHOWN = 12
+JOINT_ACTIONS_LISTED = 100_000
+
+
+def show(
+    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="A saved solution (.npz).")],
+    state: Annotated[str | None, typer.Option(help="A state. By default a few starts.")] = None,
+    step: Annotated[int, typer.Option(help="The step, counted from 0.")] = 0,
+    player: Annotated[str | None, typer.Option(help="Show only this player.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Export the whole policy as a table (.csv, .xlsx).")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Print what to play in a state, by label."""
+    saved = mg.Solution.load(solution)
+    space = saved.policy.space
+    saved.policy.rule(step)
+    players = range(len(space.players)) if player is None else [space.players.index(player)]
+    states = _states(saved, step) if state is None else [_state(saved, step, state)]
+    plays = [_play(saved, step, s, players) for s in states[:STATES_SHOWN]]
+    more = len(states) - len(plays)
+    if out is not None:
+        saved.policy.save(out)
+    if as_json:
+        return display.show_json(
+            {"concept": saved.concept, "step": step, "states": plays, "more": more}
+        )
+    display.show(f"{saved.headline}, by {saved.method}", [])
+    for play in plays:
+        display.show(f"Step {step}, state {play['state']}", _rows(play, space.players.numbered))
+    if more:
+        typer.echo(f"{more:,} more states: pick one with --state, or export all with --out.")
+    if out is not None:
+        display.show(f"Wrote {out}", [])
+
+
+def convert(
+    game: o.GameSpec,
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .xlsx, .nfg or .npz file.")],
+    horizon: o.Horizon = None,
+    discount: o.Discount = None,
+    start: o.Start = None,
+) -> None:
+    """Write a known game in another format."""
+    with display.working():
+        model = game_from(game, horizon, discount, start)
+        mg.save(model, out)
+    display.show(f"Wrote {out}", [("game", f"{game}: {model}")])
+
+
+def _states(saved: Any, t: int) -> list[int]:
+    """The likeliest starts or, at a later step, the states that the policy was made for."""
+    if t == 0:
+        return saved.starts[(-saved.start_weights).argsort(kind="stable")].tolist()
+    known = saved.policy.known
+    if known is None:
+        return list(range(len(saved.policy.space.states)))
+    return known[min(t, len(known) - 1)].nonzero()[0].tolist()
+
+
+def _state(saved: Any, t: int, text: str) -> int:
+    from markovgames.io.cells import label_of, positions_of
+
+    states = saved.policy.space.states
+    s = int(positions_of([label_of(text)], states)[0])
+    s = s if s >= 0 else states.index(state_from(text, states))
+    if not saved.policy.knows(t, states[s]):
+        raise GameError(
+            f"Play was not seen to reach state {text!r} at step {t}. Try another --step."
+        )
+    return s
+
+
+def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
+    from markovgames.io.cells import distinct_texts
+
+    space, rule = saved.policy.space, saved.policy.rule(t)
+    values = saved.value(t, space.states[s])
+    own = {}
+    for i in players:
+        names = distinct_texts(space.actions[i])
+        chances = zip(space.legal(s, i), rule.marginal(space, s, i).tolist(), strict=True)
+        own[space.players.text(i)] = {
+            "actions": {names[k]: chance for k, chance in chances},
+            "value": float(values[i]),
+        }
+    play = {"state": space.states.text(s), "players": own, "correlated": rule.correlated}
+    if rule.correlated and len(own) > 1 and space.cell_counts[s] <= JOINT_ACTIONS_LISTED:
+        play["joint"] = _joint_actions(space, s, rule.joint(space, s))
+    return play
+
+
+def _joint_actions(space: Any, s: int, chances: Any) -> list[dict[str, Any]]:
+    """Those that are played, likeliest first."""
+    import numpy as np
+
+    cells = (-chances).argsort(kind="stable")[: np.count_nonzero(chances)]
+    states = np.full(len(cells), s)
+    positions = space.positions(states, space.ranks(states, cells)).tolist()
+    return [
+        {
+            "actions": [own.text(k) for own, k in zip(space.actions, joint, strict=True)],
+            "probability": chance,
+        }
+        for joint, chance in zip(positions, chances[cells].tolist(), strict=True)
+    ]
+
+
+def _rows(play: dict[str, Any], numbered: bool) -> list[tuple[str, str]]:
+    rows = []
+    scale = max(1e-3, *(abs(own["value"]) for own in play["players"].values()))
+    for name, own in play["players"].items():
+        choices = ",  ".join(_likeliest(own["actions"]))
+        value = display.number(own["value"], scale)
+        rows.append((f"player {name}" if numbered else name, f"{choices}  (value {value})"))
+    if play["correlated"]:
+        rows.append(("correlated", "the above are marginals: play follows one shared draw"))
+    joint = {f"({', '.join(x['actions'])})": x["probability"] for x in play.get("joint", ())}
+    return rows + [("", line) for line in _likeliest(joint)]
+
+
+def _likeliest(chances: dict[str, float]) -> list[str]:
+    played = sorted((x for x in chances if chances[x] > 1e-9), key=lambda x: -chances[x])
+    shown = [f"{name}: {100 * chances[name]:.4g}%" for name in played[:CHOICES_SHOWN]]
+    more = len(played) - len(shown)
+    return [*shown, f"and {more:,} more"] if more else shown
+
+
+COMMANDS = [show, convert]

@@ -1,0 +1,135 @@
+"""Labels and numbers as they are spelled in the cells of a table."""
+
+import contextlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from markovgames.model.labels import Labels, loose, spellings
+from markovgames.model.table import row_sums
+
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+"""A number whose mark may set off decimals or thousands."""
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+
+
+def text_of(value: Any) -> str:
+    """A cell that is not blank, as text. Spreadsheets and pandas turn the label 1 into 1.0."""
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return str(int(value) if whole else value)
+
+
+def quoted(label: str) -> str:
+    text = json.dumps(label, ensure_ascii=not label.isprintable())
+    return text.replace(":", r"\u003a") if re.search(r":\s*[-+.\d]", text) else text
+
+
+def cell_of(label: str) -> str:
+    """A label, in quotes if it would not read back otherwise."""
+    plain = label == label.strip() and label.isprintable() and not label.startswith('"')
+    return label if plain and label else quoted(label)
+
+
+def label_of(cell: str) -> str:
+    """The inverse of `cell_of`."""
+    cell = cell.strip()
+    if cell.startswith('"'):
+        with contextlib.suppress(ValueError):
+            return json.loads(cell)
+    return cell
+
+
+def distinct_texts(labels: Labels) -> list[str]:
+    """The labels' texts. Those that print alike, or not at all, get their position."""
+    texts = labels.texts()
+    while len(counts := Counter(texts)) < len(texts):
+        texts = [f"{t} #{k}".lstrip() if counts[t] > 1 else t for k, t in enumerate(texts)]
+    return texts
+
+
+def cells_of(labels: Labels) -> np.ndarray:
+    """One cell for each label. Numbered labels stay numbers."""
+    if labels.numbered:
+        return np.arange(len(labels))
+    return np.array([cell_of(text) for text in distinct_texts(labels)], object)
+
+
+def positions_of(texts: Iterable[str], labels: Labels) -> np.ndarray:
+    """Where each text is among the labels, or -1. Spacing matters only if it tells two apart."""
+    exact = {text: k for k, text in enumerate(distinct_texts(labels))}
+    texts = list(texts)
+    found = np.array([exact.get(text, -1) for text in texts], np.int64)
+    if len(missed := np.flatnonzero(found < 0)):
+        near: dict[str, int] = {}
+        for k, label in enumerate(labels):
+            for spelling in spellings(label):
+                near[spelling] = k if near.get(spelling, k) == k else -1
+        found[missed] = [near.get(loose(texts[k]), -1) for k in missed]
+    return found
+
+
+def decimal_mark(text: str, commas_expected: bool) -> str | None:
+    """The decimal mark of all the numbers in `text`, or None if each must speak for itself."""
+    mark, usual = "," if "," in text else ".", "," if commas_expected else "."
+    if mark == "," and "." in text:
+        return None
+    plainly_decimal = rf"[{mark}](?!\d{{3}}\b)|\b(?:0|\d{{4,}})[{mark}]"
+    return mark if mark == usual or mark not in text or re.search(plainly_decimal, text) else None
+
+
+def numbers_of(cells: np.ndarray, mark: str | None) -> np.ndarray:
+    """The number in each text, or NaN."""
+    if mark == ",":
+        cells = np.array([cell.replace(",", ".") for cell in cells], object)
+    if mark is not None:
+        with contextlib.suppress(ValueError):
+            return cells.astype(np.float64)
+    numbers = {cell: number_of(cell, mark) for cell in set(cells)}
+    return np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
+
+
+def number_of(cell: str, mark: str | None = ".") -> float:
+    """A decimal, a fraction or a percentage, or NaN."""
+    if mark is not None and "/" not in cell:
+        with contextlib.suppress(ValueError):
+            return float(cell)
+    text = re.sub(r"(?<=\d)\s(?=\d{3}(?![\d/]))", "", cell.strip().replace("−", "-"))
+    top, slash, bottom = text.removesuffix("%").partition("/")
+    try:
+        number = _decimal(top.strip(), mark) / (_decimal(bottom.strip(), mark) if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        return math.nan
+    return number / 100 if text.endswith("%") else number
+
+
+def _decimal(text: str, mark: str | None) -> float:
+    if AMBIGUOUS.fullmatch(text):
+        return float(text) if mark else math.nan
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return float(text.replace(",", "."))
+
+
+def rounded_to_one(start: np.ndarray, chances: np.ndarray, fewest_digits: int) -> np.ndarray:
+    """Which rows miss a sum of 1 by no more than the rounding of their last digits explains."""
+    misses = np.abs(row_sums(start, chances) - 1)
+    rounded = misses <= 1e-9
+    if not ((misses < 0.1) & ~rounded).any():
+        return rounded
+
+    def longer_than(digits: int) -> np.ndarray:
+        return row_sums(start, 1.0 * (np.abs(chances - chances.round(digits)) > 1e-13))
+
+    longest = longer_than(fewest_digits - 1)
+    for digits in range(fewest_digits, 10):
+        longer = longer_than(digits)
+        # A tie, as in 0.333 + 0.666, is rounding only where nobody would mean the remainder.
+        slack = longest * 0.5 * 10.0**-digits + (1e-12 if digits >= 6 else -1e-12)
+        rounded |= (longer == 0) & (misses < slack)
+        longest = longer
+    return rounded

@@ -1,0 +1,86 @@
+"""Write a game as a table that `game_table` reads back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markovgames.io import cells
+from markovgames.io.moves import taken, written_moves
+from markovgames.model import limits
+from markovgames.model.game import Game, require_game
+from markovgames.model.tabular import TabularGame
+
+
+def game_to_frame(game: Game) -> pd.DataFrame:
+    """A known model as a game table, with its discounts, horizon and start."""
+    model = require_game(game).tabular()
+    space, by_step = model.space, not model.stationary or model.known is not None
+    length = (model.horizon or 1) if by_step else 1
+    size = sum(200.0 * len(model.table(t).successors) for t in range(length))
+    size += length * space.cell_counts.sum() * (100 + 32 * len(space.players))
+    limits.require_memory(size, "This game's table", "Save it as .npz.")
+    states, actions = space.cells()
+    known = np.ones((length, len(space.states)), bool) if model.known is None else model.known
+    listed = [np.flatnonzero(known[min(t, len(known) - 1), states]) for t in range(length)]
+    cell, players = np.concatenate(listed), cells.cells_of(space.players)
+    names = _state_cells(model)
+    columns: dict[str, Any] = {}
+    if by_step:
+        columns["step"] = np.repeat(np.arange(length), list(map(len, listed)))
+    columns["state"] = names[states[cell]]
+    for player, labels, own in zip(players, space.actions, actions[cell].T, strict=True):
+        columns[f"a_{player}"] = _texts(labels)[own]
+    rewards = np.concatenate([model.table(t).rewards[own] for t, own in enumerate(listed)])
+    columns |= {f"u_{player}": own for player, own in zip(players, rewards.T, strict=True)}
+    columns["to_state"] = _moves(model, listed, names)
+    columns |= _settings(model, states[cell])
+    for player, own in zip(players, actions[cell].T, strict=True):
+        if (np.diff(pd.unique(own)) < 0).any():  # First appearance would give another order.
+            columns[f"order_{player}"] = own
+    if model.discounts.min() < 1:
+        delta = {f"u_{x}": g for x, g in zip(players, model.discounts, strict=True)}
+        columns = _with_first_row(columns, {"state": "delta", **delta})
+    return pd.DataFrame({name: _counts_or(column) for name, column in columns.items()})
+
+
+def _texts(labels: Any) -> np.ndarray:
+    return np.array(list(map(str, cells.cells_of(labels))), object)
+
+
+def _state_cells(game: TabularGame) -> np.ndarray:
+    names = _texts(game.states)
+    return np.array([cells.quoted(x) if x.casefold() == "delta" else x for x in names], object)
+
+
+def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np.ndarray:
+    steps = [taken(game.table(t)[2:], own) for t, own in enumerate(listed)]
+    starts, successors, chances = zip(*steps, strict=True)
+    start = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
+    return written_moves((start, np.concatenate(successors), np.concatenate(chances)), names)
+
+
+def _settings(game: TabularGame, states: np.ndarray) -> dict[str, np.ndarray]:
+    """The horizon, in the first row, and each start's chance, in the first row of its state."""
+    columns = {}
+    if len(game.starts) < len(game.states) or np.ptp(game.start_weights):
+        present, first = np.unique(states, return_index=True)
+        chances = columns["start_probability"] = np.full(len(states), np.nan)
+        chances[first[np.searchsorted(present, game.starts)]] = game.start_weights
+    if game.horizon is not None:
+        columns["horizon"] = np.where(np.arange(len(states)) == 0, game.horizon, -1)
+    return columns
+
+
+def _with_first_row(columns: dict[str, np.ndarray], row: dict[str, Any]) -> dict[str, np.ndarray]:
+    blanks = {"O": "", "f": np.nan, "i": -1}
+    return {
+        name: np.insert(column, 0, row.get(name, blanks[column.dtype.kind]))
+        for name, column in columns.items()
+    }
+
+
+def _counts_or(column: np.ndarray) -> Any:
+    """Integer columns hold -1 for a blank."""
+    has_blanks = column.dtype.kind == "i" and column.min() < 0
+    return pd.arrays.IntegerArray(column, column < 0) if has_blanks else column

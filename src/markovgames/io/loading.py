@@ -1,0 +1,66 @@
+"""`load` and `save`: a game file, by its extension. Each format is imported when it is used."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markovgames.errors import GameError
+from markovgames.io.files import AnyPath
+from markovgames.io.game_file import load_game, save_game
+from markovgames.io.nfg import read_nfg, write_nfg
+from markovgames.io.text_files import TABLE_SUFFIXES
+from markovgames.model.game import Game, require_game
+from markovgames.model.tabular import TabularGame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_READERS = {".nfg": read_nfg, ".npz": load_game}
+_WRITERS = {".nfg": write_nfg, ".npz": save_game}
+
+
+def load(
+    source: "AnyPath | pd.DataFrame",
+    *,
+    horizon: int | None = None,
+    discount: Any = None,
+    start: Any = None,
+) -> TabularGame:
+    """Read a game table (CSV, xlsx or a DataFrame), a Gambit `.nfg` or a native `.npz`.
+
+    `horizon`, `discount` and `start` are as for `TabularGame`, and replace what the file says.
+    """
+    if isinstance(source, str | os.PathLike) and (read := _READERS.get(_suffix(source))):
+        return read(source).replace(horizon=horizon, discount=discount, start=start)
+    import pandas as pd
+
+    from markovgames.io.game_table import game_from_sheet
+    from markovgames.io.spreadsheets import read_sheet
+
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise GameError(f"Give a path or a DataFrame, not {type(source).__name__}.")
+    return game_from_sheet(read_sheet(source), horizon, discount, start)
+
+
+def save(game: Game, path: AnyPath) -> None:
+    """Write a known model as `.csv`, `.tsv`, `.xlsx`, `.nfg` or `.npz`, whole or not at all."""
+    model = require_game(game).tabular()
+    if write := _WRITERS.get(_suffix(path)):
+        return write(model, path)
+    from markovgames.io.spreadsheets import write_sheet
+
+    write_sheet(to_frame(model), path)
+
+
+def to_frame(game: Game) -> "pd.DataFrame":
+    """A known model as a game table, which `load` reads back."""
+    from markovgames.io.game_frame import game_to_frame
+
+    return game_to_frame(game)
+
+
+def _suffix(path: AnyPath) -> str:
+    suffix, allowed = Path(path).suffix.lower(), (*TABLE_SUFFIXES, *_READERS)
+    if suffix not in allowed:
+        raise GameError(f"A game file's name must end in {', '.join(allowed)}; {path} does not.")
+    return suffix

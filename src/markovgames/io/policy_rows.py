@@ -1,0 +1,145 @@
+"""The rows of a policy table, as positions in a game."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.io import cells
+from markovgames.io.sheet import Sheet
+from markovgames.model import limits
+from markovgames.model.game import Game
+from markovgames.model.labels import Labels, TypedLabels
+from markovgames.model.space import Layout, Space, offsets
+
+
+@dataclass(frozen=True)
+class PolicyRows:
+    """One entry for each row of the sheet. A blank is -1."""
+
+    space: Space
+    step: np.ndarray
+    state: np.ndarray
+    component: np.ndarray
+    weight: np.ndarray
+    player: np.ndarray  # -1 in the row of a joint action
+    choice: np.ndarray  # a slot, or the cell of a joint action; -1 if illegal, and never played
+    chance: np.ndarray
+
+
+def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
+    state_column, joint = sheet.required("state"), sheet.prefixed("a_")
+    player_column = sheet.column("player") if joint else sheet.required("player")
+    chance_column = sheet.column("probability")
+    sheet.drop_empty_rows([state_column, player_column, chance_column, *joint.values()])
+    step = sheet.whole_numbers(sheet.column("step"), (game.horizon or limits.MAX_HORIZON) - 1)
+    chance = sheet.numbers(chance_column, blank=1 if chance_column is None else None)
+    weight = sheet.numbers(sheet.column("weight"), blank=np.nan)
+    for name, given in (("probability", chance), ("weight", weight)):
+        outside = (given < 0) | (given > 1 + 1e-5)
+        sheet.fault(outside, sheet.column(name), lambda _: "it must be from 0 to 1.")
+    states = _typed_states(sheet, state_column) if game.open_ended else game.states
+    state = _positions(sheet, state_column, states, np.ones(len(sheet), bool))
+    own = ~sheet.blank(player_column) | (not joint)
+    player = np.where(own, _positions(sheet, player_column, game.players, own), -1)
+    row, who, action = _choices(sheet, game, joint, player, ~own)
+    sheet.check()
+    space = game.space
+    if game.open_ended:
+        space = _space_of(space, states, state[row], who, action)
+    slot = _slots(space, state[row], who, action)
+    illegal = (slot < 0) & (chance[row] > 0)
+    culprit = np.zeros(len(sheet), np.int64)
+    culprit[row[illegal]] = np.flatnonzero(illegal)
+
+    def why(k: int) -> str:
+        i, a = who[culprit[k]], action[culprit[k]]
+        name, label = space.players[i], space.actions[i][a]
+        return f"player {name!r} may not play {label!r} in state {space.states[state[k]]!r}."
+
+    sheet.fault(row[illegal], None, why)
+    sheet.check()
+    column = sheet.column("component")
+    component = np.where(sheet.blank(column) | ~own, -1, sheet.labels(column)[0])
+    choice = _row_choices(space, state, own, row, who, slot)
+    return PolicyRows(space, step, state, component, weight, player, choice, chance)
+
+
+def _typed_states(sheet: Sheet, column: int) -> Labels:
+    return TypedLabels([label for label in sheet.labels(column)[1] if label] or [" "], "state")
+
+
+def _positions(sheet: Sheet, column: int | None, labels: Labels, rows: np.ndarray) -> np.ndarray:
+    """The position of each row's label. Where `rows` is set, an unknown label is a fault."""
+    codes, texts = sheet.labels(column)
+    found = cells.positions_of(texts, labels)[codes]
+    sheet.fault(
+        rows & (found < 0),
+        column,
+        lambda k: f"unknown {labels.kind} {texts[codes[k]]!r}. The {labels.kind}s are {labels}.",
+    )
+    return found
+
+
+def _choices(
+    sheet: Sheet, game: Game, joint: dict[str, int], player: np.ndarray, is_joint: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the player and the action of every action that the sheet names, by player."""
+    columns = dict(zip(cells.positions_of(joint, game.players), joint.values(), strict=True))
+    found = []
+    for i, labels in enumerate(game.actions):
+        action = np.full(len(sheet), -1)
+        if (mine := player == i).any():
+            action[mine] = _positions(sheet, sheet.required("action"), labels, mine)[mine]
+        if is_joint.any():
+            if i not in columns:
+                raise GameError(
+                    f"{sheet.name} says nothing for player {game.players[i]!r}: "
+                    f"add a column a_{game.players.text(i)}."
+                )
+            action[is_joint] = _positions(sheet, columns[i], labels, is_joint)[is_joint]
+        rows = np.flatnonzero(action >= 0)
+        found.append((rows, np.full(len(rows), i), action[rows]))
+    row, who, action = map(np.concatenate, zip(*found, strict=True))
+    return row, who, action
+
+
+def _space_of(
+    outline: Space, states: Labels, state: np.ndarray, who: np.ndarray, action: np.ndarray
+) -> Space:
+    """Where states are found by playing, only the actions that a table names are surely legal."""
+    players, width = len(outline.players), max(outline.shape)
+    owners = state * players + who
+    silent = np.setdiff1d(np.arange(len(states) * players), owners)  # Reported with its step.
+    slots = np.union1d(owners * width + action, silent * width)
+    layout = Layout(players, offsets(np.bincount(slots // width)), (slots % width).astype(np.int32))
+    return replace(outline, states=states, layout=layout)
+
+
+def _slots(space: Space, state: np.ndarray, who: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """The slot of each action, or -1 if it is not legal."""
+    width, counts = max(space.shape), space.counts.ravel()
+    keys = np.repeat(np.arange(len(counts)), counts) * width + space.layout.slot_action
+    wanted = (state * len(space.players) + who) * width + action
+    slots = np.minimum(np.searchsorted(keys, wanted), space.slots - 1)
+    return np.where(keys[slots] == wanted, slots, -1)
+
+
+def _row_choices(
+    space: Space,
+    state: np.ndarray,
+    own: np.ndarray,
+    row: np.ndarray,
+    who: np.ndarray,
+    slot: np.ndarray,
+) -> np.ndarray:
+    choice, players = np.zeros(len(state), np.int64), len(space.players)
+    if not own.all():
+        limits.whole_number(space.most_cells, "The number of joint actions in a state", 2**62)
+        for i in range(players):
+            rows, slots = row[who == i], slot[who == i]
+            ranks = slots - space.layout.slot_start[state[rows] * players + i]
+            choice[rows] = choice[rows] * space.counts[state[rows], i] + ranks
+    choice[row[own[row]]] = slot[own[row]]
+    choice[row[slot < 0]] = -1
+    return choice

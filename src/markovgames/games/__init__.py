@@ -4,12 +4,23 @@ from collections.abc import Callable
 
 from markovgames.games.classics import big_match, intrusion, jamming
 from markovgames.games.congestion import congestion
+from markovgames.games.hard import hard
 from markovgames.games.random_games import random
 from markovgames.games.soccer import soccer
 from markovgames.model.game import Game
 
 REGISTRY: dict[str, Callable[..., Game]] = {
-    game.__name__: game for game in (soccer, jamming, big_match, intrusion, random, congestion)
+    game.__name__: game
+    for game in (soccer, jamming, big_match, intrusion, random, congestion, hard)
 }
 
-__all__ = ["REGISTRY", "big_match", "congestion", "intrusion", "jamming", "random", "soccer"]
+__all__ = [
+    "REGISTRY",
+    "big_match",
+    "congestion",
+    "hard",
+    "intrusion",
+    "jamming",
+    "random",
+    "soccer",
+]

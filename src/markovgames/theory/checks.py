@@ -1,0 +1,27 @@
+"""Checks on the arguments that several results take."""
+
+import math
+from numbers import Real
+from typing import Any
+
+from markovgames.errors import GameError
+from markovgames.model.game import Game, require_game
+
+
+def positive(value: Any, name: str, below: float = math.inf) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < below):
+        limit = "finite" if below == math.inf else f"below {below:g}"
+        raise GameError(f"`{name}` must be above 0 and {limit}, not {value!r}.")
+    return float(value)
+
+
+def horizon_of(game: Game) -> int:
+    """H, for a game of the kind that the theorems cover."""
+    if require_game(game).horizon is None or game.discounts.min() < 1:
+        raise GameError(
+            "The theorems are for a horizon with no discount. "
+            "Use `game.replace(horizon=..., discount=1)`."
+        )
+    if game.open_ended:
+        raise GameError("The theorems need the number of states: give the simulator `states`.")
+    return int(game.horizon or 0)

@@ -8,8 +8,10 @@ from markovgames.learners.adaptive import Adaptive
 from markovgames.learners.auto import Auto
 from markovgames.learners.custom import Custom, Learner
 from markovgames.learners.method import Method
+from markovgames.learners.nash_vi import NashVI
 from markovgames.learners.plugin import PlugIn
 from markovgames.learners.qftrl import QFTRL
+from markovgames.learners.v_learning import VLearning
 from markovgames.model import limits
 
 METHODS: dict[str, Method] = {
@@ -19,6 +21,8 @@ METHODS: dict[str, Method] = {
     "qftrl-coupled": QFTRL(coupled=True),
     "plugin": PlugIn(),
     "adaptive": Adaptive(),
+    "nashvi": NashVI(),
+    "vlearning": VLearning(),
 }
 
 
@@ -31,6 +35,8 @@ def method_of(given: Any) -> Method:
             "paper": "qftrl-paper",
             "plug-in": "plugin",
             "q-ftrl": "qftrl",
+            "nash-vi": "nashvi",
+            "v-learning": "vlearning",
         }.get(name, name)
         if name not in METHODS:
             raise GameError(f"Unknown method {given!r}. The methods are {', '.join(METHODS)}.")

@@ -1,0 +1,182 @@
+"""V-learning (Jin, Liu, Wang and Yu 2021), in the monotonic form whose output is Markov."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames._jit import inline, tight
+from markovgames.errors import UnsuitedError
+from markovgames.execution.run import Run
+from markovgames.learners.ftrl_update import exp_of_negative, learning_rate
+from markovgames.learners.method import solution_of
+from markovgames.learners.online import Online, episode_steps, pick, require_settings
+from markovgames.model import limits
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+from markovgames.model.results import Solution
+from markovgames.model.rules import Mixture
+from markovgames.model.space import Space
+from markovgames.sampling.batch import Batch
+from markovgames.sampling.streams import random_bits, unit_interval
+
+
+@dataclass(frozen=True)
+class VLearning:
+    """Each player runs an adversarial bandit in every step and state. For zero-sum pairs.
+
+    Args:
+        bonus: c in the bonus c·sqrt(H·A/n) after n visits. It takes in the paper's factor H.
+        rate: Multiplies the paper's step size, sqrt(H·log A/(A·n)).
+        exploration: Multiplies the same, where it is added to an action's probability.
+        batching: After k episodes, play `batching`·sqrt(k) side by side. 0 plays one at a time.
+    """
+
+    bonus: float = 2.4
+    rate: float = 2.0
+    exploration: float = 0.1
+    batching: float = 0.25
+
+    def __post_init__(self) -> None:
+        require_settings(self)
+
+    @property
+    def name(self) -> str:
+        return "V-learning"
+
+    def fit(self, run: Run, samples: int) -> Solution:
+        game, space = run.game, run.space
+        if not game.zero_sum:
+            raise UnsuitedError(
+                "V-learning has a Markov output only for two-player zero-sum games, and this game "
+                f"is not one ({game}). Use NashVI or QFTRL."
+            )
+        steps = episode_steps(game, samples, self.name)
+        size = 8.0 * steps * (4 * space.slots + 7 * len(space.states))
+        limits.require_memory(size, "V-learning's tables", "Use a shorter horizon.")
+        [job] = run.map([_Episodes(self, run, samples, steps)])
+        rules = [Mixture.product(shares, len(space.states)) for shares in job.arrays["output"]]
+        values = job.in_game_units(job.arrays["estimates"][:-1])
+        return solution_of(run, Policy(space, rules, horizon=game.horizon), values, self.name)
+
+
+class _Tables(NamedTuple):
+    visits: np.ndarray  # (H, S)
+    running: np.ndarray  # (H, S, 2): the paper's V-tilde
+    upper: np.ndarray  # (H + 1, S, 2): V, which never rises
+    estimates: np.ndarray  # (H + 1, S, 2): the same average with no bonus, to report
+    losses: np.ndarray  # (H, slots), as are the rest
+    policy: np.ndarray
+    average: np.ndarray
+    output: np.ndarray
+
+
+class _Settings(NamedTuple):
+    bonus: float
+    rate: float
+    exploration: float
+    discount: float
+
+
+class _Episodes(Online):
+    def __init__(self, method: VLearning, run: Run, samples: int, steps: int) -> None:
+        super().__init__(run, samples, steps)
+        constants = method.bonus, method.rate, method.exploration, self.discounts[0]
+        self.settings, self.batching = _Settings(*map(float, constants)), method.batching
+        self.chances: np.ndarray = np.zeros((2, 0))  # Of the actions, when they were drawn.
+
+    def blank(self, space: Space) -> dict[str, np.ndarray]:
+        upper = np.repeat(self.ceilings[:, None], len(space.states), axis=1)
+        uniform = np.repeat(Mixture.uniform(space).shares, self.steps, axis=0)
+        visits = np.zeros((self.steps, len(space.states)), np.int64)
+        policies = uniform, uniform.copy(), uniform.copy()
+        tables = _Tables(visits, upper[:-1].copy(), upper, upper / 2, 0 * uniform, *policies)
+        return tables._asdict()
+
+    def next_wave(self, game: Game, episodes: int) -> int:
+        # Step sizes fall as 1/sqrt(k), so a policy moves equally far within every wave.
+        return int(self.batching * math.sqrt(episodes))
+
+    def choose(self, space: Space, batch: Batch, call: int) -> None:
+        policy, key = self.arrays["policy"][batch.t], np.uint64(self.action_key)
+        self.chances = np.empty(batch.ranks.shape[1:])
+        _choose(policy, space.layout.slot_start, batch, key, call, self.chances)
+
+    def observe(self, space: Space, batch: Batch) -> None:
+        tables = _Tables(*(self.arrays[name] for name in _Tables._fields))
+        ceiling = self.ceilings[batch.t, 0]
+        _observe(tables, self.settings, space.layout.slot_start, batch, self.chances, ceiling)
+
+
+@tight
+def _choose(
+    policy: np.ndarray,
+    slot_start: np.ndarray,
+    batch: Batch,
+    key: np.uint64,
+    call: int,
+    chances: np.ndarray,
+) -> None:
+    for lane in range(len(batch.states)):
+        for i in range(2):
+            at = 2 * batch.states[lane] + i
+            own = policy[slot_start[at] : slot_start[at + 1]]
+            rank = pick(own, unit_interval(random_bits(key, call + lane, i, False)))
+            batch.ranks[0, i, lane], chances[i, lane] = rank, own[rank]
+
+
+@tight
+def _observe(
+    tables: _Tables,
+    settings: _Settings,
+    slot_start: np.ndarray,
+    batch: Batch,
+    chances: np.ndarray,
+    ceiling: float,
+) -> None:
+    t, steps = batch.t, len(tables.visits)
+    for lane in range(len(batch.states)):
+        s, successor = batch.states[lane], batch.successors[0, lane]
+        tables.visits[t, s] += 1
+        visits = tables.visits[t, s]
+        alpha = learning_rate(visits, steps + 1.0)
+        for slot in range(slot_start[2 * s], slot_start[2 * s + 2]):
+            tables.average[t, slot] += alpha * (tables.policy[t, slot] - tables.average[t, slot])
+        for i in range(2):
+            first, last = slot_start[2 * s + i], slot_start[2 * s + i + 1]
+            actions = last - first
+            earned = expected = batch.rewards[0, i, lane]
+            if successor >= 0:
+                earned += settings.discount * tables.upper[t + 1, successor, i]
+                expected += settings.discount * tables.estimates[t + 1, successor, i]
+            tables.estimates[t, s, i] += alpha * (expected - tables.estimates[t, s, i])
+            bonus = settings.bonus * np.sqrt(steps * actions / visits)
+            tables.running[t, s, i] += alpha * (earned + bonus - tables.running[t, s, i])
+            if tables.running[t, s, i] < tables.upper[t, s, i]:
+                # The other player's average so far is what holds this one to its new bound.
+                tables.upper[t, s, i] = tables.running[t, s, i]
+                for slot in range(slot_start[2 * s + 1 - i], slot_start[2 * s + 2 - i]):
+                    tables.output[t, slot] = tables.average[t, slot]
+            eta = np.sqrt(steps * np.log(actions) / (actions * visits))
+            loss = (1 - earned / ceiling) / (chances[i, lane] + settings.exploration * eta)
+            losses, policy = tables.losses[t, first:last], tables.policy[t, first:last]
+            _follow_leader(
+                losses, policy, batch.ranks[0, i, lane], loss, alpha, settings.rate * eta
+            )
+
+
+@inline
+def _follow_leader(
+    losses: np.ndarray, policy: np.ndarray, played: int, loss: float, alpha: float, eta: float
+) -> None:
+    """Weighted FTRL with entropy, on the loss of one action."""
+    least, total = np.inf, 0.0
+    for a in range(len(losses)):
+        losses[a] += alpha * (loss * (a == played) - losses[a])
+        least = min(least, losses[a])
+    for a in range(len(losses)):
+        policy[a] = exp_of_negative(eta / alpha * (least - losses[a]))
+        total += policy[a]
+    for a in range(len(losses)):
+        policy[a] /= total

@@ -1,6 +1,8 @@
 """Game tables, Gambit files and the native file."""
 
+import contextlib
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -94,6 +96,7 @@ def test_a_table_is_read_by_label(load_text):
         "\ufeffMy game,,\n\n" + TABLE.replace("\n", "\r\n,,,,,\r\n"),
         TABLE.replace(",", ";").replace(".", ",").replace("25; 007", "25, 007"),
         TABLE.replace("state,a_", "STATE ,A_").replace("u_Bob", "U_BOB").replace(",", " , "),
+        TABLE.replace("café", "cafe\u0301", 1),
         TABLE.replace("0.25", "1/4").replace("0.75", "75%").replace("delta", "Delta"),
         TABLE.replace("café: 0.25, 007: 0.75", "{'café': .25, '007': 7.5e-1,}"),
         pd.read_csv(io.StringIO(TABLE), dtype=str, na_filter=False)
@@ -127,6 +130,8 @@ def test_faults_are_reported_together(load_text):
         (TABLE.replace('"', ""), "row 4: it has more cells"),
         (TABLE.replace("u_Bob", "u_Rob"), "rewards for"),
         (TABLE.replace("delta,,,0.5,0.5,", ""), "how long play lasts"),
+        (TABLE + "Total,,,4.75,4.5,", "row 6, column state: this looks like a row of totals"),
+        ("state;a_p;u_p;to_state\ns;a;1.500;", "thousands separator"),
         (TABLE.encode("cp1252"), "line 3.*UTF-8"),
         ("step,state,a_p,u_p,to_state\n1,s,a,0,s\n2,s,a,0,s", "no rows for step 0"),
     ],
@@ -271,3 +276,22 @@ def test_any_text_gives_a_game_or_a_clear_error(load_text, sample, edits):
     except mg.GameError:
         return
     assert_same(game, mg.load(to_frame(game)))
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "npz"])
+@given(at=st.integers(0, 10_000), piece=st.binary(max_size=4))
+def test_any_bytes_give_a_game_or_a_clear_error(load_text, suffix, at, piece):
+    data = (Path(__file__).parent / "saved" / f"intrusion.{suffix}").read_bytes()
+    at %= len(data)
+    with contextlib.suppress(mg.GameError):
+        game = load_text(data[:at] + piece + data[at + len(piece) :], f"f.{suffix}")
+        assert game.states == ["healthy", "compromised"]
+
+
+def test_a_frame_of_any_types():
+    frame = pd.DataFrame(
+        {"State": [1, 2], "a_p": [None, True], "u_p": np.float32([0.1, 2]), "to_state": [2.0, None]}
+    )
+    for moves in (frame.to_state, [{2: 1}, {}], pd.array([2, None], "Int64")):
+        game = mg.load(frame.assign(to_state=moves).set_index("State"), horizon=2, start="1")
+        assert mg.solve(game).values[0, 0] == 2.1

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,8 @@ from markovgames.model.table import row_sums
 
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose mark may set off decimals or thousands."""
+TOTALS = ("total", "grand total", "sum")
+"""What spreadsheets call a row of totals, which would otherwise pass for a state."""
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
@@ -31,7 +34,7 @@ def quoted(label: str) -> str:
 
 def cell_of(label: str) -> str:
     """A label, in quotes if it would not read back otherwise."""
-    plain = label == label.strip() and label.isprintable() and not label.startswith('"')
+    plain = label.isprintable() and label == label_of(label) and not label.startswith('"')
     return label if plain and label else quoted(label)
 
 
@@ -41,7 +44,7 @@ def label_of(cell: str) -> str:
     if cell.startswith('"'):
         with contextlib.suppress(ValueError):
             return json.loads(cell)
-    return cell
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
 
 
 def distinct_texts(labels: Labels) -> list[str]:
@@ -56,20 +59,25 @@ def cells_of(labels: Labels) -> np.ndarray:
     """One cell for each label. Numbered labels stay numbers."""
     if labels.numbered:
         return np.arange(len(labels))
-    return np.array([cell_of(text) for text in distinct_texts(labels)], object)
+    blank = "" if labels.kind == "action" else cell_of("")
+    return np.array([cell_of(text) if text else blank for text in distinct_texts(labels)], object)
 
 
 def positions_of(texts: Iterable[str], labels: Labels) -> np.ndarray:
-    """Where each text is among the labels, or -1. Spacing matters only if it tells two apart."""
+    """Where each text is among the labels, or -1.
+
+    Spacing matters only where it tells two labels apart. So does letter case, except in states.
+    """
+    fold = str if labels.kind == "state" else str.casefold
     exact = {text: k for k, text in enumerate(distinct_texts(labels))}
     texts = list(texts)
     found = np.array([exact.get(text, -1) for text in texts], np.int64)
     if len(missed := np.flatnonzero(found < 0)):
         near: dict[str, int] = {}
         for k, label in enumerate(labels):
-            for spelling in spellings(label):
+            for spelling in map(fold, spellings(label)):
                 near[spelling] = k if near.get(spelling, k) == k else -1
-        found[missed] = [near.get(loose(texts[k]), -1) for k in missed]
+        found[missed] = [near.get(fold(loose(texts[k])), -1) for k in missed]
     return found
 
 

@@ -50,7 +50,8 @@ def _texts(labels: Any) -> np.ndarray:
 
 def _state_cells(game: TabularGame) -> np.ndarray:
     names = _texts(game.states)
-    return np.array([cells.quoted(x) if x.casefold() == "delta" else x for x in names], object)
+    reserved = ("delta", *cells.TOTALS)
+    return np.array([cells.quoted(x) if x.casefold() in reserved else x for x in names], object)
 
 
 def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np.ndarray:

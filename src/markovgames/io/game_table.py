@@ -22,6 +22,7 @@ def game_from_sheet(sheet: Sheet, horizon: int | None, discount: Any, start: Any
     state_column, acts = sheet.required("state"), sheet.prefixed("a_")
     pays = _reward_columns(sheet, acts)
     sheet.drop_empty_rows([state_column, *acts.values(), *pays, sheet.column("horizon")])
+    _refuse_totals(sheet, state_column, acts)
     own_horizon = _horizon(sheet)
     rewards = np.stack([sheet.numbers(column) for column in pays], axis=1)
     own_discount, rewards = _without_delta(sheet, state_column, acts, pays, rewards)
@@ -64,6 +65,14 @@ def _reward_columns(sheet: Sheet, acts: dict[str, int]) -> list[int]:
             f"It has actions for {list(acts)} and rewards for {list(pays)}."
         )
     return columns
+
+
+def _refuse_totals(sheet: Sheet, column: int, acts: dict[str, int]) -> None:
+    last = len(sheet) - 1
+    name = sheet.cell(last, column)
+    if name.casefold() in cells.TOTALS and not any(sheet.cell(last, k) for k in acts.values()):
+        why = f'this looks like a row of totals. Remove it, or write the state as "{name}".'
+        sheet.fault(np.array([last]), column, lambda _: why)
 
 
 def _horizon(sheet: Sheet) -> int | None:

@@ -73,7 +73,7 @@ def _overriding(rows: PolicyRows, own: np.ndarray, standing: np.ndarray) -> np.n
     replaced[rows.state[own[shared]]] = True
     state, player = rows.state[standing], rows.player[standing]
     shared = (player < 0) | (rows.component[standing] >= 0)
-    dropped = np.where(shared, replaced.any(axis=1)[state], replaced[state, player])
+    dropped = np.where(shared, replaced[state].any(axis=1), replaced[state, player])
     return np.concatenate([own, standing[~dropped]])
 
 

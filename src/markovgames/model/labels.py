@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -43,7 +44,8 @@ def printable(text: str, keep: str = "") -> str:
 
 def loose(text: str) -> str:
     """`text` without what differs between two people who type it: spaces, quotes, accents' form."""
-    return "".join(unicodedata.normalize("NFC", text).split()).replace('"', "").replace("'", "")
+    words = " ".join(unicodedata.normalize("NFC", text).split())
+    return re.sub(r" ?([,=:()\[\]{}]) ?|['\"]", r"\1", words)
 
 
 def spellings(label: Any) -> list[str]:
@@ -177,7 +179,8 @@ class TypedLabels(Labels):
         return {loose(text): k for k, text in enumerate(self.items)}
 
     def match(self, label: Any) -> int | None:
-        if (found := self.positions.get(str(label))) is not None:
+        # In a state that is itself text, such as a drawn board, every space may count.
+        if (found := self.positions.get(str(label))) is not None or isinstance(label, str):
             return found
         return next((self._loose[text] for text in spellings(label) if text in self._loose), None)
 

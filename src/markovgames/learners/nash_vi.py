@@ -36,8 +36,8 @@ class NashVI:
         growth: Plan again once the episodes have grown by this share. 0 plans after every one.
     """
 
-    variance: float = 0.15
-    burn_in: float = 0.05
+    variance: float = 0.5
+    burn_in: float = 0.15
     width: float = 0.1
     general: float = 0.1
     growth: float = 0.02

@@ -9,6 +9,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model import limits
+from markovgames.model.display import card
 from markovgames.model.labels import Labels
 from markovgames.model.space import Space
 
@@ -149,6 +150,14 @@ class Game:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self}>"
+
+    def _repr_html_(self) -> str:
+        columns = {
+            "player": self.players.texts(),
+            "actions": [repr(own) for own in self.actions],
+            "reward a step": [f"{low:g} to {high:g}" for low, high in self.reward_range],
+        }
+        return card(f"{type(self).__name__}: {self}", columns, [f"States: {self.states}"])
 
 
 def require_game(game: Any) -> Game:

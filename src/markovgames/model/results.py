@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import GameError
+from markovgames.model.display import card
 from markovgames.model.labels import printable
 from markovgames.model.policy import Policy
 from markovgames.model.space import Space
@@ -116,6 +117,14 @@ class Report:
             f"  gains   {_per_player(policy.space, self.gains.max(axis=1))}"
         )
 
+    def _repr_html_(self) -> str:
+        columns = {
+            "player": self.responses[0].against.space.players.texts(),
+            "value": (self.values @ self.start_weights).tolist(),
+            "gain by deviating": self.gains.max(axis=1).tolist(),
+        }
+        return card(repr(self).partition("\n")[0], columns)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
@@ -149,6 +158,14 @@ class Certificate:
             f"Gap between {self.lower:.4g} and {self.upper:.4g} at {100 * self.confidence:g}% "
             f"confidence (estimate {self.estimate:.4g}, {self.samples:,} calls)"
         )
+
+    def _repr_html_(self) -> str:
+        columns = {
+            "best attacker found": [self.attacker],
+            "from state": [self.state],
+            "opening with": [self.response.action(0, self.state)],
+        }
+        return card(repr(self), columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,3 +249,11 @@ class Solution:
         if self.unlearnt:
             lines.append(f"  {self.unlearnt:,} (step, state) pairs were met too late to learn")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        title, _, *notes = repr(self).split("\n")
+        columns = {
+            "player": self.policy.space.players.texts(),
+            "value" if self.exact else "estimated value": self.values @ self.start_weights,
+        }
+        return card(title, {name: list(column) for name, column in columns.items()}, notes)

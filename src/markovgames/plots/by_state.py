@@ -1,0 +1,112 @@
+"""Values and gains, by step and state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.model.game import Game
+from markovgames.model.labels import Labels
+from markovgames.model.results import Report, Solution
+from markovgames.plots import canvas
+
+MOST_LINES = 8
+
+
+def values(
+    result: Solution | Report,
+    *,
+    states: Sequence[Any] | None = None,
+    players: Sequence[Any] | None = None,
+) -> Any:
+    """Each player's value from every step and state.
+
+    Of many `states`, an even spread from the first player's best to its worst is shown.
+    """
+    if not isinstance(result, Solution | Report):
+        raise GameError(f"Expected a Solution or a Report, not {type(result).__name__}.")
+    policy = result.policy if isinstance(result, Solution) else result.responses[0].against
+    space, name = policy.space, "value" if getattr(result, "exact", True) else "estimated value"
+    known = canvas.known_pairs(policy, len(result.step_values))
+    rows, title = np.flatnonzero(known.any(axis=0)), f"{name.capitalize()}s"
+    if states is not None:
+        rows = np.array(canvas.chosen(space.states, states))
+    elif len(rows) > MOST_LINES:
+        earliest = result.step_values[known.argmax(axis=0)[rows], rows, 0]
+        spread = np.unique(np.linspace(0, len(rows) - 1, canvas.MOST_STATES).round().astype(int))
+        title += f" in {len(spread)} of {len(rows):,} states" * (len(spread) < len(rows))
+        rows = rows[np.argsort(-earliest, kind="stable")[spread]]
+    grid = np.where(known[:, rows, None], result.step_values[:, rows], np.nan)
+    title += "" if known[:, rows].all() else "\nBlank: play was not seen to get there"
+    figure, axes = canvas.panels(title, space.players, players, canvas.rows_height(len(rows)))
+    draw = _bars if len(grid) == 1 else _lines if len(rows) <= MOST_LINES else _heat
+    for i, ax in axes.items():
+        draw(ax, grid[..., i], space.states, rows.tolist(), name)
+    return figure
+
+
+def exploitability(
+    report: Report | Game,
+    policy: Any = None,
+    *,
+    states: Sequence[Any] | None = None,
+    players: Sequence[Any] | None = None,
+) -> Any:
+    """What each player gains by its best response from every step and state on.
+
+    Takes a `Report` from `evaluate`, or a known game and a policy. Of many `states`, those with
+    the largest gains are shown.
+    """
+    if isinstance(report, Game):
+        from markovgames.verbs.evaluate import evaluate
+
+        report = evaluate(report, policy)
+    if not isinstance(report, Report):
+        raise GameError(
+            f"Expected `mg.evaluate(game, policy)`, not {type(report).__name__}: gains by state "
+            "need the known model."
+        )
+    space = report.responses[0].against.space
+    # Rounding errors must not be stretched over the whole scale of colours.
+    noise = 1e-9 * (np.abs(report.step_best_values).max() or 1)
+    gains = np.where(np.abs(report.step_gains) > noise, report.step_gains, 0)
+    top = gains.max() if gains.max() > 0 else 1.0
+    title = f"Where the policy is exploitable (exact gap {gains[0, report.starts].max():.4g})"
+    count = min(len(space.states), canvas.MOST_STATES) if states is None else len(states)
+    if states is None and count < len(space.states):
+        title += f"\nEach player's {count} states with the largest gains, of {len(space.states):,}"
+    figure, axes = canvas.panels(title, space.players, players, canvas.rows_height(count))
+    for i, ax in axes.items():
+        worst = np.argsort(-gains[..., i].max(axis=0), kind="stable")[:count].tolist()
+        rows = worst if states is None else canvas.chosen(space.states, states)
+        drawn = ax, gains[:, rows, i], space.states, rows, "gain by deviating"
+        if len(gains) == 1:
+            _bars(*drawn)
+            ax.set_xlim(min(gains.min(), 0), 1.05 * top)
+        else:
+            _heat(*drawn, cmap="Reds", vmin=0, vmax=top)
+    return figure
+
+
+def _bars(ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
+    ax.barh(range(len(rows)), grid[0])
+    ax.set_xlabel(name)
+    canvas.label_rows(ax, states, rows)
+
+
+def _lines(ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
+    lines = ax.plot(grid, marker="o" if len(grid) <= 40 or np.isnan(grid).any() else "", ms=3)
+    ax.set_ylabel(name)
+    ax.grid(alpha=0.3)
+    canvas.label_steps(ax)
+    canvas.legend(ax, lines, [states.text(s) for s in rows], "state")
+
+
+def _heat(
+    ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str, **colours: Any
+) -> None:
+    image = ax.imshow(grid.T, aspect="auto", interpolation="nearest", **colours)
+    ax.figure.colorbar(image, ax=ax, label=name, pad=0.02)
+    canvas.label_steps(ax)
+    canvas.label_rows(ax, states, rows)

@@ -1,0 +1,172 @@
+"""`check`, `simulate` and `plot`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import markovgames as mg
+from markovgames.cli import options as o
+from markovgames.cli.display import number, show, show_json, working
+from markovgames.cli.specs import game_from, policy_from, state_from
+from markovgames.cli.verbs import _require_writable
+from markovgames.errors import GameError
+
+PLOTS = ("strategy", "values", "exploitability")
+IMAGES = (".png", ".svg", ".pdf")
+MOVES_SHOWN = 20
+
+
+def check(
+    game: o.GameSpec,
+    samples: o.Samples = 20_000,
+    horizon: o.Horizon = None,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Look for the usual mistakes in a simulator. Exits with 1 if there are any."""
+    with working():
+        report = mg.check(game_from(game, horizon, discount, start), samples, seed=seed)
+    if as_json:
+        show_json({"game": game, "ok": report.ok, **asdict(report)})
+    else:
+        rows = [row for p in report.problems for row in ((p.kind, p.finding), ("", p.remedy))]
+        show(report.headline, rows)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def simulate(
+    game: o.GameSpec,
+    policy: o.PolicySpec = None,
+    policy_option: o.PolicyOption = None,
+    episodes: Annotated[int, typer.Option(parser=o.count, metavar="N", help="Plays to make.")] = 1,
+    steps: Annotated[int | None, typer.Option(help="The most moves an episode.")] = None,
+    horizon: o.Horizon = None,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    seed: o.Seed = 0,
+    workers: o.Workers = None,
+    out: Annotated[Path | None, typer.Option(help="Save every move (.csv, .xlsx).")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Play a policy, and show the first moves and the mean returns."""
+    with working():
+        _require_writable(out)
+        model, spec = game_from(game, horizon, discount, start), policy_option or policy
+        given = None if spec in (None, "uniform") else policy_from(spec, model)
+        options = {"steps": steps, "seed": seed, "workers": o.workers_of(workers)}
+        moves = mg.simulate(model, given, episodes, **options)
+        if out is not None:
+            _save_moves(moves, out)
+    facts = {"game": game, "episodes": episodes, **_summary(model, moves)}
+    if as_json:
+        return show_json(facts)
+    if out is None:
+        _show_moves(moves)
+    rows = _summary_rows(facts) + [("saved", str(out))] * (out is not None)
+    show(f"{episodes:,} episode{'s' * (episodes > 1)} of {spec or 'the uniform policy'}", rows)
+
+
+def _save_moves(moves: Any, out: Path) -> None:
+    from markovgames.io.cells import cell_of
+    from markovgames.io.spreadsheets import write_sheet
+
+    def text(label: Any) -> str:
+        return "" if label is None else cell_of(str(label))
+
+    worded = [name for name in moves if moves[name].dtype == object or name == "next_state"]
+    columns = {name: moves[name].to_numpy(object, na_value=None) for name in worded}
+    write_sheet(moves.assign(**{k: list(map(text, v)) for k, v in columns.items()}), out)
+
+
+def _summary(game: Any, moves: Any) -> dict[str, Any]:
+    names = game.players.texts()
+    paid = moves[[f"u_{name}" for name in names]] * game.discounts ** moves[["step"]].to_numpy()
+    returns = paid.groupby(moves["episode"]).sum()
+    return {
+        "moves": len(moves),
+        "unknown_moves": int((~moves["known"]).sum()),
+        "players": names,
+        "mean_returns": returns.mean().tolist(),
+        "standard_errors": returns.sem().tolist() if len(returns) > 1 else None,
+    }
+
+
+def _summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    rows, errors = [("moves", f"{facts['moves']:,}")], facts["standard_errors"]
+    for i, (name, mean) in enumerate(zip(facts["players"], facts["mean_returns"], strict=True)):
+        error = f" (standard error {errors[i]:.2g})" if errors else ""
+        rows.append(("mean return" * (i == 0), f"player {name}: {number(mean)}{error}"))
+    if unknown := facts["unknown_moves"]:
+        rows.append(("unknown", f"{unknown:,} moves were uniform: the policy lacks their states"))
+    return rows
+
+
+def _show_moves(moves: Any) -> None:
+    from markovgames.model.labels import printable
+
+    def text(cell: Any) -> str:
+        return number(cell) if isinstance(cell, float) else printable(str(cell))
+
+    first = moves.head(MOVES_SHOWN).drop(columns=["next_state", "known"])
+    typer.echo(first.map(text).rename(columns=text).to_string(index=False))
+    if len(moves) > MOVES_SHOWN:
+        typer.echo(f"and {len(moves) - MOVES_SHOWN:,} more moves, which --out FILE.csv saves")
+
+
+def plot(
+    game: o.GameSpec,
+    policy: o.PolicySpec = None,
+    policy_option: o.PolicyOption = None,
+    kind: Annotated[str, typer.Option(help=f"One of {', '.join(PLOTS)}.")] = "strategy",
+    state: Annotated[str | None, typer.Option(help="Show this state alone.")] = None,
+    step: Annotated[int | None, typer.Option(help="Show the strategy at this step.")] = None,
+    player: Annotated[str | None, typer.Option(help="Show this player alone.")] = None,
+    horizon: o.Horizon = None,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    out: Annotated[
+        Path | None, typer.Option(help=f"The image ({', '.join(IMAGES)}); by default KIND.png.")
+    ] = None,
+) -> None:
+    """Draw a policy's strategy, its values or where it is exploitable."""
+    from markovgames.io.files import atomic_write
+
+    out = out or Path(f"{kind}.png")
+    if kind not in PLOTS:
+        raise GameError(f"Unknown plot {kind!r}. The plots are {', '.join(PLOTS)}.")
+    if out.suffix.lower() not in IMAGES:
+        raise GameError(f"Cannot draw into {out}: end its name with one of {', '.join(IMAGES)}.")
+    with working():
+        model = game_from(game, horizon, discount, start)
+        result, states = _subject(kind, model, policy_option or policy)
+        label = None if state is None else state_from(state, states)
+        options: dict[str, Any] = {"players": None if player is None else [player]}
+        if kind == "strategy":
+            options |= {"state": label, "t": step}
+        elif state is not None:
+            options["states"] = [label]
+        with atomic_write(out) as file:
+            getattr(mg.plots, kind)(result, **options).savefig(file, format=out.suffix[1:].lower())
+    typer.echo(f"Saved {out}")
+
+
+def _subject(kind: str, game: Any, spec: str | None) -> tuple[Any, Any]:
+    """What to draw, and its states. Values are exact wherever the model is known."""
+    from markovgames.model.policy import policy_for
+
+    if kind == "values" and type(game) is mg.Simulator and (spec or "").endswith(".npz"):
+        solution = mg.Solution.load(spec)
+        return solution, solution.policy.space.states
+    given = policy_from(spec, game)
+    if kind != "strategy":
+        return mg.evaluate(game, given), game.states
+    checked = policy_for(game, given)
+    policy = given if game.open_ended and isinstance(given, mg.Policy) else checked
+    return policy, policy.space.states
+
+
+COMMANDS = [check, simulate, plot]

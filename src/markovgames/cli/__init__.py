@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name in ("verbs", "play", "files", "research"):
+for _name in ("verbs", "play", "files", "research", "claims"):
     if find_spec(f"{__name__}.{_name}"):
         for _command in import_module(f"{__name__}.{_name}").COMMANDS:
             app.command()(_command)

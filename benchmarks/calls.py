@@ -66,7 +66,8 @@ def baselines(table, game, target):
 
 def main():
     print(
-        "| Game | Plug-in | Q-FTRL | Default | Fewer calls: plain, compiled, vectorised | Without `rng` | Gap ÷ target, over seeds |"
+        "| Game | Plug-in | Q-FTRL | Default | Fewer calls: plain, compiled, vectorised "
+        "| Without `rng` | Gap ÷ target, over seeds |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios = []

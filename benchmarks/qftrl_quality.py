@@ -31,7 +31,8 @@ def mean_gap(game, method, rounds, seeds):
 
 def constants():
     print(
-        "game | QFTRL() ÷ the grid's best, at 200 and 3,000 rounds | paper() at 1,000× the calls ÷ QFTRL() at 200"
+        "game | QFTRL() ÷ the grid's best, at 200 and 3,000 rounds | "
+        "paper() at 1,000× the calls ÷ QFTRL() at 200"
     )
     for name, build in GAMES.items():
         game, ratios = build(), []
@@ -61,7 +62,8 @@ def memory():
         gap = mg.evaluate(game, solution).gap
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(
-            f"bound {method.memory:.0e}: policy {solution.policy.nbytes / 1e6:.0f} MB, peak so far {peak:.2f} GB, gap {gap:.5f}",
+            f"bound {method.memory:.0e}: policy {solution.policy.nbytes / 1e6:.0f} MB, "
+            f"peak so far {peak:.2f} GB, gap {gap:.5f}",
             flush=True,
         )
         del solution

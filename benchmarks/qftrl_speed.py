@@ -109,7 +109,8 @@ def two_workers():
         one, two = (partial(mg.learn, game, 4e8, method="qftrl", seed=0, workers=n) for n in (1, 2))
         same = np.array_equal(one().step_values, two().step_values)
         print(
-            f"{states} states, {actions} actions: two workers {np.divide(*best_seconds(one, two, repeats=2)):.2f}×, same result: {same}"
+            f"{states} states, {actions} actions: "
+            f"two workers {np.divide(*best_seconds(one, two, repeats=2)):.2f}×, same result: {same}"
         )
 
 

@@ -94,7 +94,8 @@ def processes():
         one, two = (mg.learn(game, 4e5, method=method, seed=0, workers=n) for n in (1, 2))
         same = np.array_equal(one.step_values, two.step_values)
         print(
-            f"{method or 'default'}: {one.seconds:.1f} s on one process, {one.seconds / two.seconds:.2f}× on two, same result: {same}"
+            f"{method or 'default'}: {one.seconds:.1f} s on one process, "
+            f"{one.seconds / two.seconds:.2f}× on two, same result: {same}"
         )
 
 

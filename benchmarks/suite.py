@@ -1,4 +1,4 @@
-"""Games for counting calls, each as a black box of any kind. Constants were tuned on TUNING alone."""
+"""Games for counting calls, each as a black box of any kind. No tuning used HELD_OUT."""
 
 import math
 from functools import partial
@@ -14,7 +14,7 @@ NONE, COIN, NORMAL = range(3)
 
 
 def rare_and_costly(states, actions, horizon, seed):
-    """Half of the joint actions pay a little more, and may risk a costly state that play stays in."""
+    """Half of the joint actions pay a little more, and risk a costly state that never lets go."""
     rng = np.random.default_rng(seed)
     shape = (states, actions, actions)
     risk = (rng.random(shape) < 0.5) * rng.uniform(0, 0.004, shape)
@@ -85,7 +85,7 @@ def _arrays(table):
 
 
 def black_box(table, noise, kind):
-    """The table behind a step function. The noise has mean 0, so the table still scores policies."""
+    """The table behind a step function. The noise has mean 0, so the table can still score."""
     rewards, successors, cumulative = _arrays(table)
     space, last, opposed = table.space, len(table.tables) - 1, table.zero_sum
     cells, players = math.prod(space.shape), len(space.shape)

@@ -83,7 +83,8 @@ def test_a_run_that_is_killed_again_and_again(tmp_path):
         "import sys, markovgames as mg, markovgames.execution.checkpoint as c\n"
         "c.COMMIT_SECONDS = 0\n"
         "tell = lambda progress: progress.calls > float(sys.argv[1]) and print(flush=True)\n"
-        "mg.learn(mg.games.random(300, horizon=3), 3e8, method='qftrl', seed=1, checkpoint='.', progress=tell)"
+        "game = mg.games.random(300, horizon=3)\n"
+        "mg.learn(game, 3e8, method='qftrl', seed=1, checkpoint='.', progress=tell)"
     )
     for k, calls in enumerate((2e7, 9e7, 2e8)):
         with subprocess.Popen(
@@ -129,7 +130,7 @@ def test_another_runs_checkpoint_is_refused_and_left_alone(tmp_path, change, mes
 def test_damage_anywhere_gives_an_error_or_the_same_result(tmp_path):
     whole, path = mg.learn(TABLE, 5000, seed=1, checkpoint=tmp_path), tmp_path / "checkpoint.sqlite"
     saved, refused = path.read_bytes(), 0
-    for at in np.random.default_rng(0).integers(len(saved) - 8, size=40).tolist() + [0, None]:
+    for at in [0, None, *np.random.default_rng(0).integers(len(saved) - 8, size=40)]:
         damaged = (
             saved[: len(saved) // 2]
             if at is None

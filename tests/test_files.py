@@ -203,6 +203,17 @@ def test_text_is_never_a_formula(tmp_path):
     assert {cell.data_type for row in page for cell in row} == {"s", "n"}
 
 
+def test_a_formula_with_no_saved_value_is_not_a_blank(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["state", "a_p", "u_p", "to_state"])
+    book.active.append(["here", "stay", 1, "=A2"])
+    book.save(tmp_path / "game.xlsx")
+    with pytest.raises(mg.GameError, match="cell D2.*no saved value"):
+        mg.load(tmp_path / "game.xlsx", horizon=2)
+
+
 def test_gambit_forms_and_round_trip(load_text, tmp_path):
     game = load_text(NFG, "game.nfg")
     assert game.players == ["A", 'B "q"']

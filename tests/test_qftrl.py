@@ -28,7 +28,7 @@ def transcription(log, shape, states, steps, rounds, c_alpha, c_b, delta=0.05):
         mean, spread = np.zeros(players), np.zeros(players)
         for alpha, weight in zip(alphas, weights, strict=True):
             gains = [np.zeros(n) for n in shape]
-            for i, a in [(i, a) for i in range(players) for a in range(shape[i])]:
+            for i, a in [(j, b) for j, n in enumerate(shape) for b in range(n)]:
                 actions, successor, rewards = next(answers)
                 assert actions[i] == a
                 gains[i][a] = rewards[i] + values[t + 1, successor, i]

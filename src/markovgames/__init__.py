@@ -9,7 +9,7 @@ from typing import Any
 
 # Names load on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
-    "errors": "BudgetError GameError SimulatorError TooLargeError",
+    "errors": "BudgetError GameError SimulatorError TooLargeError UnsuitedError",
     "model.game": "END Game",
     "model.tabular": "TabularGame",
     "model.simulator": "Simulator",
@@ -25,7 +25,7 @@ _HOMES = {
     "verbs.check": "check",
     "verbs.compare": "compare Learner",
     "verbs.simulate": "simulate",
-    "io.loading": "load save",
+    "io.loading": "load save to_frame",
     "adapters.pettingzoo_in": "from_pettingzoo",
     "adapters.pettingzoo_out": "to_pettingzoo",
     "verbs.certify": "certify",

@@ -67,7 +67,7 @@ def _past_chance(state: Any, chance: float = 1.0) -> Iterator[tuple[float, Any]]
 
 
 def _paid(state: Any, earned: list[float] | None) -> list[float]:
-    """The rewards since the returns were `earned`, whether the game pays as it goes or at its end."""
+    """The rewards since the returns were `earned`, whenever the game pays them."""
     if earned is None:
         return state.returns()
     return [now - then for now, then in zip(state.returns(), earned, strict=True)]
@@ -77,7 +77,8 @@ class _Spiel:
     """One OpenSpiel game, in the terms of `Simulator` and `TabularGame.from_outcomes`."""
 
     def __init__(self, spec: Any, horizon: int | None, discount: Any) -> None:
-        self.spec, self.cells, self.states = str(spec), 0, {}
+        self.spec, self.cells = str(spec), 0
+        self.states: dict[str, Any] = {}
         kind, parameters = self.game.get_type(), self.game.get_parameters()
         self.identity = TEXT if kind.short_name in TEXT_IS_STATE or self.one_shot else HISTORY
         self.limit = parameters["horizon"] if parameters.get("horizon", 0) > 0 else math.inf
@@ -100,7 +101,8 @@ class _Spiel:
         if name not in kinds:
             offered = [k for k, kind in kinds.items() if kind.dynamics.name == "SIMULTANEOUS"]
             raise GameError(
-                f"OpenSpiel has no game {name!r}. Its simultaneous-move games are {', '.join(offered)}."
+                f"OpenSpiel has no game {name!r}. "
+                f"Its simultaneous-move games are {', '.join(offered)}."
             )
         try:
             game = pyspiel.load_game(self.spec)

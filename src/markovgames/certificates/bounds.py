@@ -1,4 +1,4 @@
-"""A confidence bound on a mean that adapts to the variance, and that dynamic programming can compute.
+"""A bound on a mean that adapts to the variance, and that dynamic programming can compute.
 
 Let G lie in a range of length R, and let M be the mean of exp(theta G) over n independent draws, or
 any average of such means. With lambda = (1 - exp(-theta R)) / R, and with chance 1 - delta,

@@ -69,7 +69,7 @@ def least_values(
 def least_gain(
     run: Run, attack: Response, start: int, episodes: int, span: float, delta: float, purpose: str
 ) -> tuple[float, float]:
-    """A lower bound on the attack's gain, and its mean, from pairs of episodes on shared streams."""
+    """A lower bound on the attack's gain, and its mean, from paired episodes."""
     policy, steps, theta = attack.against, len(attack.ranks), thetas(episodes, delta)
     totals, seen = np.zeros(len(theta)), 0.0
     for first in range(0, episodes, CHUNK):

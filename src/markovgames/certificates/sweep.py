@@ -89,7 +89,7 @@ def _add_pass(
 
 
 class _Block(Job):
-    """A unit draws one joint action in each lane, and calls it and every one-player change of it."""
+    """A unit draws a joint action in each lane, and calls it and every one-player change of it."""
 
     def __init__(
         self,

@@ -89,4 +89,4 @@ def _first_guess(run: Run, epsilon: float) -> float:
     """The calls that it takes if each step adds noise of a quarter of the reward range."""
     game = run.game
     noise = np.ptp(remaining_bounds(run, 0), axis=1).max() / math.sqrt(game.steps_for(0.3)) / 4
-    return least_budget(run) * max(FIRST_ROUNDS, min(7 * noise / epsilon, 1e100) ** 2)
+    return least_budget(run) * max(FIRST_ROUNDS, min(14 * noise / epsilon, 1e100) ** 2)

@@ -1,11 +1,10 @@
 """The command: parse, call one verb, print. Commands import what they need when they run."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from markovgames.cli import claims, compare, files, play, verbs
 from markovgames.errors import GameError
 
 app = typer.Typer(
@@ -15,10 +14,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name in ("verbs", "play", "files", "research", "claims"):
-    if find_spec(f"{__name__}.{_name}"):
-        for _command in import_module(f"{__name__}.{_name}").COMMANDS:
-            app.command()(_command)
+for _command in (
+    *verbs.COMMANDS,
+    *play.COMMANDS,
+    *files.COMMANDS,
+    *compare.COMMANDS,
+    *claims.COMMANDS,
+):
+    app.command()(_command)
 
 
 def main() -> None:

@@ -56,6 +56,11 @@ def number(value: float, scale: float = 0.0) -> str:
     return f"{0.0 if abs(value) < 1e-12 * scale else value + 0.0:.6g}"
 
 
+def short_label(game: Any, state: int) -> str:
+    """A state's text on one line."""
+    return "/".join(game.states.text(state).strip().splitlines())
+
+
 def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
     """Each player's value from each of a few starts, or the mean over many."""
     scale = abs(game.reward_range).max()
@@ -68,12 +73,13 @@ def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
         return [
             (
                 name,
-                f"{per_player(values @ game.start_weights)}  (mean over {len(game.starts):,} starts)",
+                f"{per_player(values @ game.start_weights)}  "
+                f"(mean over {len(game.starts):,} starts)",
             )
         ]
     rows = []
     for k, start in enumerate(game.starts):
-        label = "/".join(game.states.text(start).strip().splitlines())
+        label = short_label(game, start)
         label = label if len(label) <= 30 else f"start {k + 1}"
         rows.append(
             (

@@ -9,12 +9,12 @@ import typer
 import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import number, show, show_json, working
+from markovgames.cli.reports import check_out
 from markovgames.cli.specs import game_from, policy_from, state_from
-from markovgames.cli.verbs import _require_writable
 from markovgames.errors import GameError
+from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
 
 PLOTS = ("strategy", "values", "exploitability")
-IMAGES = (".png", ".svg", ".pdf")
 MOVES_SHOWN = 20
 
 
@@ -54,7 +54,7 @@ def simulate(
 ) -> None:
     """Play a policy, and show the first moves and the mean returns."""
     with working():
-        _require_writable(out)
+        check_out(out, TABLE_SUFFIXES)
         model, spec = game_from(game, horizon, discount, start), policy_option or policy
         given = None if spec in (None, "uniform") else policy_from(spec, model)
         options = {"steps": steps, "seed": seed, "workers": o.workers_of(workers)}
@@ -129,7 +129,7 @@ def plot(
     discount: o.Discount = None,
     start: o.Start = None,
     out: Annotated[
-        Path | None, typer.Option(help=f"The image ({', '.join(IMAGES)}); by default KIND.png.")
+        Path | None, typer.Option(help="The image (.png, .svg, .pdf); by default KIND.png.")
     ] = None,
 ) -> None:
     """Draw a policy's strategy, its values or where it is exploitable."""
@@ -138,8 +138,7 @@ def plot(
     out = out or Path(f"{kind}.png")
     if kind not in PLOTS:
         raise GameError(f"Unknown plot {kind!r}. The plots are {', '.join(PLOTS)}.")
-    if out.suffix.lower() not in IMAGES:
-        raise GameError(f"Cannot draw into {out}: end its name with one of {', '.join(IMAGES)}.")
+    check_out(out, IMAGE_SUFFIXES)
     with working():
         model = game_from(game, horizon, discount, start)
         result, states = _subject(kind, model, policy_option or policy)

@@ -13,6 +13,7 @@ from typing import Any
 
 import markovgames as mg
 from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
 
 
 def game_from(
@@ -25,7 +26,7 @@ def game_from(
     }
     if spec.startswith("openspiel:"):
         game = mg.from_openspiel(spec.removeprefix("openspiel:"), **given)
-    elif _is_python(spec):
+    elif is_python(spec):
         game = _users_game(spec, given)
     elif spec.partition("(")[0].replace("-", "_").lower() in mg.games.REGISTRY:
         game = _built_in(spec, given)
@@ -53,9 +54,9 @@ def state_from(text: str, states: Any) -> Any:
 def policy_from(spec: str | None, game: Any) -> Any:
     if spec is None or spec == "uniform":
         return mg.Policy.uniform(game)
-    if _is_python(spec):
-        return _users_object(spec)
-    if Path(spec).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+    if is_python(spec):
+        return users_object(spec)
+    if Path(spec).suffix.lower() in TABLE_SUFFIXES:
         return mg.Policy.load(spec, game)
     return mg.Solution.load(spec).policy
 
@@ -79,17 +80,17 @@ def usage(build: Callable[..., Any]) -> str:
     return f"{build.__name__}({', '.join(shown)})" if shown else build.__name__
 
 
-def _is_python(spec: str) -> bool:
+def is_python(spec: str) -> bool:
     return spec.endswith(".py") or spec.rpartition(":")[0].endswith(".py")
 
 
 def _users_game(spec: str, given: dict[str, Any]) -> Any:
-    game = _users_object(spec)
+    game = users_object(spec)
     if callable(game):
         parameters = inspect.signature(game).parameters
         taken = {name: given.pop(name) for name in parameters if name in given}
         if all(p.default is not p.empty or name in taken for name, p in parameters.items()):
-            with _blamed_on(spec.rpartition(":")[0]):
+            with blamed_on(spec.rpartition(":")[0]):
                 game = game(**taken)
     if not isinstance(game, mg.Game):
         raise GameError(
@@ -99,7 +100,7 @@ def _users_game(spec: str, given: dict[str, Any]) -> Any:
     return game.replace(**given) if given else game
 
 
-def _users_object(spec: str) -> Any:
+def users_object(spec: str) -> Any:
     path, name = (spec, "") if spec.endswith(".py") else spec.rsplit(":", 1)
     module = _users_module(path)
     if not hasattr(module, name):
@@ -126,7 +127,7 @@ def _users_module(path: str) -> Any:
     )
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(file.parent))
-    with _blamed_on(path):
+    with blamed_on(path):
         spec.loader.exec_module(module)
     cloudpickle.register_pickle_by_value(
         module
@@ -135,7 +136,7 @@ def _users_module(path: str) -> Any:
 
 
 @contextlib.contextmanager
-def _blamed_on(path: str) -> Iterator[None]:
+def blamed_on(path: str) -> Iterator[None]:
     """Report an exception in a user's file by its line."""
     try:
         yield

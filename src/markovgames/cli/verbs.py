@@ -2,18 +2,26 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import markovgames as mg
 from markovgames.cli import options as o
-from markovgames.cli.display import cost_row, number, show, show_json, value_rows, working
+from markovgames.cli.display import cost_row, working
+from markovgames.cli.reports import (
+    attack_rows,
+    certificate_facts,
+    certificate_rows,
+    check_out,
+    described,
+    exact_summary,
+    print_result,
+    save,
+)
 from markovgames.cli.specs import game_from, policy_from, usage
-from markovgames.errors import GameError, TooLargeError
-
-Rows = list[tuple[str, str]]
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
 
 
 def learn(
@@ -25,7 +33,8 @@ def learn(
     method: Annotated[
         str,
         typer.Option(
-            help="default, qftrl, qftrl-paper, qftrl-coupled, plugin, adaptive, nashvi or vlearning."
+            help="default, qftrl, qftrl-paper, qftrl-coupled, plugin, adaptive, "
+            "nashvi or vlearning."
         ),
     ] = "default",
     horizon: o.Horizon = None,
@@ -44,7 +53,7 @@ def learn(
             "Give --samples N, a budget of simulator calls, or --epsilon E, a gap to prove."
         )
     with working():
-        _require_writable(out)
+        check_out(out)
         model = game_from(game, horizon, discount, start)
         solution = mg.learn(
             model,
@@ -57,9 +66,9 @@ def learn(
             checkpoint=checkpoint,
             progress=True,
         )
-        _save(solution, out)
-        report = _described(game, model, solution, out)
-    _print(*report, as_json)
+        save(solution, out)
+        report = described(game, model, solution, out)
+    print_result(*report, as_json)
 
 
 def solve(
@@ -82,14 +91,14 @@ def solve(
 ) -> None:
     """Solve a known game exactly."""
     with working():
-        _require_writable(out)
+        check_out(out)
         model = game_from(game, horizon, discount, start)
         solution = mg.solve(
             model, concept and concept.lower(), select, tolerance=tolerance, workers=workers
         )
-        _save(solution, out)
-        report = _described(game, model, solution, out)
-    _print(*report, as_json)
+        save(solution, out)
+        report = described(game, model, solution, out)
+    print_result(*report, as_json)
 
 
 def evaluate(
@@ -107,18 +116,18 @@ def evaluate(
 ) -> None:
     """Compute a policy's exact values and gap in a known game."""
     with working():
-        _require_writable(out)
+        check_out(out, TABLE_SUFFIXES)
         model, spec = game_from(game, horizon, discount, start), policy_option or policy
         given, started = policy_from(spec, model), time.perf_counter()
         report = mg.evaluate(model, given, workers=workers)
         seconds = time.perf_counter() - started
-        facts, rows = _exact(model, report, with_ce=True)
+        facts, rows = exact_summary(model, report, with_ce=True)
         attack = report.responses[int(report.gains.max(axis=1).argmax())]
-        rows += _attack_rows(
+        rows += attack_rows(
             model, attack, int(model.starts[report.gains.max(axis=0).argmax()]), out
         )
     rows = [("game", f"{game}: {model}"), *rows, cost_row(0, seconds)]
-    _print(
+    print_result(
         f"Exact evaluation of {spec or 'the uniform policy'}",
         {"game": game, **facts, "seconds": seconds},
         rows,
@@ -147,7 +156,7 @@ def certify(
     if samples is None:
         raise GameError("Give --samples N, a budget of simulator calls.")
     with working():
-        _require_writable(out)
+        check_out(out, TABLE_SUFFIXES)
         model, spec = game_from(game, horizon, discount, start), policy_option or policy
         given, started = policy_from(spec, model), time.perf_counter()
         proof = mg.certify(
@@ -161,15 +170,15 @@ def certify(
             progress=True,
         )
         seconds = time.perf_counter() - started
-        attack = _attack_rows(model, proof.response, model.states.index(proof.state), out)
+        attack = attack_rows(model, proof.response, model.states.index(proof.state), out)
     rows = [
         ("game", f"{game}: {model}"),
-        *_certificate_rows(proof),
+        *certificate_rows(proof),
         *attack,
         cost_row(proof.samples, seconds),
     ]
-    facts = {"game": game, **_certificate_facts(proof), "seconds": seconds}
-    _print(f"Certificate for {spec or 'the uniform policy'}", facts, rows, as_json)
+    facts = {"game": game, **certificate_facts(proof), "seconds": seconds}
+    print_result(f"Certificate for {spec or 'the uniform policy'}", facts, rows, as_json)
 
 
 def games(as_json: o.Json = False) -> None:
@@ -181,138 +190,7 @@ def games(as_json: o.Json = False) -> None:
     rows = []
     for name, entry in entries.items():
         rows += [(name, entry["summary"])] + [("", entry["usage"])] * (entry["usage"] != name)
-    _print("Built-in games. Each takes --horizon and --discount.", entries, rows, as_json)
-
-
-def _print(title: str, facts: dict[str, Any], rows: Rows, as_json: bool) -> None:
-    if as_json:
-        show_json(facts)
-    else:
-        show(title, rows)
-
-
-def _require_writable(out: Path | None) -> None:
-    if out is not None:
-        from markovgames.errors import missing_extra
-        from markovgames.io.files import require_writable
-
-        require_writable(out)
-        if out.suffix.lower() == ".xlsx":
-            with missing_extra("excel"):
-                import openpyxl  # noqa: F401
-
-
-def _save(solution: Any, out: Path | None) -> None:
-    if out is None:
-        return
-    if out.suffix.lower() not in TABLE_SUFFIXES:
-        return solution.save(out)
-    try:
-        solution.policy.save(out)
-    except GameError as error:  # The run is not lost because its table is too large.
-        spare = out.with_name(f"{out.name}.{int(time.time())}.npz")
-        solution.save(spare)
-        raise GameError(f"{error} The solution is saved as {spare} instead.") from error
-
-
-def _described(
-    spec: str, game: Any, solution: Any, out: Path | None
-) -> tuple[str, dict[str, Any], Rows]:
-    names = "concept", "method", "exact", "samples", "seconds", "clipped", "unlearnt"
-    facts = {"game": spec, **{name: getattr(solution, name) for name in names}}
-    rows = [("game", f"{spec}: {game}"), ("method", solution.method)]
-    try:
-        report = None if type(game) is mg.Simulator else mg.evaluate(game, solution)
-    except TooLargeError:
-        report = None
-    if report is not None:
-        exact, more = _exact(game, report, with_ce=solution.concept == "ce")
-        facts, rows = facts | exact, rows + more
-    else:
-        facts |= {
-            **_starts(game),
-            "values": solution.values,
-            "values_are_exact": solution.exact,
-            "gap": None,
-        }
-        rows += value_rows(
-            game, solution.values, "values" if solution.exact else "values (estimated)"
-        )
-        if solution.certificate is None:
-            rows.append(("gap", "not known: bound it with `markovgames certify`, or use --epsilon"))
-    if solution.certificate is not None:
-        facts |= {
-            "certificate": _certificate_facts(solution.certificate),
-            "proved": solution.proved,
-        }
-        verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
-        rows += [
-            _certificate_rows(solution.certificate)[0],
-            ("target", f"a gap of at most {solution.epsilon:g} {verdict}"),
-        ]
-    if solution.clipped is not None:
-        rows.append(("clipped", f"{solution.clipped:,} of {solution.step_values.size:,} values"))
-    if solution.unlearnt:
-        rows.append(
-            ("unlearnt", f"{solution.unlearnt:,} (step, state) pairs came too late for the budget")
-        )
-    rows.append(cost_row(solution.samples, solution.seconds))
-    return solution.headline, facts, rows + [("saved", str(out))] * (out is not None)
-
-
-def _starts(game: Any) -> dict[str, Any]:
-    return {
-        "players": game.players.texts(),
-        "starts": [game.states.text(s) for s in game.starts.tolist()],
-    }
-
-
-def _exact(game: Any, report: Any, with_ce: bool) -> tuple[dict[str, Any], Rows]:
-    uniform, scale = mg.evaluate(game, mg.Policy.uniform(game)).gap, abs(game.reward_range).max()
-    facts = {
-        **_starts(game),
-        "values": report.values,
-        "values_are_exact": True,
-        "gains": report.gains,
-    }
-    facts |= {"gap": report.gap, "uniform_gap": uniform, "nash_conv": report.nash_conv}
-    correlated = report.responses[0].against.correlated
-    gap = f"{number(report.gap, scale)}  (exact; the uniform policy has {number(uniform, scale)})"
-    rows = [*value_rows(game, report.values, "values"), ("CCE gap" if correlated else "gap", gap)]
-    if report.gap < -1e-9 * scale:
-        rows.append(("", "below 0: every player would lose by ignoring the shared signal"))
-    if with_ce:
-        facts["ce_gap"] = report.ce_gap
-        rows += [("CE gap", number(report.ce_gap, scale))] * correlated
-    return facts, rows
-
-
-def _certificate_facts(proof: Any) -> dict[str, Any]:
-    return {
-        name: getattr(proof, name)
-        for name in ("lower", "estimate", "upper", "confidence", "samples", "attacker")
-    }
-
-
-def _certificate_rows(proof: Any) -> Rows:
-    bounds = (
-        f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {100 * proof.confidence:g}% confidence"
-    )
-    return [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
-
-
-def _attack_rows(game: Any, attack: Any, start: int, out: Path | None) -> Rows:
-    first = attack.action(0, game.states[start])
-    rows = [
-        (
-            "best attack",
-            f"player {game.players.text(attack.player)}, opening with {first} in state {game.states.text(start)}",
-        )
-    ]
-    if out is not None:
-        attack.policy.save(out)
-        rows.append(("saved", str(out)))
-    return rows
+    print_result("Built-in games. Each takes --horizon and --discount.", entries, rows, as_json)
 
 
 COMMANDS = [learn, solve, evaluate, certify, games]

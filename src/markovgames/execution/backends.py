@@ -1,5 +1,6 @@
 """The places where a slice of a job can run, and the choice between them."""
 
+import logging
 import math
 import signal
 from concurrent.futures import BrokenExecutor, Future
@@ -157,10 +158,10 @@ def connect_to_ray() -> Any:
         import ray
     if not ray.is_initialized():
         try:
-            ray.init(address="auto", logging_level="error")
+            ray.init(address="auto", logging_level=logging.ERROR)
         except ConnectionError:
             raise GameError(
-                'No Ray cluster was found. Call ray.init(address), or set RAY_ADDRESS, before using workers="ray".'
+                "No Ray cluster was found. Call ray.init(address) first, or set RAY_ADDRESS."
             ) from None
     return ray
 

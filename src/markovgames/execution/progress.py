@@ -12,7 +12,7 @@ QUIET_SECONDS = 0.3
 
 @dataclass(frozen=True)
 class Progress:
-    """`expected` is the likely total of calls, and may change. A `lasting` note is worth keeping."""
+    """`expected` is the likely total of calls, so far. A `lasting` note is worth keeping."""
 
     calls: int
     expected: int

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath
 from markovgames.io.game_file import load_game, save_game
 from markovgames.io.nfg import read_nfg, write_nfg
-from markovgames.io.text_files import TABLE_SUFFIXES
 from markovgames.model.game import Game, require_game
 from markovgames.model.tabular import TabularGame
 

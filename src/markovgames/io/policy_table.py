@@ -51,10 +51,10 @@ def _policy_of(sheet: Sheet, game: Game) -> Policy:
         made[t] = _rule(sheet, rows, which, None if t < 0 else t)
         sheet.check()
     known = np.stack([made[t][1] for t in sources])
-    _require_covered(sheet, game, space, known)
+    partial = _require_covered(sheet, game, space, known) and game.open_ended
     horizon = game.horizon if steps == game.horizon and steps > 1 else None
     rules = [made[t][0] for t in sources]
-    return Policy(space, rules, None if known.all() else known, game.open_ended, horizon)
+    return Policy(space, rules, None if known.all() else known, partial, horizon)
 
 
 def _steps(rows: PolicyRows, game: Game) -> int:
@@ -175,8 +175,8 @@ def _joint(sheet: Sheet, rows: PolicyRows, listed: np.ndarray, rest: Mixture) ->
     return Joint(start, cell[played], chances[played])
 
 
-def _require_covered(sheet: Sheet, game: Game, space: Space, known: np.ndarray) -> None:
-    """Unless the table says what happens otherwise, it must cover all that play can reach."""
+def _require_covered(sheet: Sheet, game: Game, space: Space, known: np.ndarray) -> bool:
+    """Whether the table has an `otherwise`. If not, it must cover all that play can reach."""
     column = sheet.column("otherwise")
     codes, texts = sheet.texts(column)
     other = np.array([text.casefold() not in ("", "uniform") for text in texts])[codes]
@@ -187,6 +187,7 @@ def _require_covered(sheet: Sheet, game: Game, space: Space, known: np.ndarray) 
         lines = [f"no rows for step {t}, state {x!r}. {remedy}" for x in missed[:SHOWN]]
         sheet.lacks(lines, len(missed))
     sheet.check()
+    return any(texts)
 
 
 def _uncovered(game: Game, space: Space, known: np.ndarray) -> tuple[int, list[object]]:

@@ -13,10 +13,11 @@ from typing import Any
 import pandas as pd
 
 from markovgames.errors import GameError, missing_extra
+from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.cells import quoted
 from markovgames.io.files import AnyPath, atomic_write
 from markovgames.io.sheet import Sheet, key_of
-from markovgames.io.text_files import TABLE_SUFFIXES, read_text
+from markovgames.io.text_files import read_text
 from markovgames.model import limits
 
 TITLE_ROWS = 100
@@ -133,6 +134,7 @@ def _read_xlsx(path: AnyPath) -> Sheet:
             for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 page.reset_dimensions()  # The size that a file declares may be false.
                 if header := _header_row(page.iter_rows(values_only=True)):
+                    _require_computed(zipfile.ZipFile(file).read(page._worksheet_path), path)
                     return Sheet(_body(page, *header), str(path))
     except GameError:
         raise
@@ -141,6 +143,16 @@ def _read_xlsx(path: AnyPath) -> Sheet:
     except Exception as error:  # openpyxl passes on whatever its XML and zip readers raise.
         raise GameError(f"{path} is damaged, or is not an xlsx workbook: {error}") from error
     raise _no_header(path)
+
+
+def _require_computed(xml: bytes, path: AnyPath) -> None:
+    """A formula that a program wrote has no value yet, and would read as a blank."""
+    pattern = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+    if b"</f>" in xml and (found := re.search(pattern, xml)):
+        raise GameError(
+            f"{path}, cell {found[1].decode()}: the formula has no saved value. "
+            "Open the file in a spreadsheet program, and save it."
+        )
 
 
 def _body(page: Any, first: int, headings: list[str]) -> pd.DataFrame:

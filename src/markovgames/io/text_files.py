@@ -6,8 +6,6 @@ from markovgames.errors import GameError
 from markovgames.io.files import AnyPath
 from markovgames.model import limits
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-
 
 def read_text(path: AnyPath) -> str:
     try:

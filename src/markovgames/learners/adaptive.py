@@ -59,7 +59,7 @@ class Adaptive:
         """Spend the rest of the budget. Returns the last plan that guided it."""
         run, game, plan = estimate.run, estimate.run.game, None
         steps, rounds = _steps_that_matter(run, samples), affordable_rounds(run, samples)
-        # A first even share shows each cell's noise. Later rounds each raise the total by one factor.
+        # An even share shows each cell's noise. Each round then raises the total by one factor.
         first = max(FIRST, (samples - (stop - run.calls)) / samples) if rounds else 1.0
         for k, share in enumerate(np.geomspace(first, 1, rounds + 1)):
             covered = estimate.calls > 0
@@ -79,7 +79,7 @@ def steps_to_solve(run: Run, samples: int) -> int:
     """All steps that count. Fewer, in a discounted game, if each needs calls of its own."""
     game, affordable = run.game, int(samples // run.space.cell_counts.sum())
     steps = game.steps_for(PRECISION)
-    if game.stationary or steps <= affordable and not game.open_ended:
+    if game.stationary or (steps <= affordable and not game.open_ended):
         return steps
     return max(
         game.steps_for(0.1), min(steps, affordable // 2, game.steps_for(max(samples, 1) ** -0.5))
@@ -119,7 +119,7 @@ def _steps_that_matter(run: Run, samples: int) -> int:
 
 
 def _top_up(calls: np.ndarray, priority: np.ndarray, budget: int) -> np.ndarray:
-    """More calls for each cell, within the budget, that bring `calls` towards `priority`'s shares."""
+    """More calls for each cell, within the budget, towards the shares in `priority`."""
     more, low, high = np.zeros(calls.size, np.int64), 0.0, 2.0 * (budget + calls.sum())
     for _ in range(40 if budget > 0 else 0):
         middle = (low + high) / 2

@@ -90,4 +90,4 @@ def _is_noisy(run: Run) -> bool:
     states = rng.choice(run.game.starts, PROBES)
     ranks, keys = rng.integers(run.space.counts[states]), keys_for(key, np.arange(PROBES))
     totals = tally(run, Requests(zeros, states, ranks, keys, zeros, zeros + 2), stratified=True)
-    return len(totals.count) > PROBES or bool(totals.squares.any())
+    return len(totals.times) > PROBES or bool(totals.squares.any())

@@ -45,7 +45,7 @@ def play(
     key: int,
     known_states: float = np.inf,
 ) -> Iterator[Moves]:
-    """`choose(t, states)` gives the ranks to play. Episodes stop at states from `known_states` up."""
+    """`choose(t, states)` gives the ranks. Episodes stop at states from `known_states` up."""
     episodes, states = np.arange(len(starts)), starts
     size = max(256, CALLS_PER_UNIT[run.sampler.kind])
     for t in range(steps):

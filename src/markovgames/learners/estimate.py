@@ -97,7 +97,7 @@ def _reach(
 
 
 class Estimate:
-    """Arrays are (layers, cells): one layer if the steps share their samples, or else one a step."""
+    """Arrays are (layers, cells): one layer if the steps share samples, or else one a step."""
 
     def __init__(self, run: Run, steps: int, shared: bool, stratified: bool) -> None:
         self.run, self.steps, self.stratified = run, steps, stratified
@@ -154,7 +154,7 @@ class Estimate:
         return np.repeat(states, np.diff(self.space.cell_start), axis=1)
 
     def cover_frontier(self, stop: int) -> None:
-        """Call each cell once in every state that play can reach, while the run stays within `stop`."""
+        """Call each cell once in every state that play can reach, up to `stop` calls in all."""
         while (frontier := self.frontier()).any():
             costs = (frontier * self.space.cell_counts).ravel()
             frontier &= (costs.cumsum() <= stop - self.run.calls).reshape(frontier.shape)
@@ -196,7 +196,7 @@ class Estimate:
             *self.moves,
             rows[totals.request],
             totals.successor,
-            totals.count,
+            totals.times,
             len(self.space.states),
         )
 

@@ -32,7 +32,7 @@ def solution_of(run: Run, policy: Policy, values: np.ndarray, method: str, **mor
 
 
 def steps_to_learn(game: Game, samples: int, calls_per_round: float) -> int:
-    """A horizon past which discounting leaves less than the sampling error, about 1/sqrt(rounds)."""
+    """A horizon past which discounting leaves less than the sampling error."""
     steps = game.steps_for(0.1)
     for _ in range(3):
         rounds = max(1, samples / (steps * calls_per_round))

@@ -35,7 +35,7 @@ class Totals(NamedTuple):
     squares: np.ndarray  # (n, m), in units of the reward range
     request: np.ndarray  # (entries,)
     successor: np.ndarray  # (entries,), END included
-    count: np.ndarray  # (entries,)
+    times: np.ndarray  # (entries,)
 
 
 @kernel
@@ -101,7 +101,7 @@ class _Tally(Job):
         )
         batch.ranks[:] = asked.ranks.T
         source, moves = sampler.source(batch, self.found), self.arrays["moves"]
-        used, calls = np.count_nonzero(moves[:, 1]), 0
+        used, calls = int(np.count_nonzero(moves[:, 1])), 0
         for seen in range(first * self.groups, last * self.groups, self.groups):
             batch = batch.head(self.repeats - seen)
             batch.lane_index[:] = asked.offsets + seen

@@ -117,7 +117,9 @@ class Game:
     def weight_of(self, steps: float | None) -> np.ndarray:
         """(m,): the discounted sum of 1 a step, over `steps` steps or for ever."""
         length = math.inf if steps is None else steps
-        return np.array([length if g == 1 else (1 - g**length) / (1 - g) for g in self.discounts])
+        return np.array(
+            [length if g == 1 else (1 - g**length) / (1 - g) for g in self.discounts], float
+        )
 
     def steps_for(self, share: float) -> int:
         """The fewest steps after which at most `share` of any player's return is still to come."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model import limits, profiles
+from markovgames.model.display import MOST_ROWS, card, likeliest
 from markovgames.model.game import Game, require_game
 from markovgames.model.rules import Mixture, Rule
 from markovgames.model.space import Space
@@ -63,11 +64,15 @@ class Policy:
         """Ask `function(t, state)` for every step and state of the game, or of `space`.
 
         It returns one entry a player (an action, a dict of actions and chances, or `(Ai,)`
-        chances), or a dict of joint actions and chances. Without a horizon it is asked at t = 0.
+        chances), or a dict of joint actions and chances.
+        Without a horizon it is asked until the discount leaves 1e-12.
         """
         known = getattr(game, "known", None)
         space = space or game.space
-        rules = profiles.rules_of_function(function, space, game.horizon or 1, known)
+        if game.horizon is None:
+            rules = profiles.rules_without_end(function, space, game.steps_for(1e-12))
+        else:
+            rules = profiles.rules_of_function(function, space, range(game.horizon), known)
         return cls(space, rules, known, partial=game.open_ended)
 
     def _for(self, game: Game | None) -> "Policy":
@@ -171,6 +176,18 @@ class Policy:
         kind = "correlated" if self.correlated else "independent"
         return f"<Policy: {self.space}, {steps}, {kind}>"
 
+    def _repr_html_(self) -> str:
+        space = self.space
+        known = range(len(space.states)) if self.known is None else np.flatnonzero(self.known[0])
+        states = [space.states[int(s)] for s in known[:MOST_ROWS]]
+        columns = {"state": [str(state) for state in states]}
+        for i, player in enumerate(space.players):
+            names = space.actions[i].texts()
+            plays = [likeliest(names, self.marginal(player, 0, s).tolist()) for s in states]
+            columns[f"player {player}"] = plays
+        note = f"Each player's chances at step 0, in {len(states)} of {len(known):,} states."
+        return card(repr(self)[1:-1], columns, [note, "`to_frame()` has the whole policy."])
+
 
 def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
     """What a user passed as a policy, checked against the game and put in its numbering."""
@@ -182,14 +199,10 @@ def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
             f"Expected a Policy or a function of (t, state), not {type(given).__name__}. "
             "Wrap arrays with Policy.from_marginals or Policy.from_joint."
         )
+    if game.horizon is None:  # Its last step repeats.
+        return replace(given, horizon=None).on(space or game.space)
     steps = given.horizon or (len(given.rules) if len(given.rules) > 1 else None)
-    cut_short = (
-        game.discounts.max() < 1
-        and given.horizon is None
-        and (steps or 0) <= (game.horizon or math.inf)
-    )
+    cut_short = game.discounts.max() < 1 and given.horizon is None and (steps or 0) <= game.horizon
     if steps is not None and steps != game.horizon and not cut_short:
-        raise GameError(
-            f"The policy is for a horizon of {steps}, but the game has {game.horizon or 'none'}."
-        )
+        raise GameError(f"The policy is for a horizon of {steps}, but the game has {game.horizon}.")
     return given.on(space or game.space)

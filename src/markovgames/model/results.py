@@ -110,11 +110,12 @@ class Report:
         return [response.policy for response in self.responses]
 
     def __repr__(self) -> str:
-        policy = self.responses[0].against
+        policy, gains = self.responses[0].against, self.gains.max(axis=1)
+        gains[np.abs(gains) < 1e-13 * np.abs(self.values).max()] = 0  # Only rounding.
         return (
-            f"Exact {'CCE' if policy.correlated else 'Nash'} gap {self.gap:.6g}\n"
+            f"Exact {'CCE' if policy.correlated else 'Nash'} gap {gains.max():.6g}\n"
             f"  values  {_per_player(policy.space, self.values @ self.start_weights)}\n"
-            f"  gains   {_per_player(policy.space, self.gains.max(axis=1))}"
+            f"  gains   {_per_player(policy.space, gains)}"
         )
 
     def _repr_html_(self) -> str:

@@ -8,7 +8,7 @@ from markovgames._jit import kernel
 from markovgames.model.rules import Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
-from markovgames.model.table import Table
+from markovgames.model.table import Rows, Table
 from markovgames.planning.chain import chain_values
 from markovgames.planning.responses import Backup, back_up, listed
 
@@ -16,7 +16,7 @@ from markovgames.planning.responses import Backup, back_up, listed
 @kernel
 def _chain(
     table: Table, start: np.ndarray, cells: np.ndarray, chances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[Rows, np.ndarray]:
     """The Markov chain, in compressed rows, and the (m, S) rewards of playing the listed cells."""
     states, players = len(start) - 1, table.rewards.shape[1]
     size = 0
@@ -41,7 +41,7 @@ def _chain(
                     used += 1
                 probabilities[place[to]] += chances[k] * table.probabilities[entry]
         row_start[s + 1] = used
-    return row_start, successors[:used], probabilities[:used], rewards
+    return (row_start, successors[:used], probabilities[:used]), rewards
 
 
 def settle(
@@ -52,7 +52,7 @@ def settle(
         return _iterate(model, rule, backup)
     players, values = len(backup.discounts), backup.values[1]
     start, cells, chances = listed(space, rule, 0, len(space.states))
-    *chain, rewards = _chain(model, start, cells, chances)
+    chain, rewards = _chain(model, start, cells, chances)
     for i in range(players):
         values[:, i] = values[:, players + i] = chain_values(
             *chain, rewards[i], backup.discounts[i]
@@ -75,7 +75,7 @@ def settle(
             change = (backup.replies[0, slots] - ranks[:, i]) * space.counts[:, i + 1 :].prod(
                 axis=1
             )[states]
-            *chain, rewards = _chain(model, start, cells + change, chances)
+            chain, rewards = _chain(model, start, cells + change, chances)
             better = chain_values(*chain, rewards[i], backup.discounts[i], own)
             if not first_turn and ((better - own).max() <= 8 * noise or better.sum() <= own.sum()):
                 unsettled.remove(i)

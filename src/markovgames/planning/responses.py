@@ -11,14 +11,17 @@ from markovgames.execution.threads import BLOCK_WEIGHT, for_blocks
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
-from markovgames.model.table import Table
+from markovgames.model.table import Rows, Table
+from markovgames.planning.structured import back_up_structured
 from markovgames.planning.sweeps import cell_value
 
-ONE = uint64(1)
+# Unsigned indices spare Numba a test for negative ones.
+ZERO: Any = uint64(0)
+ONE: Any = uint64(1)
 
 
 class Backup(NamedTuple):
-    """The arrays of a few steps. Values have 2m columns: under the policy, then for each deviator."""
+    """The arrays of a few steps. Values have 2m columns: the policy's, then each deviator's."""
 
     discounts: np.ndarray
     informed: bool  # whether a deviator sees its own recommendation, as for a CE
@@ -59,7 +62,7 @@ def _back_up_pairs(
             )
             columns, cell = end - y, uint64(table.cell_start[s])
             first_value = second_value = 0.0
-            best, reply = -np.inf, uint64(0)
+            best, reply = -np.inf, ZERO
             for a in range(y - x):
                 p, row = rule[x + a], 0.0
                 for b in range(columns):
@@ -90,8 +93,8 @@ def _back_up_pairs(
 
 
 @inline
-def _best(totals: np.ndarray, count: int, payoffs: np.ndarray, first: int) -> tuple[Any, float]:
-    reply, best = uint64(0), totals[0]
+def _best(totals: np.ndarray, count: Any, payoffs: np.ndarray, first: Any) -> tuple[Any, float]:
+    reply, best = ZERO, totals[0]
     for a in range(uint64(count)):
         reply, best = a if totals[a] > best else reply, max(totals[a], best)
         if len(payoffs):
@@ -205,7 +208,7 @@ def spread(product: np.ndarray, filled: int, shares: np.ndarray) -> None:
         product[cell] *= share
 
 
-def listed(space: Space, rule: Rule, first: int, last: int) -> tuple[np.ndarray, ...]:
+def listed(space: Space, rule: Rule, first: int, last: int) -> Rows:
     if isinstance(rule, Joint):
         return rule.start[first : last + 1], rule.cells, rule.probabilities
     return list_cells(
@@ -224,10 +227,12 @@ def back_up(
     backup: Backup,
     workers: Any = None,
 ) -> None:
-    """Fill the outputs of `backup`, for one rule or, in a small game, for several that `is_pair`."""
+    """Fill `backup` for one rule or, in a small game, for several that `is_pair`."""
     slot_start, most, rule = space.layout.slot_start, max(space.shape), rules[0]
     if isinstance(model, StructuredGame):
-        return _back_up_structured(model, rule, backup)
+        return back_up_structured(
+            model, rule, backup.discounts, backup.informed, backup.values, backup.replies[0]
+        )
 
     def pairs(first: int, last: int) -> None:
         shares = rule.shares if len(rules) == 1 else np.concatenate([own.shares for own in rules])
@@ -244,39 +249,3 @@ def back_up(
         workers,
         BLOCK_WEIGHT / effort,
     )
-
-
-def as_components(space: Space, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (C, S) and shares (C, S, m, A). Each listed cell is a component of its own."""
-    shape = len(space.states), len(space.players), space.shape[0]
-    if isinstance(rule, Mixture):
-        return rule.weights, rule.shares.reshape(-1, *shape)
-    states = rule.states
-    component = np.arange(len(states)) - rule.start[states]
-    weights = np.zeros((component.max() + 1, shape[0]))
-    weights[component, states] = rule.probabilities
-    ranks = np.zeros((*weights.shape, shape[1]), np.int64)
-    ranks[component, states] = space.ranks(states, rule.cells)
-    return weights, np.eye(shape[2])[ranks]
-
-
-def _back_up_structured(game: StructuredGame, rule: Rule, backup: Backup) -> None:
-    actions = len(game.actions[0])
-    weights, shares = as_components(game.space, rule)
-    own, deviating = np.split(backup.values[1], 2, axis=1)
-    value = np.zeros(own.shape)
-    totals = np.zeros((*own.shape, actions if backup.informed else 1, actions))
-    chunk = max(1, (1 << 19) // shares[0].size)
-    for first in range(0, len(weights), chunk):
-        weight, share = weights[first : first + chunk], shares[first : first + chunk]
-        weighted = weight[:, :, None, None] * share
-        value += np.einsum(
-            "csia,csia->si", weighted, game.action_values(share, own * backup.discounts)
-        )
-        payoffs = game.action_values(share, deviating * backup.discounts)
-        if backup.informed:
-            totals += np.einsum("csib,csia->siba", weighted, payoffs)
-        else:
-            totals[:, :, 0] += np.einsum("cs,csia->sia", weight, payoffs)
-    backup.values[0] = np.hstack([value, totals.max(axis=3).sum(axis=2)])
-    backup.replies[0] = totals.argmax(axis=3).ravel()

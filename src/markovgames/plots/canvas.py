@@ -23,7 +23,7 @@ def plain(text: str, width: int = 60) -> str:
 
 
 @cache
-def _figure_class() -> type:
+def figure_class() -> type:
     from matplotlib.figure import Figure
 
     class Plot(Figure):
@@ -49,7 +49,7 @@ def panels(
     shown = range(len(players))[:MOST_PANELS] if wanted is None else chosen(players, wanted)
     if wanted is None and len(shown) < len(players):
         title += f"\n(the first {len(shown)} of {len(players)} players)"
-    figure = _figure_class()(figsize=(9, 0.7 + height * len(shown)), layout="constrained")
+    figure = figure_class()(figsize=(9, 0.7 + height * len(shown)), layout="constrained")
     figure.suptitle(title)
     axes = dict(zip(shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True))
     for i, ax in axes.items():

@@ -56,7 +56,7 @@ def gap_curves(
 
 
 def _axes(title: str, exact: bool) -> Any:
-    ax = canvas._figure_class()(figsize=(8, 4.8), layout="constrained").subplots()
+    ax = canvas.figure_class()(figsize=(8, 4.8), layout="constrained").subplots()
     ax.set(xscale="log", yscale="log", xlabel="budget of simulator calls")
     ax.set_ylabel("exact gap" if exact else "gap, estimated from samples")
     ax.set_title(canvas.plain(title, 80))

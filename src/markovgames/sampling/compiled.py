@@ -93,7 +93,7 @@ def _position(successor: Any) -> int:
 
 @overload(_position)
 def _position_for(successor: Any) -> Any:
-    def ended(successor: Any) -> int:
+    def ended(successor: Any) -> Any:
         return END
 
     if isinstance(successor, types.NoneType):
@@ -101,7 +101,7 @@ def _position_for(successor: Any) -> Any:
     if not isinstance(getattr(successor, "type", successor), types.Integer):
         return None
 
-    def position(successor: Any) -> int:
+    def position(successor: Any) -> Any:
         if successor is None:
             return END
         state = np.int64(successor + 0)

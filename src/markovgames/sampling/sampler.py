@@ -27,7 +27,7 @@ class Sampler:
         self.game, self.space = game, game.space
         self.kind = game.kind if isinstance(game, Simulator) else "table"
         self.lanes = LANES[self.kind]
-        self.guard = guard or (guard_for(game) if isinstance(game, Simulator) else None)
+        self.guard: Any = guard or (guard_for(game) if isinstance(game, Simulator) else None)
         self._tables: dict[int, Aliases] = {}
         self._local = threading.local()
         self._lock = threading.Lock()

@@ -140,7 +140,7 @@ class Stream(np.random.BitGenerator):
         ]
 
     @property
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Any:
         return {"bit_generator": "Stream", "words": self.words.copy()}
 
     @state.setter

@@ -128,7 +128,7 @@ def _pick_columns(
     fraction: np.ndarray,
     column: np.ndarray,
 ) -> None:
-    """The whole part of uniform * width picks the column, and the rest is kept for its threshold."""
+    """The whole part of uniform * width picks the column, and the rest meets its threshold."""
     for lane in range(len(cell)):
         spot = uint64(fraction[lane]) * widths[lane]
         own = uint32(first[lane] + uint32(cell[lane] * widths[lane]) + uint32(spot >> uint64(32)))

@@ -9,7 +9,8 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.execution.run import Run
 from markovgames.learners.qftrl.block import Block
-from markovgames.learners.qftrl.method import QFTRL, Steps
+from markovgames.learners.qftrl.method import QFTRL
+from markovgames.learners.qftrl.steps import Steps
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy

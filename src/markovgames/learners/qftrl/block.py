@@ -47,10 +47,13 @@ class Block(Job):
         return Learners(
             np.zeros((slots, states * self.copies)),
             np.repeat(1 / self.counts, self.counts * states).reshape(slots, states),
-            *np.zeros((3, slots, states)),
-            *np.zeros((2, players, states)),
-            np.zeros((states, self.counts.prod()) if self.joint else (0, 0)),
-            np.zeros((len(self.schedule.kept), slots, states)),
+            q_average=np.zeros((slots, states)),
+            q_last=np.zeros((slots, states)),
+            marginals=np.zeros((slots, states)),
+            values=np.zeros((players, states)),
+            variances=np.zeros((players, states)),
+            joint=np.zeros((states, self.counts.prod()) if self.joint else (0, 0)),
+            components=np.zeros((len(self.schedule.kept), slots, states)),
         )
 
     def new_batch(self, sampler: Sampler) -> Batch:

@@ -10,10 +10,10 @@ import typer
 import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import number, show, show_json, working
-from markovgames.cli.specs import _blamed_on, _is_python, _users_object, game_from
+from markovgames.cli.reports import check_out
+from markovgames.cli.specs import blamed_on, game_from, is_python, users_object
 from markovgames.errors import GameError
-
-IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
+from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
 
 
 def compare(
@@ -44,7 +44,7 @@ def compare(
         ),
     ] = None,
     workers: o.Workers = None,
-    out: Annotated[Path | None, typer.Option(help="Save one row a run (.csv).")] = None,
+    out: Annotated[Path | None, typer.Option(help="Save one row a run (.csv, .xlsx).")] = None,
     plot: Annotated[Path | None, typer.Option(help="Save a plot (.png, .pdf, .svg).")] = None,
     checkpoint: o.Checkpoint = None,
     as_json: o.Json = False,
@@ -53,8 +53,8 @@ def compare(
     if not samples:
         raise GameError("Give the budgets of simulator calls, as in --samples 1e4,1e5,1M.")
     with working():
-        _require_output(out, (".csv",))
-        _require_output(plot, IMAGE_SUFFIXES)
+        check_out(out, TABLE_SUFFIXES)
+        check_out(plot, IMAGE_SUFFIXES)
         built = game_from(game, horizon, discount, start)
         frame = mg.compare(
             built,
@@ -88,28 +88,18 @@ def _budgets(given: list[str]) -> list[int]:
 
 
 def _method_from(spec: str) -> Any:
-    if not _is_python(spec):
+    if not is_python(spec):
         return spec
-    found = _users_object(spec)
-    with _blamed_on(spec.rpartition(":")[0]):
+    found = users_object(spec)
+    with blamed_on(spec.rpartition(":")[0]):
         return found() if isinstance(found, type) else found
 
 
-def _require_output(path: Path | None, suffixes: tuple[str, ...]) -> None:
-    from markovgames.io.files import require_writable
-
-    if path is not None:
-        if path.suffix.lower() not in suffixes:
-            raise GameError(f"The name {path} must end in {' or '.join(suffixes)}.")
-        require_writable(path)
-
-
 def _save_table(frame: Any, path: Path | None) -> None:
-    from markovgames.io.files import atomic_write
-
     if path is not None:
-        with atomic_write(path) as file:
-            frame.to_csv(file, index=False)
+        from markovgames.io.spreadsheets import write_sheet
+
+        write_sheet(frame, path)
 
 
 def _save_plot(frame: Any, title: str, path: Path | None) -> None:

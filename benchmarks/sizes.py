@@ -66,7 +66,8 @@ def verbs():
         for game in (table, *(suite.black_box(table, 0, kind) for kind in ("vectorized", "plain"))):
             per_call(game, 1e4), mg.evaluate(table, mg.solve(table)), mg.check(game)
     print(
-        "ms: solve evaluate simulate check | ns a call: default qftrl plugin certify, for table | vectorised | compiled | plain"
+        "ms: solve evaluate simulate check | "
+        "ns a call: default qftrl plugin certify, for table | vectorised | compiled | plain"
     )
     for name, (build, calls) in SHAPES.items():
         table = build()
@@ -98,7 +99,7 @@ def plots():
     import matplotlib.pyplot as plt
 
     print("seconds: strategy values exploitability")
-    for build, _ in list(SHAPES.values())[:3] + [SHAPES["H = 1,000"], SHAPES["500×2"]]:
+    for build, _ in [*list(SHAPES.values())[:3], SHAPES["H = 1,000"], SHAPES["500×2"]]:
         game = build()
         solution = mg.solve(game)
         report = mg.evaluate(game, mg.Policy.uniform(game))
@@ -147,12 +148,14 @@ LIMITS = {
     "actions": ("mg.learn(mg.games.random(1, (n, 2), 1), 1e6)", 100_000),
     "horizon": ("g = mg.games.random(2, (2, 2), n); mg.evaluate(g, mg.solve(g))", 1_000_000),
     "listed states": (
-        "mg.Simulator(lambda t, s, a, r: (s, 0), states=n, actions=[2], horizon=1, reward_range=(0, 1), start=0)",
+        "mg.Simulator(lambda t, s, a, r: (s, 0), states=n, actions=[2], "
+        "horizon=1, reward_range=(0, 1), start=0)",
         100_000_000,
     ),
     "found states": (
-        "mg.learn(mg.Simulator(lambda t, s, a, r: ((100 * s + a[0]) % n, 0), start=0, actions=[100], "
-        "horizon=4, reward_range=(0, 1), stationary=True), 2e7, method='qftrl', workers=1)",
+        "mg.learn(mg.Simulator(lambda t, s, a, r: ((100 * s + a[0]) % n, 0), start=0, "
+        "actions=[100], horizon=4, reward_range=(0, 1), stationary=True), "
+        "2e7, method='qftrl', workers=1)",
         1_000_000,
     ),
 }

@@ -1,6 +1,7 @@
 """The command: parse, call one verb, print. Commands import what they need when they run."""
 
 import sys
+from typing import Any
 
 import typer
 
@@ -14,14 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (
-    *verbs.COMMANDS,
-    *play.COMMANDS,
-    *files.COMMANDS,
-    *compare.COMMANDS,
-    *claims.COMMANDS,
-):
-    app.command()(_command)
+_modules: tuple[Any, ...] = verbs, play, files, compare, claims
+for _module in _modules:
+    for _command in _module.COMMANDS:
+        app.command()(_command)
 
 
 def main() -> None:

@@ -153,9 +153,9 @@ LIMITS = {
         100_000_000,
     ),
     "found states": (
-        "mg.learn(mg.Simulator(lambda t, s, a, r: ((100 * s + a[0]) % n, 0), start=0, "
-        "actions=[100], horizon=4, reward_range=(0, 1), stationary=True), "
-        "2e7, method='qftrl', workers=1)",
+        "mg.learn(mg.Simulator(lambda t, s, a, r: ((10 * s + a[0]) % n, 0), start=0, "
+        "actions=[10], horizon=7, reward_range=(0, 1), stationary=True), "
+        "1e8, method=mg.QFTRL(2e9), workers=1)",
         1_000_000,
     ),
 }

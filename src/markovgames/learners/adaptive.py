@@ -101,12 +101,12 @@ def affordable_rounds(run: Run, samples: int) -> int:
     layers = 1 if game.stationary else solves
     width = min(4, len(space.states), 1 + samples / (layers * cells))
     pivots = space.counts.sum(axis=1).max()
-    solving = 4 * width * players + (pivots / 3 if game.concept == "nash" else pivots**2 / 4)
+    solving = 4 * width * players + (pivots / 3 if game.concept == "nash" else pivots**2 / 3)
     if game.horizon is None and game.stationary and game.concept == "nash":
         solves = 8
     nanoseconds = cells * (solves * solving + 4 * steps * width * players + 200 * layers)
     return int(
-        min(MOST_ROUNDS, 1000 * max(samples, 1e6) // (nanoseconds + 3e5 * layers + 1e5 * steps))
+        min(MOST_ROUNDS, 1000 * max(samples, 1e6) // (nanoseconds + 5e5 * layers + 1e5 * steps))
     )
 
 

@@ -50,7 +50,9 @@ class Auto:
             require_budget(
                 samples, min(cells, 1.04 * one_round + 1 if looks else one_round), "this game"
             )
-        solution = QFTRL(coupled=True).fit(run, stop - run.calls)
+        # Only a correlated policy can be made smaller, so only that has a bound of its own.
+        method = QFTRL(1e17, coupled=True) if game.concept == "nash" else QFTRL(coupled=True)
+        solution = method.fit(run, stop - run.calls)
         return _because(solution, "the joint actions are too many to cover well")
 
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._jit import kernel
 from markovgames.execution.run import Run
+from markovgames.learners.moves import first_visits, merged
 from markovgames.learners.tally import Requests, Totals, tally
 from markovgames.model import limits
 from markovgames.model.policy import Policy
 from markovgames.model.rules import Rule
-from markovgames.model.space import Space
+from markovgames.model.space import Space, runs
 from markovgames.model.table import Table
 from markovgames.planning.induction import backward_induction
 from markovgames.planning.stationary import stationary_nash
@@ -35,65 +35,11 @@ class Plan(NamedTuple):
     values: np.ndarray
 
 
-@kernel
-def _merged(
-    start: np.ndarray,
-    successors: np.ndarray,
-    counts: np.ndarray,
-    row: np.ndarray,
-    to: np.ndarray,
-    more: np.ndarray,
-    states: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Compressed rows of counts, with the entries (row, to, more) added. END is left out."""
-    rows = len(start) - 1
-    head, chain = np.full(rows, -1), np.empty(len(row), np.int64)
-    for k in range(len(row)):
-        chain[k], head[row[k]] = head[row[k]], k
-    new_start, size = np.zeros(rows + 1, np.int64), len(successors) + len(row)
-    new_successors, new_counts = np.empty(size, np.int32), np.zeros(size)
-    place, used = np.full(states, -1), 0
-    for r in range(rows):
-        for entry in range(start[r], start[r + 1]):
-            place[successors[entry]], new_successors[used], new_counts[used] = (
-                used,
-                successors[entry],
-                counts[entry],
-            )
-            used += 1
-        k = head[r]
-        while k >= 0:
-            if to[k] >= 0:
-                if place[to[k]] < new_start[r]:
-                    place[to[k]], new_successors[used] = used, to[k]
-                    used += 1
-                new_counts[place[to[k]]] += more[k]
-            k = chain[k]
-        new_start[r + 1] = used
-    return new_start, new_successors[:used].copy(), new_counts[:used].copy()
-
-
-@kernel
-def _reach(
-    cell_start: np.ndarray,
-    start: np.ndarray,
-    successors: np.ndarray,
-    starts: np.ndarray,
-    layers: int,
-    steps: int,
-) -> np.ndarray:
-    """(layers, S): the first step at which the moves seen so far lead to each state, or `steps`."""
-    first = np.full((layers, len(cell_start) - 1), steps)
-    queue = [(0, s) for s in starts]
-    for s in starts:
-        first[0, s] = 0
-    for t, s in queue:
-        base, later = min(t, layers - 1) * cell_start[-1], min(t + 1, layers - 1)
-        for entry in range(start[base + cell_start[s]], start[base + cell_start[s + 1]]):
-            if t + 1 < first[later, successors[entry]]:
-                first[later, successors[entry]] = t + 1
-                queue.append((t + 1, np.int64(successors[entry])))
-    return first
+class _Answers(NamedTuple):
+    layers: np.ndarray
+    cells: np.ndarray
+    repeats: np.ndarray
+    totals: Totals
 
 
 class Estimate:
@@ -140,7 +86,7 @@ class Estimate:
         """(layers, S), and the number that stands for never."""
         game = self.run.game
         steps = game.horizon or 2**62 if self.shared else self.steps
-        return _reach(
+        return first_visits(
             self.space.cell_start, *self.moves[:2], game.starts, self.layers, steps
         ), steps
 
@@ -155,50 +101,79 @@ class Estimate:
 
     def cover_frontier(self, stop: int) -> None:
         """Call each cell once in every state that play can reach, up to `stop` calls in all."""
-        while (frontier := self.frontier()).any():
-            costs = (frontier * self.space.cell_counts).ravel()
-            frontier &= (costs.cumsum() <= stop - self.run.calls).reshape(frontier.shape)
-            if not frontier.any():
+        while True:
+            first, never = self._first_visits()
+            layers, states = np.nonzero((first < never) & ~self.covered)
+            steps, waves = first[layers, states], []
+            seen = set(self._pair(*np.nonzero(self.covered)).tolist() if len(states) else ())
+            # Follow new states as far as they lead, since each merge passes over all cells.
+            while len(states):
+                space = self.run.space
+                sizes = space.cell_counts[states]
+                fits = sizes.cumsum() <= stop - self.run.calls
+                if not fits.any():
+                    break
+                steps, states, sizes = steps[fits], states[fits], sizes[fits].astype(np.int64)
+                seen.update(self._pair(steps, states).tolist())
+                cells, at = runs(space.cell_start[states], sizes), np.repeat(steps, sizes)
+                waves.append(
+                    self._call(
+                        np.minimum(at, self.layers - 1), cells, np.ones_like(cells), 0 * cells
+                    )
+                )
+                steps, states = self._next_wave(at, waves[-1].totals, never, seen)
+            if not waves:
                 return
-            self.sample(self.cells_of(frontier).astype(np.int64))
+            self._add(waves)
+
+    def _pair(self, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """One number for a layer and a state, which stays the same as the space grows."""
+        return states * self.layers + np.minimum(steps, self.layers - 1)
+
+    def _next_wave(
+        self, at: np.ndarray, totals: Totals, never: int, seen: set[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        steps = at[totals.request] + 1
+        going = (totals.successor >= 0) & (steps < never)
+        steps, states = steps[going], totals.successor[going]
+        pairs, where = np.unique(self._pair(steps, states), return_index=True)
+        new = where[[pair not in seen for pair in pairs.tolist()]]
+        return steps[new], states[new]
 
     def sample(self, repeats: np.ndarray) -> None:
         """Call each cell so many more times."""
         layers, cells = np.nonzero(repeats)
-        if not len(cells):
-            return
-        space = self.space
-        states = np.searchsorted(space.cell_start, cells, side="right") - 1
-        requests = Requests(
-            layers,
-            states,
-            space.ranks(states, cells - space.cell_start[states]),
-            keys_for(self.key, cells * self.layers + layers),
-            self.calls[layers, cells],
-            repeats[layers, cells],
-        )
-        totals = tally(self.run, requests, self.stratified)
-        self._fit_to_space()
-        self._add(layers * self.calls.shape[1] + cells, requests.repeats, totals)
+        if len(cells):
+            self._add(
+                [self._call(layers, cells, repeats[layers, cells], self.calls[layers, cells])]
+            )
 
-    def _add(self, rows: np.ndarray, repeats: np.ndarray, totals: Totals) -> None:
-        calls = self.calls.reshape(-1)
+    def _call(
+        self, layers: np.ndarray, cells: np.ndarray, repeats: np.ndarray, before: np.ndarray
+    ) -> _Answers:
+        space = self.run.space
+        states = np.searchsorted(space.cell_start, cells, side="right") - 1
+        ranks = space.ranks(states, cells - space.cell_start[states])
+        keys = keys_for(self.key, cells * self.layers + layers)
+        totals = tally(
+            self.run, Requests(layers, states, ranks, keys, before, repeats), self.stratified
+        )
+        return _Answers(layers, cells, repeats, totals)
+
+    def _add(self, answers: list[_Answers]) -> None:
+        self._fit_to_space()
+        calls, units, entries = self.calls.reshape(-1), self.run.game.reward_units(), []
         means, squares = (own.reshape(len(calls), -1) for own in (self.means, self.squares))
-        share = (repeats / (calls[rows] + repeats))[:, None]
-        change = totals.means - means[rows]
-        squares[rows] += (
-            totals.squares
-            + (change * self.run.game.reward_units()) ** 2 * share * calls[rows, None]
-        )
-        means[rows] += change * share
-        calls[rows] += repeats
-        self.moves = _merged(
-            *self.moves,
-            rows[totals.request],
-            totals.successor,
-            totals.times,
-            len(self.space.states),
-        )
+        for layers, cells, repeats, totals in answers:
+            rows = layers * self.calls.shape[1] + cells
+            share = (repeats / (calls[rows] + repeats))[:, None]
+            change = totals.means - means[rows]
+            squares[rows] += totals.squares + (change * units) ** 2 * share * calls[rows, None]
+            means[rows] += change * share
+            calls[rows] += repeats
+            entries.append((rows[totals.request], totals.successor, totals.times))
+        rows, successors, times = map(np.concatenate, zip(*entries, strict=True))
+        self.moves = merged(*self.moves, rows, successors, times, len(self.space.states))
 
     def tables(self) -> list[Table]:
         start, successors, counts = self.moves

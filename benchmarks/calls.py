@@ -1,21 +1,22 @@
-"""The calls that each method needs to bring the mean gap to 2% of the uniform policy's.
+"""The calls that each method needs to bring the mean gap to 5% of the uniform policy's.
 
     python benchmarks/calls.py [tuning]
 
 A method's budget rises by steps of sqrt(2) until the mean gap over the seeds is low enough, and
 the crossing is interpolated. Q-FTRL gets the best of a grid of fixed constants, or its own.
+Where neither baseline gets there within MOST calls, the factor is a lower bound.
 """
 
 import itertools
 import sys
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import suite
 
 import markovgames as mg
 
-SHARE, SEEDS, MOST = 0.02, 6, 3e7
+SHARE, SEEDS, MOST = 0.05, 6, 2e7
 GRID = [
     mg.QFTRL(),
     *(mg.QFTRL.paper(c_alpha, 0, c_eta) for c_alpha in (0.2, 0.5) for c_eta in (3, 15, 75)),
@@ -24,14 +25,14 @@ GRID = [
 
 def gaps_of(table, game, method):
     @cache
-    def gaps(budget):
+    def gaps(budget, seeds=SEEDS):
         try:
             runs = [
                 mg.learn(game, int(budget), method=method, seed=seed, workers=1)
-                for seed in range(SEEDS)
+                for seed in range(seeds)
             ]
         except mg.BudgetError:
-            return np.full(SEEDS, np.inf)
+            return np.full(seeds, np.inf)
         return np.maximum([mg.evaluate(table, run, workers=1).gap for run in runs], 0)
 
     return gaps
@@ -56,12 +57,18 @@ def calls_needed(gaps, target, most=MOST):
     return high, gaps(high)
 
 
+def score(gaps, budget, seeds):
+    return gaps(budget, seeds).mean()
+
+
 def baselines(table, game, target):
     plug_in = calls_needed(gaps_of(table, game, mg.PlugIn()), target)[0]
     cap = min(plug_in, MOST)
     curves = [gaps_of(table, game, method) for method in GRID]
-    best = min(curves, key=lambda gaps: gaps(cap).mean())
-    return plug_in, calls_needed(best, target, cap)[0] if best(cap).mean() <= target else np.inf
+    trial = partial(score, budget=cap, seeds=int(np.clip(1e6 / cap, 1, SEEDS)))
+    best = min(curves, key=trial)
+    wins = trial(best) <= 2 * target and best(cap).mean() <= target
+    return plug_in, calls_needed(best, target, cap)[0] if wins else np.inf
 
 
 def main():
@@ -80,7 +87,7 @@ def main():
         games.append(without_rng(games[2]))
         plug_in, qftrl = baselines(table, games[1], target)
         ours = [calls_needed(gaps_of(table, game, None), target) for game in games]
-        ratios.append([min(plug_in, qftrl) / calls for calls, _ in ours])
+        ratios.append([min(plug_in, qftrl, MOST) / calls for calls, _ in ours])
         shown = [
             f"{calls:,.0f}" if np.isfinite(calls) else "more"
             for calls in (plug_in, qftrl, ours[0][0])

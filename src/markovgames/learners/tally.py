@@ -131,6 +131,9 @@ def _split_long(
     """Cut requests with very many repeats into pieces, to fill lanes and workers."""
     total, wanted = int(requests.repeats.sum()), 8 * sampler.lanes
     longest = 1 << max(8, (total // wanted).bit_length())
+    rekeyed = stratified and sampler.kind == "vectorized"  # The keys of one call must differ.
+    if rekeyed:  # Each piece is then stratified on its own, so rare events need long ones.
+        longest = max(longest, 1 << min(14, (total // 64).bit_length()))
     pieces = -(-requests.repeats // longest)
     owner = np.repeat(np.arange(len(pieces)), pieces)
     if len(owner) == len(pieces):
@@ -141,7 +144,7 @@ def _split_long(
         offsets=cut.offsets + piece * longest,
         repeats=np.minimum(longest, cut.repeats - piece * longest),
     )
-    if stratified and sampler.kind == "vectorized":  # The keys of one call must differ.
+    if rekeyed:
         cut = cut._replace(
             keys=cut.keys ^ (piece.astype(np.uint64) * np.uint64(0xD1342543DE82EF95))
         )

@@ -7,8 +7,8 @@ the crossing is interpolated. Q-FTRL gets the best of a grid of fixed constants,
 Where neither baseline gets there within MOST calls, the factor is a lower bound.
 """
 
-import itertools
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -71,34 +71,40 @@ def baselines(table, game, target):
     return plug_in, calls_needed(best, target, cap)[0] if wins else np.inf
 
 
+def measure(name):
+    """One row of the table, and its factors."""
+    build, noise = (suite.TUNING | suite.HELD_OUT)[name]
+    table = build()
+    target = SHARE * mg.evaluate(table, mg.Policy.uniform(table)).gap
+    games = [suite.black_box(table, noise, kind) for kind in ("plain", "compiled", "vectorized")]
+    games.append(without_rng(games[2]))
+    plug_in, qftrl = baselines(table, games[1], target)
+    ours = [calls_needed(gaps_of(table, game, None), target) for game in games]
+    best = min(plug_in, qftrl)
+    ratios = [(best if np.isfinite(best) else MOST) / calls for calls, _ in ours]
+    shown = [f"{n:,.0f}" if np.isfinite(n) else "more" for n in (plug_in, qftrl, ours[0][0])]
+    factors = [f"{'' if np.isfinite(best) else '≥ '}{ratio:.1f}×" for ratio in ratios]
+    spread = ours[0][1] / target
+    cells = [
+        name,
+        *shown,
+        ", ".join(factors[:3]),
+        factors[3],
+        f"{spread.min():.1f}–{spread.max():.1f}",
+    ]
+    return "| " + " | ".join(cells) + " |", ratios
+
+
 def main():
-    print(
-        "| Game | Plug-in | Q-FTRL | Default | Fewer calls: plain, compiled, vectorised "
-        "| Without `rng` | Gap ÷ target, over seeds |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Game | Plug-in | Q-FTRL | Default | Fewer calls: plain, compiled, vectorised ", end="")
+    print("| Without `rng` | Gap ÷ target, over seeds |\n|---|--:|--:|--:|--:|--:|--:|")
     ratios = []
-    for name, (build, noise) in (suite.TUNING if "tuning" in sys.argv else suite.HELD_OUT).items():
-        table = build()
-        target = SHARE * mg.evaluate(table, mg.Policy.uniform(table)).gap
-        games = [
-            suite.black_box(table, noise, kind) for kind in ("plain", "compiled", "vectorized")
-        ]
-        games.append(without_rng(games[2]))
-        plug_in, qftrl = baselines(table, games[1], target)
-        ours = [calls_needed(gaps_of(table, game, None), target) for game in games]
-        ratios.append([min(plug_in, qftrl, MOST) / calls for calls, _ in ours])
-        shown = [
-            f"{calls:,.0f}" if np.isfinite(calls) else "more"
-            for calls in (plug_in, qftrl, ours[0][0])
-        ]
-        factors, spread = [f"{ratio:.1f}×" for ratio in ratios[-1]], ours[0][1] / target
-        cells = itertools.chain(
-            [name],
-            shown,
-            [", ".join(factors[:3]), factors[3], f"{spread.min():.1f}–{spread.max():.1f}"],
-        )
-        print("|", " | ".join(cells), "|", flush=True)
+    with ProcessPoolExecutor() as pool:
+        for row, factors in pool.map(
+            measure, suite.TUNING if "tuning" in sys.argv else suite.HELD_OUT
+        ):
+            print(row, flush=True)
+            ratios.append(factors)
     means = [f"{ratio:.1f}×" for ratio in np.exp(np.log(ratios).mean(axis=0))]
     print(f"| **Geometric mean** | | | | **{', '.join(means[:3])}** | **{means[3]}** | |")
 

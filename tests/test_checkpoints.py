@@ -127,6 +127,34 @@ def test_another_runs_checkpoint_is_refused_and_left_alone(tmp_path, change, mes
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
+def test_a_policy_that_differs_only_past_the_start_is_another_policy(tmp_path):
+    game = found_states()
+    mg.certify(game, lambda t, spot: ("left", "left"), 5000, seed=0, checkpoint=tmp_path)
+    with pytest.raises(mg.GameError, match="another policy"):
+        mg.certify(
+            game,
+            lambda t, spot: ("left", ["left", "right"][t == 2]),
+            5000,
+            seed=0,
+            checkpoint=tmp_path,
+        )
+
+
+def test_a_simulator_that_differs_only_at_the_first_step_is_another_game(tmp_path):
+    def game(prize):
+        return mg.Simulator(
+            lambda t, s, a, rng: (0, prize * a[0] * (t == 0)),
+            states=1,
+            actions=[2],
+            horizon=30,
+            reward_range=(-1, 1),
+        )
+
+    mg.learn(game(1), 6000, method="qftrl", seed=0, checkpoint=tmp_path)
+    with pytest.raises(mg.GameError, match="another game"):
+        mg.learn(game(-1), 6000, method="qftrl", seed=0, checkpoint=tmp_path)
+
+
 def test_damage_anywhere_gives_an_error_or_the_same_result(tmp_path):
     whole, path = mg.learn(TABLE, 5000, seed=1, checkpoint=tmp_path), tmp_path / "checkpoint.sqlite"
     saved, refused = path.read_bytes(), 0

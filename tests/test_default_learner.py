@@ -119,3 +119,16 @@ def test_endless_play_may_depend_on_the_step(method, listed):
     assert [solution.policy.marginal(0, t, 0).argmax() for t in range(4)] == [0, 1, 0, 1]
     assert solution.values[0, 0] == pytest.approx(2.5, abs=0.03)
     assert mg.certify(game, lambda t, state: t % 2, 300_000, seed=0).upper < 0.02
+
+
+@given(st.integers(0, 999), st.integers(1, 400), st.sampled_from([{"horizon": 3}, {"discount": 0}]))
+def test_the_budget_that_an_error_names_works_and_so_does_any_larger(seed, budget, length):
+    game = mg.games.random(12, (3, 6, 1), successors=1 + seed % 3, seed=seed, **length).replace(
+        start=0
+    )
+    try:
+        mg.learn(game, budget, seed=seed)
+    except mg.BudgetError as error:
+        assert error.least > budget
+        for more in (0, 1, seed % 50):
+            assert mg.learn(game, error.least + more, seed=seed).samples <= error.least + more

@@ -165,3 +165,32 @@ def test_an_illegal_action_is_named():
     game = mg.TabularGame(np.zeros((1, 2, 2, 2)), np.ones((1, 2, 2, 1)), horizon=1, legal=legal)
     with pytest.raises(mg.GameError, match="player 0 play 1 at step 0, state 0"):
         mg.evaluate(game, mg.Policy.from_marginals([np.full((1, 2), 0.5)] * 2))
+
+
+def test_numbers_as_labels_are_matched_as_labels_but_arrays_go_by_position():
+    def outcomes(t, s, a):
+        return [(1, (s + 2) % 3, float(a[0] == s))]
+
+    options = {"actions": [3], "discount": 0.5, "stationary": True, "start": 0}
+    found, listed = (mg.TabularGame.from_outcomes(outcomes, states=n, **options) for n in (None, 3))
+    assert list(found.states) == [0, 2, 1]
+    assert mg.evaluate(listed, mg.solve(found)).gap == pytest.approx(0)
+    assert mg.evaluate(found, mg.solve(listed)).gap == pytest.approx(0)
+    assert mg.evaluate(
+        found, mg.Policy.from_marginals([np.eye(3)[[0, 2, 1]]])
+    ).gap == pytest.approx(0)
+    assert mg.evaluate(found, lambda state: {state: 1}).gap == pytest.approx(0)
+
+
+def test_players_in_another_order_are_refused():
+    arrays = np.zeros((1, 2, 2, 2)), np.ones((1, 2, 2, 1))
+    one, other = (
+        mg.TabularGame(*arrays, horizon=1, players=names) for names in (["a", "b"], ["b", "a"])
+    )
+    with pytest.raises(mg.GameError, match="players 'a', 'b', but the game has 'b', 'a'"):
+        mg.evaluate(other, mg.Policy.uniform(one))
+
+
+def test_a_function_is_asked_at_every_step_that_counts():
+    game = mg.TabularGame(np.array([[[0.0], [1]]]), np.ones((1, 2, 1)), discount=0.9)
+    assert mg.evaluate(game, lambda t, s: int(t != 37)).gap == pytest.approx(0.9**37)

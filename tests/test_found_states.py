@@ -83,6 +83,7 @@ def test_a_certificate_stays_valid_in_states_that_the_policy_lacks():
         proofs = [mg.certify(simulator(rare=0.05), policy, samples, seed=seed) for seed in range(3)]
         assert all(proof.lower <= gap <= proof.upper for proof in proofs)
     assert proofs[0].lower > 0.1
+    assert proofs[0].unknown == 3
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -142,3 +143,47 @@ def test_any_hashable_state_survives_a_file(tmp_path):
     policy = mg.Solution.load(tmp_path / "rich.npz").policy
     assert policy.sample(1, dataclasses.replace(start, spot=Spot("é\n", 1)), 0) == ("b",)
     assert mg.certify(game, policy, 20_000, seed=0).upper < 0.1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_plays_that_end_early(method):
+    def step(t, count, actions, rng):
+        return (None, 1.0) if actions[0] else (count + 1, 0.75)
+
+    game = mg.Simulator(step, start=0, actions=[2], horizon=3, reward_range=(0, 1))
+    assert mg.learn(game, 10_000, method=method, seed=0).values[0, 0] == pytest.approx(
+        2.5, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("samples", [300, 2000, 20_000])
+def test_a_discount_bounds_how_far_states_are_followed(samples):
+    def step(t, count, actions, rng):
+        return (count + 1) * actions[0], float(actions[0])
+
+    game = mg.Simulator(
+        step, start=0, actions=[2], discount=0.5, reward_range=(0, 1), stationary=True
+    )
+    assert mg.learn(game, samples, seed=0).values[0, 0] == pytest.approx(2, abs=0.01)
+
+
+def test_a_policy_finds_its_states_in_a_game_that_has_been_through_a_table():
+    model = mg.TabularGame.from_outcomes(outcomes, **OUTLINE)
+    typed, solution = mg.load(mg.to_frame(model)), mg.learn(simulator(), 50_000, seed=0)
+    assert mg.evaluate(typed, solution).gap == pytest.approx(mg.evaluate(model, solution).gap)
+    assert mg.certify(simulator(), mg.solve(typed), 50_000, seed=0).lower == 0
+    with pytest.raises(mg.GameError, match="says nothing"):
+        mg.certify(simulator(start=Spot("roof", 0)), solution, 5000)
+
+
+def test_the_command_takes_a_start_as_it_prints(command, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import collections, markovgames as mg\n"
+        "Spot = collections.namedtuple('Spot', 'x y')\n"
+        "step = lambda t, spot, actions, rng: (spot, spot.y)\n"
+        "game = mg.Simulator(step, start=Spot(0, 0), actions=[1], horizon=1, reward_range=(0, 9))\n"
+    )
+    line = "learn", "own.py:game", "--samples", 9, "--json", "--start"
+    for start in ("Spot(x=1, y=7)", "(1, 7)"):
+        assert '"values": [[7.0]]' in command(*line, start).stdout
+    assert "Spot(x=0, y=0)" in command(*line, "roof", ok=False).stderr

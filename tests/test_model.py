@@ -154,3 +154,21 @@ def test_every_built_in_game_can_be_learnt(name):
     game = mg.games.REGISTRY[name](horizon=6)
     uniform = mg.evaluate(game, mg.Policy.uniform(game)).gap
     assert mg.evaluate(game, mg.learn(game, 300_000, seed=0)).gap < uniform / 10
+
+
+def test_constant_sums_are_seen_through_rounding_and_through_a_cut_listing():
+    r = np.random.default_rng(0).random((2, 2, 2), np.float32)
+    assert mg.TabularGame(
+        np.stack([r / 3, 1 - r / 3], -1), np.full((2, 2, 2, 2), 0.5), horizon=3
+    ).zero_sum
+
+    def outcomes(t, s, a):
+        return [(1, s + a[0], (1, 0) if a[0] == a[1] else (0, 1))]
+
+    assert mg.TabularGame.from_outcomes(
+        outcomes, actions=(2, 2), start=0, horizon=3, stationary=True
+    ).zero_sum
+    with pytest.raises(mg.GameError, match="model has 1 steps"):
+        mg.TabularGame.from_outcomes(
+            lambda t, s, a: [(1, 0, t)], states=1, actions=[1], horizon=1
+        ).replace(horizon=4)

@@ -54,6 +54,20 @@ def test_stratified_calls_fill_every_stratum_and_mix_their_draws():
     assert errors.std() < 1.3 * np.sqrt(0.25 / 256)
 
 
+def test_normal_draws_of_a_vectorised_step_are_right_and_stay_stratified():
+    def step(t, states, actions, rng):
+        return states, np.stack([rng.normal(states + 3, 2), rng.standard_normal(len(states))], 1)
+
+    game = mg.Simulator.vectorized(
+        step, states=1, actions=[1, 1], horizon=1, reward_range=(-99, 99)
+    )
+    points = stats.norm.cdf(call(game, 2000, 64, STRATIFIED).rewards, [[3], [0]], [[2], [1]])
+    assert (np.sort(np.floor(points * 64), axis=0) == np.arange(64)[:, None, None]).all()
+    for coupling in (INDEPENDENT, STRATIFIED):
+        first, second = call(game, 4000, 1, coupling).rewards[0]
+        assert stats.kstest(first + second, stats.norm(3, 5**0.5).cdf).pvalue > 1e-4
+
+
 def test_a_step_may_copy_its_generator():
     same = draws(
         lambda rng: (copy.deepcopy(rng).random(), rng.random()), 5, 2, INDEPENDENT, width=2

@@ -5,9 +5,11 @@ import os
 import sys
 import threading
 import time
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
+from loopback import two_nodes
 from test_checkpoints import same
 
 import markovgames as mg
@@ -28,7 +30,7 @@ def make_game(marks, **options):
             (marks / str(os.getpid())).touch()
         if options.get("fails") and t == 0:
             raise ValueError("no fuel")
-        if (marks / "kill").exists() if options.get("mortal") and os.getpid() != parent else False:
+        if options.get("mortal") and os.getpid() != parent and (marks / "kill").exists():
             (marks / "kill").unlink()
             os._exit(1)
         r = rng.random() * (actions[0] == actions[1])
@@ -114,30 +116,11 @@ def test_a_users_file_runs_in_other_processes(command, tmp_path):
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    """Two nodes that talk to nothing but loopback."""
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Binds to 127.0.0.1 everywhere.
-    ray = pytest.importorskip("ray")
-    from ray.cluster_utils import Cluster
-
-    # Even with reporting off, the dashboard's process would ask cloud metadata servers where it is.
-    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    node = {
-        "num_cpus": 1,
-        "num_gpus": 0,
-        "node_ip_address": "127.0.0.1",
-        "object_store_memory": 10**8,
-    }
-    nodes = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    try:
-        nodes.add_node(**node)
-        ray.init(address=nodes.address, _node_ip_address="127.0.0.1", log_to_driver=False)
-        assert [own["NodeManagerAddress"] for own in ray.nodes()] == ["127.0.0.1"] * 2
+def cluster():
+    if find_spec("ray") is None:
+        pytest.skip("Ray is not installed")
+    with two_nodes() as nodes:
         yield nodes
-    finally:
-        ray.shutdown()
-        nodes.shutdown()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray runs several nodes on Linux only")

@@ -38,3 +38,8 @@ def missing_extra(extra: str) -> Iterator[None]:
             f"This needs the package {error.name!r}. From the project's folder, "
             f'install it with: pip install ".[{extra}]"'
         ) from error
+
+
+def cause_of(error: BaseException) -> str:
+    """An exception in a user's code, as part of one of our messages."""
+    return str(error) if isinstance(error, GameError) else f"{type(error).__name__}: {error}"

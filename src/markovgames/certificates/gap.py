@@ -1,5 +1,6 @@
 """Share a budget between the sweep and the episodes, and put their bounds together."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,16 @@ def least_budget(run: Run) -> int:
 def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
     """A certificate that fails with chance at most `delta`, from calls that nothing else uses."""
     game, before, purpose = run.game, run.calls, f"certify after {run.calls}"
-    require_budget(samples, least_budget(run), "a certificate for this game")
+    require_budget(samples, least_budget(run), "a certificate for this game", not game.open_ended)
     per_step = round_cost(run, 1)
     steps = min(steps_to_learn(game, samples, per_step), samples // (per_step + 2))
     layers = [np.arange(len(run.space.states))] * steps
     if game.open_ended:
         layers = explore(run, steps, int(2 * SHARE * samples), purpose)
     policy = policy_for(game, given, run.space)
+    run.remember(
+        "policy", (getattr(rule, part.name) for rule in policy.rules for part in fields(rule))
+    )
     if game.open_ended and policy.known is not None and len(policy.known) > 1:
         layers = [
             np.union1d(layer, np.flatnonzero(known))
@@ -47,7 +51,10 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
     cost = sum(int(deviation_groups(run.space.counts[layer]).sum()) for layer in layers)
     left = samples - (run.calls - before)
     require_budget(
-        samples, samples - left + cost + 2 * steps, "a certificate over the states found so far"
+        samples,
+        samples - left + cost + 2 * steps,
+        "a certificate over the states found so far",
+        False,
     )
 
     # Episodes of the policy pay if, from each start, they outnumber the sweep's rounds.
@@ -80,6 +87,21 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
     lower = min(max(lower, floor), upper)
     # The sweep errs high, since it picks the luckiest actions, and fresh episodes of them err low.
     estimate = float(np.clip((gains.max() + held_out) / 2, lower, upper))
+    unknown = (
+        0
+        if policy.known is None
+        else sum(
+            int((~policy.known[min(t, len(policy.known) - 1), layer]).sum())
+            for t, layer in enumerate(layers)
+        )
+    )
     return Certificate(
-        lower, estimate, upper, 1 - delta, run.calls - before, attack, policy.space.states[state]
+        lower,
+        estimate,
+        upper,
+        1 - delta,
+        run.calls - before,
+        attack,
+        policy.space.states[state],
+        unknown if game.open_ended else 0,
     )

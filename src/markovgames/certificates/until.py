@@ -63,13 +63,14 @@ def learn_until(
             return best
         # The bound falls at least as fast as 1 / sqrt(calls); faster in the first, short looks.
         needed = 1.3 * budget * (upper / epsilon) ** 2
-        more = min(needed, stop - run.calls)
+        early = budget < 5000 * least_budget(run)
+        more = min(needed * (epsilon / upper) ** (0.5 * early), stop - run.calls)
         seconds = more * min(
             run.seconds_per_call, (time.perf_counter() - started) / max(run.calls - calls_before, 1)
         )
         run.announce(
-            f"Proved a gap of at most {proved:.3g} with {run.calls:,} calls. Likely still to come: "
-            f"up to {more:.1g} calls, {duration(seconds)}.",
+            f"After {run.calls:,} calls the bound is {proved:.3g}. Likely to come: "
+            f"{more:.1g} more, {duration(seconds)}.",
             int(run.calls + more),
             lasting=True,
         )

@@ -52,7 +52,7 @@ def compare(
     """Run methods over budgets and seeds, and score them side by side."""
     if not samples:
         raise GameError("Give the budgets of simulator calls, as in --samples 1e4,1e5,1M.")
-    with working():
+    with working(checkpoint):
         check_out(out, TABLE_SUFFIXES)
         check_out(plot, IMAGE_SUFFIXES)
         built = game_from(game, horizon, discount, start)

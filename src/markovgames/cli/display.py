@@ -30,7 +30,7 @@ def show_json(result: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def working() -> Iterator[None]:
+def working(checkpoint: Any = None) -> Iterator[None]:
     """Keep a simulator's prints out of the result, and say when kernels are being compiled."""
     from numba.core import event
 
@@ -48,7 +48,12 @@ def working() -> Iterator[None]:
             """Nothing to say."""
 
     with contextlib.redirect_stdout(sys.stderr), event.install_listener("numba:compile", Notice()):
-        yield
+        try:
+            yield
+        except KeyboardInterrupt:
+            saved = f" Run the same command to carry on from {checkpoint}." if checkpoint else ""
+            typer.echo(f"Stopped, with no result.{saved}", err=True)
+            raise typer.Exit(130) from None
 
 
 def number(value: float, scale: float = 0.0) -> str:

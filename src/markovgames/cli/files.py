@@ -8,8 +8,10 @@ import typer
 import markovgames as mg
 from markovgames.cli import display
 from markovgames.cli import options as o
+from markovgames.cli.reports import proof_rows
 from markovgames.cli.specs import game_from, state_from
 from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
 
 STATES_SHOWN = 5
 CHOICES_SHOWN = 12
@@ -27,6 +29,8 @@ def show(
     as_json: o.Json = False,
 ) -> None:
     """Print what to play in a state, by label."""
+    if solution.suffix.lower() in TABLE_SUFFIXES:
+        raise GameError(f"{solution} is a table: open it in a spreadsheet. `show` reads an .npz.")
     saved = mg.Solution.load(solution)
     space = saved.policy.space
     saved.policy.rule(step)
@@ -40,7 +44,7 @@ def show(
         return display.show_json(
             {"concept": saved.concept, "step": step, "states": plays, "more": more}
         )
-    display.show(f"{saved.headline}, by {saved.method}", [])
+    display.show(f"{saved.headline}, by {saved.method}", proof_rows(saved))
     for play in plays:
         display.show(f"Step {step}, state {play['state']}", _rows(play, space.players.numbered))
     if more:

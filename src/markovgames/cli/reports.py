@@ -75,11 +75,7 @@ def described(
             "certificate": certificate_facts(solution.certificate),
             "proved": solution.proved,
         }
-        verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
-        rows += [
-            certificate_rows(solution.certificate)[0],
-            ("target", f"a gap of at most {solution.epsilon:g} {verdict}"),
-        ]
+        rows += proof_rows(solution)
     if solution.clipped is not None:
         rows.append(("clipped", f"{solution.clipped:,} of {solution.step_values.size:,} values"))
     if solution.unlearnt:
@@ -120,7 +116,7 @@ def exact_summary(game: Any, report: Any, with_ce: bool) -> tuple[dict[str, Any]
 def certificate_facts(proof: Any) -> dict[str, Any]:
     return {
         name: getattr(proof, name)
-        for name in ("lower", "estimate", "upper", "confidence", "samples", "attacker")
+        for name in ("lower", "estimate", "upper", "confidence", "samples", "attacker", "unknown")
     }
 
 
@@ -128,10 +124,21 @@ def certificate_rows(proof: Any) -> Rows:
     bounds = (
         f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {100 * proof.confidence:g}% confidence"
     )
-    return [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
+    unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
+    rows = [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
+    return rows + [("unknown", unknown)] * (proof.unknown > 0)
 
 
-def attack_rows(game: Any, attack: Any, start: int, out: Path | None) -> Rows:
+def proof_rows(solution: Any) -> Rows:
+    """What a run with a target did prove."""
+    if solution.certificate is None:
+        return []
+    verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
+    target = "target", f"a gap of at most {solution.epsilon:g} {verdict}"
+    return [certificate_rows(solution.certificate)[0], target]
+
+
+def attack_rows(game: Any, attack: Any, start: int, gains: bool, out: Path | None) -> Rows:
     first = attack.action(0, game.states[start])
     rows = [
         (
@@ -140,6 +147,8 @@ def attack_rows(game: Any, attack: Any, start: int, out: Path | None) -> Rows:
             f"in state {short_label(game, start)}",
         )
     ]
+    if not gains:
+        rows = [("best attack", "none was shown to gain anything")]
     if out is not None:
         attack.policy.save(out)
         rows.append(("saved", str(out)))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import markovgames as mg
-from markovgames.errors import GameError
+from markovgames.errors import GameError, cause_of
 from markovgames.io import TABLE_SUFFIXES
 
 
@@ -37,7 +37,34 @@ def game_from(
             f"Unknown game {spec!r}. Give one of {', '.join(mg.games.REGISTRY)}; "
             "or a file, FILE.py:NAME or openspiel:SPEC."
         )
-    return game if start is None else game.replace(start=state_from(start, game.states))
+    if start is None:
+        return game
+    if game.open_ended and game.states.find(start) is None:
+        return game.replace(start=_state_like(start, game.states[0]))
+    return game.replace(start=state_from(start, game.states))
+
+
+def _state_like(text: str, example: Any) -> Any:
+    """A new state of the example's class, typed as it prints or as a plain tuple."""
+    kind = type(example)
+    try:
+        if kind is str:
+            return text
+        node = ast.parse(text.strip(), mode="eval").body
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == kind.__name__:
+            return kind(
+                *map(ast.literal_eval, node.args),
+                **{str(k.arg): ast.literal_eval(k.value) for k in node.keywords},
+            )
+        state = ast.literal_eval(node)
+        state = kind(*state) if hasattr(kind, "_fields") else state
+        if isinstance(state, kind) or isinstance(example, type(state)):
+            return state
+    except (SyntaxError, ValueError, TypeError):
+        pass
+    raise GameError(
+        f"Cannot read --start {text!r}. Type it as the start {example!r} is, with plain values."
+    )
 
 
 def state_from(text: str, states: Any) -> Any:
@@ -144,5 +171,4 @@ def blamed_on(path: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(Path(path).resolve())]
         where = f"{path}, line {lines[-1]}" if lines else path
-        cause = error if isinstance(error, GameError) else f"{type(error).__name__}: {error}"
-        raise GameError(f"{where}: {cause}") from error
+        raise GameError(f"{where}: {cause_of(error)}") from error

@@ -52,7 +52,7 @@ def learn(
         raise GameError(
             "Give --samples N, a budget of simulator calls, or --epsilon E, a gap to prove."
         )
-    with working():
+    with working(checkpoint):
         check_out(out)
         model = game_from(game, horizon, discount, start)
         solution = mg.learn(
@@ -123,9 +123,9 @@ def evaluate(
         seconds = time.perf_counter() - started
         facts, rows = exact_summary(model, report, with_ce=True)
         attack = report.responses[int(report.gains.max(axis=1).argmax())]
-        rows += attack_rows(
-            model, attack, int(model.starts[report.gains.max(axis=0).argmax()]), out
-        )
+        origin = int(model.starts[report.gains.max(axis=0).argmax()])
+        gains = report.gap > 1e-9 * abs(model.reward_range).max()
+        rows += attack_rows(model, attack, origin, gains, out)
     rows = [("game", f"{game}: {model}"), *rows, cost_row(0, seconds)]
     print_result(
         f"Exact evaluation of {spec or 'the uniform policy'}",
@@ -155,7 +155,7 @@ def certify(
     """Bound a policy's gap from simulator calls alone."""
     if samples is None:
         raise GameError("Give --samples N, a budget of simulator calls.")
-    with working():
+    with working(checkpoint):
         check_out(out, TABLE_SUFFIXES)
         model, spec = game_from(game, horizon, discount, start), policy_option or policy
         given, started = policy_from(spec, model), time.perf_counter()
@@ -170,7 +170,9 @@ def certify(
             progress=True,
         )
         seconds = time.perf_counter() - started
-        attack = attack_rows(model, proof.response, model.states.index(proof.state), out)
+        attack = attack_rows(
+            model, proof.response, model.states.index(proof.state), proof.lower > 0, out
+        )
     rows = [
         ("game", f"{game}: {model}"),
         *certificate_rows(proof),

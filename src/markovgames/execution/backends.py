@@ -2,15 +2,18 @@
 
 import logging
 import math
-import signal
+import pickle
+import uuid
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, Protocol
 
-from markovgames.errors import GameError, SimulatorError, missing_extra
+from markovgames.errors import GameError, missing_extra
 from markovgames.execution.job import Job, run_slice
+from markovgames.execution.processes import held, start_pool, worker_died
 from markovgames.execution.threads import thread_pool, worker_count
 from markovgames.model.space import Space
 from markovgames.sampling.sampler import Sampler
+from markovgames.sampling.streams import Stream
 
 WORTH_THREADS = 0.001
 WORTH_SHIPPING = 0.01
@@ -52,15 +55,11 @@ class _Parcel:
     """An object pickled once, which each worker unpickles once."""
 
     def __init__(self, content: Any) -> None:
-        import uuid
-
         import cloudpickle
 
         self.name, self.data = uuid.uuid4().int, cloudpickle.dumps(content)
 
     def open(self, role: str) -> Any:
-        import pickle
-
         if _opened.get(role, (None,))[0] != self.name:
             _opened[role] = self.name, pickle.loads(self.data)
         return _opened[role][1]
@@ -69,22 +68,15 @@ class _Parcel:
 _opened: dict[str, tuple[int, Any]] = {}
 
 
-def _start_worker(sampler: _Parcel) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
-    _opened["parcel"] = 0, sampler
-
-
 def _remote_slice(sampler: _Parcel | None, space: _Parcel | None, job: Job, units: int) -> Job:
-    opened = (sampler or _opened["parcel"][1]).open("sampler")
+    opened = held() if sampler is None else sampler.open("sampler")
     if space is not None:
         opened.space = space.open("space")
     return run_slice(opened, job, units)
 
 
 def _warm_up() -> None:
-    from markovgames.sampling.streams import Stream
-
-    _opened["parcel"][1].open("sampler")
+    held()
     Stream()
 
 
@@ -114,13 +106,9 @@ class _Remote:
 
 class Processes(_Remote):
     def __init__(self, sampler: Sampler, workers: int) -> None:
-        import loky
-
         super().__init__(sampler)
         self.capacity = 2 * workers
-        self.pool = loky.ProcessPoolExecutor(
-            workers, initializer=_start_worker, initargs=(self.game,)
-        )
+        self.pool = start_pool(workers, self.game.data)
         self.ready = [self.pool.submit(_warm_up) for _ in range(workers)][0]  # noqa: RUF015
 
     def submit(self, job: Job, units: int) -> Future[Job]:
@@ -146,9 +134,8 @@ class Cluster(_Remote):
 
 def _ray_slice(sampler: _Parcel, space: _Parcel | None, job: _Parcel, units: int) -> Any:
     # Ray hands over arrays read-only, and wraps exceptions, so both travel in parcels.
-    _opened.pop("job", None)
     try:
-        return _Parcel(_remote_slice(sampler, space, job.open("job"), units))
+        return _Parcel(_remote_slice(sampler, space, pickle.loads(job.data), units))
     except GameError as error:
         return _Parcel(error)
 
@@ -174,12 +161,12 @@ class Backends:
         self.on_ray, self.insists = workers == "ray", workers is not None
         self.threads = self.workers = worker_count(None if self.on_ray else workers)
         self.away: Any = None
+        self._timed = 0  # Early slices include compiling, so their times mislead.
         if self.on_ray:
             connect_to_ray()
 
     def pick(self, jobs: int, seconds_in_hand: float, seconds_ahead: float) -> Backend:
         if not math.isfinite(seconds_in_hand):  # The first slice compiles and times the game.
-            self._timed = 0
             return self.here
         if self.on_ray:
             self.away = self.away or Cluster(self.sampler)
@@ -219,12 +206,9 @@ class Backends:
         try:
             result = future.result()
         except BrokenExecutor:
-            raise SimulatorError(
-                "A worker process died while it called the simulator, through a crash or a lack "
-                "of memory. With workers=1 the fault shows in this process."
-            ) from None
+            raise worker_died() from None
         if isinstance(result, _Parcel):
-            result = result.open("result")
+            result = pickle.loads(result.data)
         if isinstance(result, GameError):
             raise result
         return result

@@ -12,7 +12,7 @@ import secrets
 import sqlite3
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -28,8 +28,8 @@ from markovgames.sampling.sampler import Sampler
 
 FORMAT_VERSION = 1
 COMMIT_SECONDS = 5.0
-WITNESS_CALLS = 4096
-"""A simulator is told from another by repeating the start of its first jobs, this many calls."""
+WITNESS_SECONDS = 10.0
+"""The most time that a resumed run spends on telling its simulator from another."""
 
 
 class Store:
@@ -127,16 +127,21 @@ class Store:
             self._database.close()
 
 
+def _digest(arrays: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:12]
+
+
 def fingerprint(game: Game) -> str:
     """What can be told of a game without calling it."""
-    digest = hashlib.sha256()
     tables = [part for table in getattr(game, "tables", ()) for part in table]
     sizes = game.discounts, game.starts, game.start_weights, game.reward_range
-    for part in (*game.space.layout[1:], *sizes, *tables):
-        digest.update(np.ascontiguousarray(part).data)
     names = [portable(list(own)) for own in (game.players, *game.actions)]
-    digest.update(repr((names, game.stationary, getattr(game, "kind", "table"))).encode())
-    return f"{game} ({digest.hexdigest()[:12]})"
+    words = repr((names, game.stationary, getattr(game, "kind", "table"))).encode()
+    digest = _digest([*game.space.layout[1:], *sizes, *tables, np.frombuffer(words, np.uint8)])
+    return f"{game} ({digest})"
 
 
 class Checkpoint(Store):
@@ -154,36 +159,49 @@ class Checkpoint(Store):
         }
         super().__init__(folder, {**mine, **identity})
         self.seed: int = self.identity["seed"]
-        self._witnessed = 0
-        self._witness_seconds = 0.0
+        self._is_table, self._witness_seconds = hasattr(game, "tables"), 0.0
 
-    def wants_witness(self, job: Job) -> bool:
-        """Whether to save this job after its first unit too, to tell its simulator from another."""
-        return job.done == 0 and self._witnessed < WITNESS_CALLS and self._witness_seconds < 5
+    def is_witness(self, number: int) -> bool:
+        """Whether a job is also saved after its first unit, which a resumed run can repeat."""
+        return number == 0 and not self._is_table
 
     def record(self, batch: int, number: int, job: Job) -> None:
-        if job.done == 1 and self._witnessed < WITNESS_CALLS and self._witness_seconds < 5:
-            # Each witness counts for at least a 16th, so that a few jobs spread over the game do.
-            self._witnessed += min(max(job.calls, WITNESS_CALLS // 64), WITNESS_CALLS // 4)
-            self._witness_seconds += job.seconds
-            self.put(f"witness/{batch}/{number}", _progress(job))
+        if job.done == 1 and self.is_witness(number):
+            self.put(f"witness/{batch}", _progress(job))
         self.put(f"job/{batch}/{number}", _progress(job))
 
     def restore(self, batch: int, jobs: Sequence[Job], sampler: Sampler) -> None:
+        witness = self.get(f"witness/{batch}")
+        # Batches 1, 2, 4, 8, … and the last are spread over the run, yet few.
+        if (
+            witness
+            and self._witness_seconds < WITNESS_SECONDS
+            and (batch.bit_count() == 1 or not self.get(f"witness/{batch + 1}"))
+        ):
+            repeated = run_slice(sampler, copy.deepcopy(jobs[0]), 1)
+            self._witness_seconds, again = (
+                self._witness_seconds + repeated.seconds,
+                _progress(repeated),
+            )
+            if not all(
+                np.array_equal(again.get(name, ()), saved) for name, saved in witness.items()
+            ):
+                raise self.refusal(_ANOTHER_SIMULATOR)
         for number, job in enumerate(jobs):
-            if (witness := self.get(f"witness/{batch}/{number}")) is not None:
-                self._witnessed = WITNESS_CALLS
-                again = _progress(run_slice(sampler, copy.deepcopy(job), 1))
-                if not all(
-                    np.array_equal(again.get(name, ()), saved) for name, saved in witness.items()
-                ):
-                    raise self.refusal(_ANOTHER_SIMULATOR)
             if (saved := self.get(f"job/{batch}/{number}")) is not None:
                 job.done, job.calls = saved.pop("counts").tolist()
                 calls = saved.pop("found")
                 job.arrays, job.found = saved, sampler.meet_again(calls)
                 if len(job.found) != len(calls):
                     raise self.refusal(_ANOTHER_SIMULATOR)
+
+    def remember(self, name: str, batch: int, arrays: Iterable[np.ndarray]) -> None:
+        """Refuse to carry on if this input differs from what the saved run had at this point."""
+        digest, saved = _digest(arrays), self.get(f"{name}/{batch}")
+        if saved is None:
+            self.put(f"{name}/{batch}", {"digest": np.array(digest)})
+        elif str(saved["digest"]) != digest:
+            raise self.refusal(f"another {name}")
 
 
 _ANOTHER_SIMULATOR = (

@@ -33,8 +33,8 @@ def duration(seconds: float) -> str:
 @contextmanager
 def listening(progress: bool | Listener | None) -> Iterator[Listener | None]:
     """A user's own listener as it is, or for True a bar on standard error."""
-    if progress is not True:
-        yield progress or None
+    if callable(progress) or not progress:
+        yield progress if callable(progress) else None
         return
     bar = _Bar()
     try:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from os import PathLike
 from typing import Any, Self, TypeVar
@@ -72,6 +72,11 @@ class Run:
         """The key for one use of randomness. Different purposes get independent streams."""
         return key_of(self.seed, *purpose)
 
+    def remember(self, name: str, arrays: Iterable[np.ndarray]) -> None:
+        """Tie the checkpoint, if there is one, to an input that is only known now."""
+        if self._checkpoint:
+            self._checkpoint.remember(name, self._maps, arrays)
+
     def announce(self, note: str, expected: int, lasting: bool = False) -> None:
         self.note, self.expected = note, expected
         self._report(lasting)
@@ -105,7 +110,7 @@ class Run:
             while waiting and len(running) < backend.capacity:
                 job = jobs[k := waiting.popleft()]
                 before = k, job.done, job.calls
-                running[backend.submit(job, self._slice(job, backend))] = before
+                running[backend.submit(job, self._slice(k, job, backend))] = before
             for future in wait(running, 0.1, FIRST_COMPLETED).done:
                 k, done, calls = running.pop(future)
                 job = jobs[k] = self._backends.result(future)
@@ -120,9 +125,9 @@ class Run:
                     (waiting.append if len(waiting) < backend.capacity else waiting.appendleft)(k)
             self._report()
 
-    def _slice(self, job: Job, backend: Backend) -> int:
+    def _slice(self, number: int, job: Job, backend: Backend) -> int:
         """The units that fill one of the backend's slices of time."""
-        if self._checkpoint and self._checkpoint.wants_witness(job):
+        if self._checkpoint and job.done == 0 and self._checkpoint.is_witness(number):
             return 1
         unit_seconds = self.seconds_per_call * job.calls_per_unit
         return max(1, int(backend.slice_seconds / (unit_seconds + 1e-9)))

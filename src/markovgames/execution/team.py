@@ -1,8 +1,6 @@
 """Share whole runs between this thread and others, or other processes."""
 
-import os
 import queue
-import signal
 import threading
 import time
 from collections import deque
@@ -13,7 +11,7 @@ from typing import Any
 
 from numba.core import event
 
-from markovgames.errors import SimulatorError
+from markovgames.execution.processes import held, start_pool, worker_died
 
 Work = Callable[..., Any]
 """`work(task, tick)` calls `tick` often, which raises if the work should stop."""
@@ -96,44 +94,25 @@ class Team:
         if self.stop.wait(PATIENCE) or not self.waiting:
             return
         import cloudpickle
-        import loky
 
         try:
-            parcel = cloudpickle.dumps(self.work)
-            self.pools.append(pool := loky.ProcessPoolExecutor(1))
+            self.pools.append(pool := start_pool(1, cloudpickle.dumps(self.work)))
             self._check()
-            pool.submit(_settle_in, parcel).result()
+            pool.submit(_settle_in).result()
         except Exception:  # Work that cannot travel is all done here, to the same result.
             return
         try:
             self._take_tasks(lambda task: pool.submit(_work_away, task).result(), self._check)
         except BrokenExecutor:
-            raise SimulatorError(
-                "A worker process died during a run, through a crash or a lack of memory. "
-                "With workers=1 the fault shows in this process."
-            ) from None
+            raise worker_died() from None
 
 
-_settled: list[Callable[[Any], Any]] = []
-
-
-def _settle_in(parcel: bytes) -> None:
-    import pickle
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
-    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
-    _settled.append(partial(pickle.loads(parcel), tick=lambda: None))
-
-
-def _follow_parent(parent: int) -> None:
-    """A killed parent must leave nobody writing to its checkpoint."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+def _settle_in() -> None:
+    held()
 
 
 def _work_away(task: Any) -> Any:
-    return _settled[0](task)
+    return held()(task, tick=lambda: None)
 
 
 class _Compiling(event.Listener, threading.local):

@@ -13,7 +13,7 @@ from markovgames.model.space import Space
 
 FORMAT_VERSION = 1
 SCALARS = ("concept", "method", "exact", "samples", "seconds", "clipped", "epsilon", "unlearnt")
-BOUNDS = ("lower", "estimate", "upper", "confidence", "samples")
+BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
 
 
 def save_solution(solution: Solution, path: AnyPath) -> None:

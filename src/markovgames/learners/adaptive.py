@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from markovgames._jit import fast
-from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.learners.estimate import Estimate, Plan
 from markovgames.learners.influence import cautions, influence
-from markovgames.learners.method import require_budget, solution_of
+from markovgames.learners.method import solution_of
 from markovgames.model.results import Solution
 
 PRECISION = 1e-5
@@ -37,20 +36,15 @@ class Adaptive:
     def name(self) -> str:
         return "adaptive plug-in" if self.stratified else "adaptive plug-in (unstratified)"
 
-    def fit(self, run: Run, samples: int) -> Solution:
-        game, stop = run.game, run.calls + samples
-        first_cells = run.space.cell_counts[game.starts].sum()
-        require_budget(samples, first_cells, "one call to each joint action at the start")
+    def fit(self, run: Run, samples: int, to_cover: int | None = None) -> Solution:
+        """It gives up if covering the game takes more than `to_cover` calls."""
+        game, before, stop = run.game, run.calls, run.calls + samples
         estimate = Estimate(run, steps_to_solve(run, samples), game.stationary, self.stratified)
         if not game.open_ended and estimate.calls.size <= samples / 16:
             estimate.sample(
                 np.ones_like(estimate.calls)
             )  # It is cheap to learn every state a little.
-        estimate.cover_frontier(stop)
-        if estimate.frontier().any():
-            raise BudgetError(
-                f"{samples:,} calls are too few for one to each joint action that play can reach."
-            )
+        estimate.cover(stop if to_cover is None else before + to_cover)
         plan = self._refine(estimate, stop, samples)
         plan, unlearnt = estimate.solve(cautions(estimate, plan)), int(estimate.frontier().sum())
         return solution_of(run, estimate.policy(plan), plan.values, self.name, unlearnt=unlearnt)

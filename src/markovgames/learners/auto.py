@@ -40,16 +40,24 @@ class Auto:
         )
         one_round = int(deviation_groups(run.space.counts).sum()) * game.steps_for(0.1)
         if _can_cover(run, samples, cells, one_round):
-            # It may yet find more states than the budget can cover.
+            # Where it is not sure to cover what it finds, enough is kept for Q-FTRL to take over.
+            left = stop - run.calls
+            sure = cells <= left and not game.open_ended
+            kept = (
+                0
+                if sure
+                else left // 3
+                if game.open_ended or left < one_round
+                else max(left // 3, one_round)
+            )
             with contextlib.suppress(BudgetError):
-                solution = Adaptive().fit(run, stop - run.calls)
+                solution = Adaptive().fit(run, left, left - kept)
                 return _because(solution, "the budget covers the joint actions")
         if not game.open_ended and stop - run.calls < one_round:
             # A look at what play can reach takes a share of any budget that is too small to cover.
             looks = _may_reach_few(run, one_round)
-            require_budget(
-                samples, min(cells, 1.04 * one_round + 1 if looks else one_round), "this game"
-            )
+            least = min(cells, 1.04 * one_round + 1 if looks else one_round)
+            require_budget(samples, max(least, samples + 1), "this game")
         # Only a correlated policy can be made smaller, so only that has a bound of its own.
         method = QFTRL(1e17, coupled=True) if game.concept == "nash" else QFTRL(coupled=True)
         solution = method.fit(run, stop - run.calls)

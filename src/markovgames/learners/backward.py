@@ -115,8 +115,7 @@ def learn_reached(
     if least > stop - run.calls:
         raise BudgetError(
             f"The budget is too small: the states found so far need {least:,} calls, on top of the "
-            f"calls that find them. Give at least {2 * least:,}; there may be more states.",
-            2 * least,
+            f"calls that find them. Try {4 * least:,}; more calls may find more states."
         )
     usual = int((1 - RESERVE) * (stop - run.calls)) // cost(pending.values())
     while pending:
@@ -124,7 +123,7 @@ def learn_reached(
         rounds = max(learner.fewest_rounds, min(usual, affordable))
         states, known = pending.pop(t := max(pending)), len(run.space.states)
         onward, settled = _settled(run.space, learner, blocks[t + 1] if t + 1 < steps else [])
-        fence = np.append(settled, [False, True]) if t + 1 < steps else np.zeros(2, bool)
+        fence = np.append(settled, [False, True]) if t + 1 < steps else np.array([False, True])
         finished = run.map(learner.blocks(t, states, rounds, onward, fence))
         blocks[t] += finished
         strays = [

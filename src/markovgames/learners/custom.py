@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from markovgames.errors import BudgetError, GameError, SimulatorError
+from markovgames.errors import BudgetError, GameError, SimulatorError, cause_of
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.model import limits
@@ -96,8 +96,7 @@ class Custom:
         except Exception as error:
             if isinstance(error, SimulatorError) and isinstance(error.__cause__, BudgetError):
                 raise error.__cause__ from None
-            cause = error if isinstance(error, GameError) else f"{type(error).__name__}: {error}"
-            raise GameError(f"The learner {self.name!r} failed: {cause}") from error
+            raise GameError(f"The learner {self.name!r} failed: {cause_of(error)}") from error
         unknown = np.full((1, len(policy.space.states), len(run.game.players)), np.nan)
         values = given.step_values if isinstance(given, Solution) else unknown
         return solution_of(run, policy, values, self.name)

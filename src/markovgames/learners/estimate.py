@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.learners.moves import first_visits, merged
 from markovgames.learners.tally import Requests, Totals, tally
@@ -84,8 +85,7 @@ class Estimate:
 
     def _first_visits(self) -> tuple[np.ndarray, int]:
         """(layers, S), and the number that stands for never."""
-        game = self.run.game
-        steps = game.horizon or 2**62 if self.shared else self.steps
+        game, steps = self.run.game, self.steps
         return first_visits(
             self.space.cell_start, *self.moves[:2], game.starts, self.layers, steps
         ), steps
@@ -125,6 +125,21 @@ class Estimate:
             if not waves:
                 return
             self._add(waves)
+
+    def cover(self, stop: int) -> None:
+        """`cover_frontier`, which must succeed."""
+        self.cover_frontier(stop)
+        if self.frontier().any():
+            enough = None if self.run.game.open_ended else self.calls.size
+            raise BudgetError(
+                "The budget is too small for one call to each joint action that play can reach. "
+                + (
+                    f"{enough:,} calls are enough."
+                    if enough
+                    else "Give more, or use the default method."
+                ),
+                enough,
+            )
 
     def _pair(self, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
         """One number for a layer and a state, which stays the same as the space grows."""

@@ -40,9 +40,10 @@ def steps_to_learn(game: Game, samples: int, calls_per_round: float) -> int:
     return steps
 
 
-def require_budget(samples: int, least: float, what: str) -> None:
-    if samples < least:
+def require_budget(samples: int, least: float, what: str, certain: bool = True) -> None:
+    """`certain` is false where more calls may find more states, which then need more calls."""
+    if samples < (least := math.ceil(least)):
+        advice = f"The least that works is {least:,}." if certain else f"Try {4 * least:,} or more."
         raise BudgetError(
-            f"{samples:,} calls are too few for {what}. The least that works is {int(least):,}.",
-            int(least),
+            f"{samples:,} calls are too few for {what}. {advice}", least if certain else None
         )

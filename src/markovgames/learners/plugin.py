@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.learners.estimate import Estimate
 from markovgames.learners.method import require_budget, solution_of, steps_to_learn
@@ -48,12 +47,7 @@ class PlugIn:
 def _find_and_sample(estimate: Estimate, stop: int) -> None:
     """Level all cells up in stages, so that states that are met late can catch up."""
     run = estimate.run
-    estimate.cover_frontier(stop)
-    if estimate.frontier().any():
-        raise BudgetError(
-            f"The budget is too small for one call to each joint action: {len(run.space.states):,} "
-            "states were found, and more remain. Give more calls, or use the default method."
-        )
+    estimate.cover(stop)
     for share in (0.3, 0.8, 0.8):
         covered = estimate.calls > 0
         level = int(estimate.calls.sum() + share * (stop - run.calls)) // int(covered.sum())

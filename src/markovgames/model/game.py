@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,7 +33,7 @@ def as_floats(given: Any, name: str) -> np.ndarray:
 
 def rounding_of(given: Any) -> float:
     """How far from 1 probabilities of this type may add up to through rounding alone."""
-    return 1e-5 if getattr(given, "dtype", None) == np.float32 else 1e-9
+    return 1e-5 if np.asarray(given).dtype == np.float32 else 1e-9
 
 
 class Game:
@@ -107,7 +108,8 @@ class Game:
         """The known model."""
         raise GameError(
             "This game is a simulator, so its model is not known. "
-            "Use `learn` to find a policy, and `certify` to bound its gap."
+            "Use `learn` to find a policy, and `certify` to bound its gap. If you can list each "
+            "move's outcomes, TabularGame.from_outcomes gives a known model."
         )
 
     def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
@@ -140,7 +142,9 @@ class Game:
         return np.stack([np.minimum(low, 0), np.maximum(high, 0)], axis=1)
 
     def __str__(self) -> str:
-        parts = [str(self.space) + (" (more are found in play)" if self.open_ended else "")]
+        parts = [str(self.space)]
+        if self.open_ended:
+            parts = [re.sub(r"[\d,]+ states?", "states found in play", parts[0], count=1)]
         if self.horizon is not None:
             parts.append(f"horizon {self.horizon:,}")
         if self.discounts.min() < 1:

@@ -171,6 +171,10 @@ class Labels(Sequence[Any]):
         return shown if len(self) <= 8 else f"{shown} and {len(self) - 8:,} more"
 
 
+class Positions(Labels):
+    """The axis of a user's array, which follows the order of whatever labels a game has."""
+
+
 class TypedLabels(Labels):
     """Texts from a table, which stand for whichever labels print that way."""
 

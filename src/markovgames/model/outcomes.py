@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.errors import GameError, TooLargeError
+from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model import limits
 from markovgames.model.game import END, Game
 from markovgames.model.space import Legal, Space, offsets, runs
@@ -68,10 +68,9 @@ class _Lister:
             except TooLargeError:
                 raise
             except Exception as error:
-                cause = error if isinstance(error, GameError) else repr(error)
                 raise GameError(
                     f"Listing (probability, next_state, rewards) failed at step {t}, "
-                    f"state {label!r}, actions {actions!r}: {cause}"
+                    f"state {label!r}, actions {actions!r}: {cause_of(error)}"
                 ) from error
 
     def _add_cell(self, listing: _Listing, outcomes: Iterable[Any], last: bool) -> None:

@@ -59,24 +59,28 @@ class Policy:
 
     @classmethod
     def from_function(
-        cls, function: Callable[[int, Any], Any], game: Game, space: Space | None = None
+        cls, function: Callable[..., Any], game: Game, space: Space | None = None
     ) -> "Policy":
         """Ask `function(t, state)` for every step and state of the game, or of `space`.
 
         It returns one entry a player (an action, a dict of actions and chances, or `(Ai,)`
         chances), or a dict of joint actions and chances.
-        Without a horizon it is asked until the discount leaves 1e-12.
+        Without a horizon it is asked until the discount leaves 1e-12. A function
+        of the state alone is asked once a state.
         """
         known = getattr(game, "known", None)
         space = space or game.space
-        if game.horizon is None:
+        if profiles.ignores_step(function):
+            known = None if known is None else known.any(axis=0, keepdims=True)
+            rules = profiles.rules_of_function(function, space, [0], known)
+        elif game.horizon is None:
             rules = profiles.rules_without_end(function, space, game.steps_for(1e-12))
         else:
             rules = profiles.rules_of_function(function, space, range(game.horizon), known)
         return cls(space, rules, known, partial=game.open_ended)
 
     def _for(self, game: Game | None) -> "Policy":
-        return self if game is None else self.on(game.space)
+        return self if game is None else self.on(require_game(game).space)
 
     @property
     def correlated(self) -> bool:

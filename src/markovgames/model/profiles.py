@@ -1,18 +1,19 @@
 """Check the policies that users write, and turn them into rules."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 
-from markovgames.errors import GameError
+from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model.game import as_floats
+from markovgames.model.labels import Labels, Positions
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space, offsets, runs
 
-MOST_QUESTIONS = 50_000
-"""Past this, a function whose answers agree at a dozen steps is taken to ignore the step."""
+MOST_QUESTIONS = 2_000_000
 ROUNDING = 1e-5
 """How far from 1 a distribution may add up to. Wide enough for float32."""
 
@@ -32,6 +33,7 @@ def normalised(chances: np.ndarray, name: Callable[..., str]) -> np.ndarray:
 
 
 def rules_of_marginals(marginals: Sequence[Any]) -> tuple[Space, list[Rule]]:
+    marginals = marginals if isinstance(marginals, Iterable) else []
     arrays = [as_floats(given, f"Player {i}'s policy") for i, given in enumerate(marginals)]
     shapes = [array.shape for array in arrays]
     valid = shapes and all(len(shape) in (2, 3) and 0 not in shape for shape in shapes)
@@ -47,14 +49,14 @@ def rules_of_marginals(marginals: Sequence[Any]) -> tuple[Space, list[Rule]]:
         for i, array in enumerate(arrays)
     ]
     rules: list[Rule] = [Mixture.product(step, states) for step in np.concatenate(own, axis=2)]
-    return Space.of(states, [shape[-1] for shape in shapes]), rules
+    return _unnamed(states, [shape[-1] for shape in shapes]), rules
 
 
 def rules_of_joint(joint: Any) -> tuple[Space, list[Rule]]:
     array = as_floats(joint, "The joint policy")
     if array.ndim < 3 or not array.size:
         raise GameError(f"A joint policy has shape (H, S, A1..Am), not {array.shape}.")
-    space = Space.of(array.shape[1], array.shape[2:])
+    space = _unnamed(array.shape[1], array.shape[2:])
     chances = normalised(
         array.reshape(*array.shape[:2], -1),
         lambda t, s: f"The probabilities at step {t}, state {s}",
@@ -63,25 +65,27 @@ def rules_of_joint(joint: Any) -> tuple[Space, list[Rule]]:
 
 
 def rules_of_function(
-    function: Callable[[int, Any], Any],
+    function: Callable[..., Any],
     space: Space,
     steps: Iterable[int],
     known: np.ndarray | None,
 ) -> list[Rule]:
     rules: list[Rule] = []
+    of_state = ignores_step(function)
     for t in steps:
         shares, listed = Mixture.uniform(space).shares[0], {}
         for s in range(len(space.states)) if known is None else np.flatnonzero(known[t]).tolist():
             try:
-                answer = function(t, space.states[s])
-                if isinstance(answer, Mapping) and not all(map(space.players.__contains__, answer)):
+                answer = function(space.states[s]) if of_state else function(t, space.states[s])
+                if isinstance(answer, Mapping) and not _is_by_player(answer, space.players):
                     listed[s] = _joint_answer(space, s, answer)
                 else:
                     for i, own in enumerate(_per_player(space, answer)):
                         shares[space.own_slots(s, i)] = _own_answer(space, s, i, own)
             except Exception as error:
-                cause = error if isinstance(error, GameError) else repr(error)
-                raise GameError(f"The policy failed at {space.place(t, s)}: {cause}") from error
+                raise GameError(
+                    f"The policy failed at {space.place(t, s)}: {cause_of(error)}"
+                ) from error
         rule: Rule = Mixture.product(shares, len(space.states))
         if listed:
             joints = [
@@ -92,20 +96,34 @@ def rules_of_function(
     return rules
 
 
+def ignores_step(function: Callable[..., Any]) -> bool:
+    """Whether it is a function of the state alone."""
+    try:
+        inspect.signature(function).bind(0, 0)
+    except TypeError:
+        return True
+    except ValueError:  # A built-in with no signature.
+        return False
+    return False
+
+
 def rules_without_end(function: Callable[[int, Any], Any], space: Space, steps: int) -> list[Rule]:
     """Rules for the `steps` that a discount leaves room for, less those that repeat to the end."""
-
-    def distinct(rules: list[Rule]) -> list[Rule]:
-        last = astuple(rules[-1])
-        while len(rules) > 1 and all(map(np.array_equal, astuple(rules[-2]), last)):
-            rules.pop()
-        return rules
-
     if steps * len(space.states) > MOST_QUESTIONS:
-        spread = sorted({0, *np.geomspace(1, steps, 12).astype(int).tolist()})
-        if len(rules := distinct(rules_of_function(function, space, spread, None))) == 1:
-            return rules
-    return distinct(rules_of_function(function, space, range(steps), None))
+        raise TooLargeError(
+            f"The policy would be asked at {steps:,} steps in each of {len(space.states):,} "
+            "states. If it ignores the step, write it as a function of the state alone."
+        )
+    rules = rules_of_function(function, space, range(steps), None)
+    last = astuple(rules[-1])
+    while len(rules) > 1 and all(map(np.array_equal, astuple(rules[-2]), last)):
+        rules.pop()
+    return rules
+
+
+def _is_by_player(answer: Mapping[Any, Any], players: Labels) -> bool:
+    """Or else by joint action. A lone player's number is read as an action."""
+    return all(map(players.__contains__, answer)) and not (players.numbered and len(players) == 1)
 
 
 def _per_player(space: Space, answer: Any) -> Sequence[Any]:
@@ -162,25 +180,44 @@ def match_states(old: Space, new: Space, partial: bool) -> np.ndarray:
         )
     if old.shape != new.shape:
         raise GameError(f"The policy is for {old}, but the game has {new}.")
-    for mine, theirs in zip(old.actions, new.actions, strict=True):
-        named = not (mine.numbered or theirs.numbered)
-        if (
-            named
-            and any(mine.match(action) != k for k, action in enumerate(theirs))
-            and mine.texts() != theirs.texts()
-        ):
-            raise GameError(f"The policy has the actions {mine}, but the game has {theirs}.")
-    unnamed = old.states.numbered or (new.states.numbered and not partial)
-    if len(old.states) == len(new.states) and (unnamed or old.states == new.states):
+    for mine, theirs in zip((old.players, *old.actions), (new.players, *new.actions), strict=True):
+        found = None if isinstance(mine, Positions) else _find_all(mine, theirs)
+        renamed = mine.kind == "player" or mine.numbered or theirs.numbered
+        if found and found != list(range(len(mine))) and not (renamed and None in found):
+            raise GameError(f"The policy has the {mine.kind}s {mine}, but the game has {theirs}.")
+    alike = len(old.states) == len(new.states)
+    if isinstance(old.states, Positions) or (old.states.numbered and new.states.numbered):
+        if not alike:
+            raise GameError(f"The policy is for {old}, but the game has {new}.")
         return np.arange(len(new.states))
-    if unnamed:
-        raise GameError(f"The policy is for {old}, but the game has {new}.")
-    found = [old.states.match(state) for state in new.states]
-    if None in found and not partial:
-        if old.states.texts() == new.states.texts():  # One side has been through a table.
-            return np.arange(len(new.states))
+    found = _find_all(old.states, new.states)
+    if None in found and alike and not partial and (old.states.numbered or new.states.numbered):
+        return np.arange(len(new.states))  # The same game, with and without names.
+    if None in found and (not partial or set(found) == {None}):
         raise GameError(f"The policy says nothing for state {new.states[found.index(None)]!r}.")
     return np.array([-1 if k is None else k for k in found])
+
+
+def _find_all(mine: Labels, theirs: Labels) -> list[int | None]:
+    """Where each of their labels is among mine. A label that has been through a table is text."""
+    found = [mine.match(label) for label in theirs]
+    if None in found:
+        by_text = {text: k for k, text in enumerate(mine.texts())}
+        found = [by_text.get(theirs.text(j)) if k is None else k for j, k in enumerate(found)]
+    return found
+
+
+def _unnamed(states: int, shape: Sequence[int]) -> Space:
+    def positions(labels: Labels) -> Positions:
+        return Positions(labels.items, labels.kind)
+
+    space = Space.of(states, shape)
+    return Space(
+        positions(space.players),
+        positions(space.states),
+        tuple(map(positions, space.actions)),
+        space.layout,
+    )
 
 
 def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> Rule:

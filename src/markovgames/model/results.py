@@ -136,6 +136,8 @@ class Certificate:
         samples: The simulator calls made.
         response: The best attack found, by action. `attack` is the same as a joint policy.
         state: The start from which that attack gains most.
+        unknown: The pairs of step and state that were found, but that the policy lacks. The
+            bounds are for uniform play in those.
     """
 
     lower: float
@@ -145,6 +147,7 @@ class Certificate:
     samples: int
     response: Response
     state: Any
+    unknown: int = 0
 
     @property
     def attacker(self) -> Any:
@@ -158,6 +161,8 @@ class Certificate:
         return (
             f"Gap between {self.lower:.4g} and {self.upper:.4g} at {100 * self.confidence:g}% "
             f"confidence (estimate {self.estimate:.4g}, {self.samples:,} calls)"
+        ) + f", with uniform play in {self.unknown:,} unknown (step, state) pairs" * (
+            self.unknown > 0
         )
 
     def _repr_html_(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.errors import GameError, TooLargeError
+from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model import limits
 from markovgames.model.labels import Labels
 
@@ -50,7 +50,12 @@ class Space:
     @classmethod
     def of(cls, states: Any, actions: Any, players: Any = None, legal: Legal = None) -> "Space":
         """Check a user's description. `legal` is a function of the state, or a mask a player."""
-        if isinstance(actions, str) or not isinstance(actions, Iterable):
+        actions = (
+            list(actions)
+            if isinstance(actions, Iterable) and not isinstance(actions, str)
+            else actions
+        )
+        if not isinstance(actions, list) or any(isinstance(own, str) for own in actions):
             raise GameError(
                 f"`actions` needs a count or a list for each player, as in (3, 3), not {actions!r}."
             )
@@ -222,7 +227,7 @@ def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal:
 
 
 def _masks(legal: Sequence[Any], states: int, shape: list[int]) -> list[np.ndarray]:
-    masks = [np.asarray(mask) for mask in legal]
+    masks = [np.asarray(mask) for mask in legal] if isinstance(legal, Iterable) else []
     wanted = [(states, n) for n in shape]
     if [mask.shape for mask in masks] != wanted or not all(np.isin(m, (0, 1)).all() for m in masks):
         raise GameError(
@@ -236,7 +241,11 @@ def _ask(
     legal: LegalFunction, state: Any, players: Labels, actions: tuple[Labels, ...]
 ) -> list[list[int]]:
     try:
-        lists = [list(own) for own in legal(state)]
+        answer = legal(state)
+        lists = [
+            list(own)
+            for own in ([answer[p] for p in players] if isinstance(answer, Mapping) else answer)
+        ]
         if len(lists) != len(players):
             raise GameError(f"It gave {len(lists)} lists for {len(players)} players.")
         if any(
@@ -249,5 +258,4 @@ def _ask(
     except TooLargeError:
         raise
     except Exception as error:
-        cause = error if isinstance(error, GameError) else repr(error)
-        raise GameError(f"`legal` failed in state {state!r}: {cause}") from error
+        raise GameError(f"`legal` failed in state {state!r}: {cause_of(error)}") from error

@@ -37,6 +37,7 @@ class TabularGame(Game):
     """
 
     known: np.ndarray | None = None
+    _rounding = float(np.finfo(np.float64).eps)
 
     def __init__(
         self,
@@ -52,6 +53,8 @@ class TabularGame(Game):
         legal: Legal = None,
     ) -> None:
         shape = _shape_of(rewards)
+        if getattr(rewards, "dtype", None) == np.float32:
+            self._rounding = float(np.finfo(np.float32).eps)
         space = Space.of(
             shape[0] if states is None else states,
             shape[1:] if actions is None else actions,
@@ -105,7 +108,7 @@ class TabularGame(Game):
         room = max_states if states is None else 0
         space, tables, known = list_outcomes(outcomes, outline, legal, stationary, room)
         game = cls.from_tables(space, tables, horizon=horizon, discount=discount, start=start)
-        game.known = known
+        game.known, game.stationary = known, stationary
         return game
 
     def _set_up(
@@ -154,7 +157,7 @@ class TabularGame(Game):
         if not any((table.rewards[:, 0] + table.rewards[:, 1]).any() for table in self.tables):
             return True
         low, high = self.reward_range.T
-        slack = 1e-10 * (high - low).max() + 4e-16 * np.abs(self.reward_range).max()
+        slack = 1e-10 * (high - low).max() + 2 * self._rounding * np.abs(self.reward_range).max()
         total = np.zeros(len(self.states))
         for t in reversed(range(self.horizon or self.steps_for(1e-12))):
             table = self.table(t)
@@ -164,11 +167,12 @@ class TabularGame(Game):
                 sums += self.discounts[0] * onward
             first = table.cell_start[:-1]
             most, least = np.maximum.reduceat(sums, first), np.minimum.reduceat(sums, first)
-            if (most - least).max() > slack + 1e-14 * np.abs(total).max():
+            uneven = most - least if self.known is None else (most - least)[self.known[t]]
+            if uneven.max(initial=0) > slack + 1e-14 * np.abs(total).max():
                 return False
             # One more step adds nothing new once the sums are all 0, or twice the same everywhere.
             alike = np.ptp(most) <= slack and np.ptp(total) <= slack < np.abs(total).max()
-            if self.stationary and (alike or np.abs(most).max() <= slack):
+            if self.stationary and self.known is None and (alike or np.abs(most).max() <= slack):
                 break
             total = most
         return True
@@ -219,12 +223,11 @@ def _tables(space: Space, rewards: Any, transitions: Any) -> list[Table]:
         ]
 
     successors, chances = transitions if _is_pair(transitions, shape) else (None, transitions)
-    rounding = rounding_of(chances)
     size = 12.0 * getattr(chances, "size", 0)
     limits.require_memory(
         size, f"Transitions of shape {getattr(chances, 'shape', '')}", TOO_LARGE_TO_STORE
     )
-    chances = as_floats(chances, "`transitions`")
+    chances, rounding = as_floats(chances, "`transitions`"), rounding_of(chances)
     if successors is None:
         rows = checked(
             lambda t, dense: checked_rows(space, t, _compressed(dense), rounding),
@@ -260,7 +263,11 @@ def _is_pair(transitions: Any, shape: tuple[int, ...]) -> bool:
     """Tell `(successors, probabilities)` from a dense table of two states, typed as lists."""
     if not isinstance(transitions, tuple | list) or len(transitions) != 2:
         return False
-    first = np.asarray(transitions[0])
+    first = (
+        transitions[0]
+        if isinstance(transitions[0], np.ndarray)
+        else as_floats(transitions[0], "`transitions`")
+    )
     return first.ndim > len(shape) and (
         isinstance(transitions, tuple)
         or (first.dtype.kind in "iu" and isinstance(transitions[0], np.ndarray))

@@ -81,7 +81,8 @@ class PlainSource(PythonSource):
                 cursors, labels, zip(*columns, strict=True), strict=False
             ):
                 result = running
-                successor, paid = result = step(t, state, joint, rng)
+                result = step(t, state, joint, rng)
+                successor, paid = result
                 if players == 1 and not hasattr(paid, "__len__"):
                     paid = (paid,)
                 elif len(paid) != players or type(paid) is dict:
@@ -89,7 +90,7 @@ class PlainSource(PythonSource):
                 rewards.extend(paid.tolist() if type(paid) is np.ndarray else paid)
                 successors.append(successor)
         except Exception as error:
-            shape = f"returned {result!r}, not a next state and {players} rewards."
+            shape = f"returned {result!r}, not (next_state, rewards) with {players} rewards."
             raise self._error(
                 batch, len(successors), raised(error) if result is running else shape
             ) from error

@@ -13,7 +13,7 @@ from markovgames.sampling.batch import Batch, draw, new_batch
 from markovgames.sampling.compiled import compiled_source, explain_fault
 from markovgames.sampling.guard import guard_for
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
-from markovgames.sampling.streams import Stream
+from markovgames.sampling.streams import InStep, Stream
 from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
 LANES = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
@@ -57,7 +57,8 @@ class Sampler:
     def _generator(self, rows: int) -> np.random.Generator:
         rng = getattr(self._local, "rng", None)
         if rng is None or rng.bit_generator.rows < rows:
-            rng = self._local.rng = np.random.Generator(Stream(rows=rows))
+            kind = InStep if self.kind == "vectorized" else np.random.Generator
+            rng = self._local.rng = kind(Stream(rows=rows))
         return rng
 
     def require(self, succeeded: bool, source: Any, batch: Batch) -> None:

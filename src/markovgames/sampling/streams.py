@@ -155,3 +155,27 @@ class Stream(np.random.BitGenerator):
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
+
+
+class InStep(np.random.Generator):
+    """For vectorised steps. NumPy's normal sampler now and then takes a second draw, which would
+    hand every later row its neighbour's stream. That is harmless, but it undoes stratifying."""
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if size is None or out is not None or not self.bit_generator.words[STRATIFIED]:  # type: ignore[attr-defined]
+            return super().standard_normal(size, dtype, out)
+        from scipy.special import ndtri
+
+        return ndtri(np.maximum(self.random(size), 2.0**-54)).astype(dtype, copy=False)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        shape = np.broadcast(loc, scale).shape if size is None else size
+        if shape == () or np.any(np.less(scale, 0)):
+            return super().normal(loc, scale, size)
+        draws = self.standard_normal(shape)
+        draws *= scale
+        draws += loc
+        return draws
+
+    def spawn(self, n_children: int) -> Any:
+        return [np.random.Generator(child) for child in self.bit_generator.spawn(n_children)]

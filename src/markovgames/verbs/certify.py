@@ -1,17 +1,14 @@
 """`certify`: bounds on a policy's gap from simulator calls alone."""
 
-import hashlib
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any
-
-import numpy as np
 
 from markovgames.certificates.gap import bound_gap
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.model.game import Game, require_game
-from markovgames.model.policy import Policy, policy_for
+from markovgames.model.policy import policy_for
 from markovgames.model.results import Certificate
 from markovgames.verbs.options import budget_of, failure_chance
 
@@ -35,10 +32,8 @@ def certify(
     """
     budget, delta = budget_of(samples), failure_chance(confidence)
     checked = policy_for(require_game(game), policy)
-    given = getattr(policy, "policy", policy) if game.open_ended else checked
-    identity = {"verb": "certify", "budget": budget, "confidence": confidence}
-    if checkpoint is not None:
-        identity["policy"] = _digest(given if isinstance(given, Policy) else checked)
+    given = policy if game.open_ended else checked
+    identity = {"verb": "certify", "budget": budget, "confidence": float(confidence)}
     with (
         listening(progress) as listener,
         Run(
@@ -51,12 +46,4 @@ def certify(
         ) as run,
     ):
         run.announce("Certifying", budget)
-        return replace(bound_gap(run, given, budget, delta), confidence=confidence)
-
-
-def _digest(policy: Policy) -> Any:
-    digest = hashlib.sha256()
-    for rule in policy.rules:
-        for part in fields(rule):
-            digest.update(np.ascontiguousarray(getattr(rule, part.name)).data)
-    return digest.hexdigest()[:12]
+        return replace(bound_gap(run, given, budget, delta), confidence=float(confidence))

@@ -53,7 +53,7 @@ def learn(
         "verb": "learn",
         "method": repr(learner),
         "budget": budget,
-        "epsilon": epsilon and [float(epsilon), confidence],
+        "epsilon": epsilon and [float(epsilon), float(confidence)],
     }
     with (
         listening(epsilon is not None if progress is None else progress) as listener,

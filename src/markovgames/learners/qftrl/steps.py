@@ -40,8 +40,6 @@ class Steps:
 
     def learn(self) -> Solution:
         run, unlearnt = self.run, 0
-        least = self.fewest_rounds * self.round_cost * run.game.steps_for(0.1)
-        require_budget(self.samples, least, f"{self.method.name} on this game")
         if run.game.open_ended:
             stop = run.calls + self.samples
             layers = explore(run, self.steps, self.samples // 8, "learn")
@@ -50,6 +48,8 @@ class Steps:
             )
             policy, values, unlearnt = learn_reached(run, self, layers, stop)
         else:
+            least = self.fewest_rounds * self.round_cost * run.game.steps_for(0.1)
+            require_budget(self.samples, least, f"{self.method.name} on this game")
             self.steps = min(self.steps, self.samples // (self.fewest_rounds * self.round_cost))
             rounds = self._share_out()
             self._choose_form(max(count for step in rounds for _, count in step))

@@ -32,7 +32,7 @@ def mean_gap(game, method, rounds, seeds):
 def constants():
     print(
         "game | QFTRL() ÷ the grid's best, at 200 and 3,000 rounds | "
-        "paper() at 1,000× the calls ÷ QFTRL() at 200"
+        "paper() at 100× the calls ÷ QFTRL() at 200"
     )
     for name, build in GAMES.items():
         game, ratios = build(), []
@@ -45,7 +45,7 @@ def constants():
                 mean_gap(game, method, rounds, range(12)) for method in (mg.QFTRL(), best)
             )
             ratios.append(f"{ours:.4f}/{theirs:.4f} = {ours / theirs:.2f}")
-        paper = mean_gap(game, mg.QFTRL.paper(memory=5e7), 200_000, range(1)) / mean_gap(
+        paper = mean_gap(game, mg.QFTRL.paper(memory=5e7), 20_000, range(2)) / mean_gap(
             game, mg.QFTRL(), 200, range(12)
         )
         print(name, "|", ", ".join(ratios), f"| {paper:.1f}", flush=True)

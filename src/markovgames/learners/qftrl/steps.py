@@ -92,7 +92,7 @@ class Steps:
             return 1
         useful = max(32, 8 * self.run.sampler.lanes // len(self.run.space.states))
         # A pure equilibrium, which is rare in a zero-sum game, is found sooner with more updates.
-        calm = math.sqrt(rounds) / (4 if self.run.game.zero_sum else 8)
+        calm = math.sqrt(rounds) / (4 if self.run.game.zero_sum else 16)
         return 1 << int(math.log2(max(1, min(useful, calm))))
 
     def blocks(

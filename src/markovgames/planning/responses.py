@@ -12,8 +12,12 @@ from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Rows, Table
+from markovgames.planning.prefetch import prefetch
 from markovgames.planning.structured import back_up_structured
 from markovgames.planning.sweeps import cell_value
+
+CACHED_STATES = 200_000
+"""With more states, their values outgrow the cache, and waiting for them takes most of the time."""
 
 # Unsigned indices spare Numba a test for negative ones.
 ZERO: Any = uint64(0)
@@ -54,6 +58,10 @@ def _back_up_pairs(
             backup.payoffs[t],
         )
         for s in range(uint64(first), uint64(last)):
+            if len(onward) > CACHED_STATES and s + ONE < uint64(last):
+                ahead = table.row_start[table.cell_start[s + ONE]]
+                for entry in range(ahead, table.row_start[table.cell_start[s + ONE + ONE]]):
+                    prefetch(onward, 4 * table.successors[uint64(entry)])
             at = s + s
             x, y, end = (
                 uint64(slot_start[at]),

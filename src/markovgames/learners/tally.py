@@ -130,10 +130,18 @@ def _split_long(
 ) -> tuple[Requests, np.ndarray]:
     """Cut requests with very many repeats into pieces, to fill lanes and workers."""
     total, wanted = int(requests.repeats.sum()), 8 * sampler.lanes
-    longest = 1 << max(8, (total // wanted).bit_length())
+    longest = np.full(len(requests.keys), 1 << max(8, (total // wanted).bit_length()))
     rekeyed = stratified and sampler.kind == "vectorized"  # The keys of one call must differ.
-    if rekeyed:  # Each piece is then stratified on its own, so rare events need long ones.
-        longest = max(longest, 1 << min(14, (total // 64).bit_length()))
+    if rekeyed and requests.repeats.max() > 64:
+        # Each piece is then stratified on its own, so rare events need long ones. But only equal
+        # requests share a call of the step, which must get enough rows to be worth making.
+        _, kind, alike = np.unique(
+            requests.repeats * (requests.steps.max() + 1) + requests.steps,
+            return_inverse=True,
+            return_counts=True,
+        )
+        spread = np.maximum(alike[kind] * requests.repeats // 16, 64)
+        longest = np.minimum(1 << np.log2(spread).astype(np.int64), np.maximum(longest, 1 << 14))
     pieces = -(-requests.repeats // longest)
     owner = np.repeat(np.arange(len(pieces)), pieces)
     if len(owner) == len(pieces):
@@ -141,8 +149,8 @@ def _split_long(
     piece = np.arange(len(owner)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
     cut = requests.take(owner)
     cut = cut._replace(
-        offsets=cut.offsets + piece * longest,
-        repeats=np.minimum(longest, cut.repeats - piece * longest),
+        offsets=cut.offsets + piece * longest[owner],
+        repeats=np.minimum(longest[owner], cut.repeats - piece * longest[owner]),
     )
     if rekeyed:
         cut = cut._replace(

@@ -1,5 +1,6 @@
 """Exact evaluation of a whole policy."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,13 @@ from markovgames.model.table import Table
 from markovgames.planning.endless import settle
 from markovgames.planning.responses import Backup, back_up, is_pair
 from markovgames.planning.sweeps import steps_per_pass
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start on a cache line, so that no state's values straddle two."""
+    size = math.prod(shape)
+    room = np.zeros(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 def values_and_replies(
@@ -35,7 +43,7 @@ def values_and_replies(
     backup = Backup(
         discounts,
         informed,
-        np.zeros((steps + 1, states, 2 * players)),
+        _aligned_zeros((steps + 1, states, 2 * players)),
         np.zeros((steps, space.slots if informed else states * players), np.int32),
         np.zeros((steps, 0)) if payoffs is None else payoffs,
     )

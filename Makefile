@@ -19,7 +19,7 @@ lint: .venv/.dev
 check: lint test
 
 benchmarks: .venv/.benchmarks .venv/.kernels
-	cd benchmarks && for name in qftrl_speed qftrl_quality simulators solve calls figure files sizes cluster; do ../$(BIN)/python $$name.py || exit; done
+	cd benchmarks && for name in qftrl_speed qftrl_quality simulators solve calls certificate figure files sizes cluster; do ../$(BIN)/python $$name.py || exit; done
 
 clean:
 	rm -rf .venv

@@ -57,8 +57,8 @@ def memory():
         "10 players, 5 actions, 100 states, H = 10, 1e9 calls; uniform gap",
         mg.evaluate(game, mg.Policy.uniform(game)).gap,
     )
-    for method in (mg.QFTRL(), mg.QFTRL(memory=5e7), mg.QFTRL(memory=5e6), mg.QFTRL(memory=4e9)):
-        solution = mg.learn(game, 1e9, method=method, seed=0)
+    for method in (mg.QFTRL(), mg.QFTRL(memory=5e6), mg.QFTRL(memory=4e9)):
+        solution = mg.learn(game, 1e9, method=method, seed=0, workers=1)
         gap = mg.evaluate(game, solution).gap
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(

@@ -132,3 +132,22 @@ def test_the_budget_that_an_error_names_works_and_so_does_any_larger(seed, budge
         assert error.least > budget
         for more in (0, 1, seed % 50):
             assert mg.learn(game, error.least + more, seed=seed).samples <= error.least + more
+
+
+def test_the_policy_is_stationary_also_where_the_joint_actions_are_too_many():
+    ranks = np.linspace(0, 1, 600)
+    game = mg.Simulator.vectorized(
+        lambda t, s, a, rng: (1 - s, np.outer(ranks[a[:, 0]] - ranks[a[:, 1]] + s, [1, -1])),
+        states=2,
+        actions=(600, 600),
+        discount=0.5,
+        start=0,
+        reward_range=(-2, 2),
+        zero_sum=True,
+        stationary=True,
+    )
+    solution = mg.learn(game, 600_000, seed=0)
+    assert solution.method.startswith("Q-FTRL")
+    assert len(solution.policy.rules) == 1
+    assert all(solution.policy.marginal(i, 9, s) @ ranks > 0.97 for i in (0, 1) for s in (0, 1))
+    assert solution.values[0, 0] == pytest.approx(0.5 / 0.75, abs=0.05)

@@ -96,7 +96,7 @@ def affordable_rounds(run: Run, samples: int) -> int:
     width = min(4, len(space.states), 1 + samples / (layers * cells))
     pivots = space.counts.sum(axis=1).max()
     solving = 4 * width * players + (pivots / 3 if game.concept == "nash" else pivots**2 / 3)
-    if game.horizon is None and game.stationary and game.concept == "nash":
+    if game.has_stationary_nash:
         solves = 8
     nanoseconds = cells * (solves * solving + 4 * steps * width * players + 200 * layers)
     return int(

@@ -61,6 +61,10 @@ class Auto:
         # Only a correlated policy can be made smaller, so only that has a bound of its own.
         method = QFTRL(1e17, coupled=True) if game.concept == "nash" else QFTRL(coupled=True)
         solution = method.fit(run, stop - run.calls)
+        if game.has_stationary_nash and not game.open_ended:
+            # The first step's rule looks furthest ahead, and was learnt in every state.
+            policy = replace(solution.policy, rules=solution.policy.rules[:1])
+            solution = replace(solution, policy=policy, step_values=solution.step_values[:1])
         return _because(solution, "the joint actions are too many to cover well")
 
 
@@ -85,7 +89,7 @@ def _can_cover(run: Run, samples: int, cells: float, one_round: int) -> bool:
         cells = max(cells, run.space.cell_counts.sum() * len(layers))
     elif game.open_ended:
         reachable = math.inf
-    plans = 1 if game.horizon is None and game.concept == "nash" else steps_to_solve(run, samples)
+    plans = 1 if game.has_stationary_nash else steps_to_solve(run, samples)
     if reachable > stop - run.calls or bytes_needed(run.space, cells, samples, plans) > MOST_BYTES:
         return False
     barely = samples < 1.25 * reachable or affordable_rounds(run, samples) < 2

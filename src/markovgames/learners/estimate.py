@@ -62,7 +62,12 @@ class Estimate:
             return
         what = f"An estimate of {self.layers * cells:,.0f} joint actions"
         limits.require_memory(
-            bytes_needed(space, self.layers * cells, 0, 1 if self.endless else self.steps),
+            bytes_needed(
+                space,
+                self.layers * cells,
+                0,
+                1 if self.run.game.has_stationary_nash else self.steps,
+            ),
             what,
             "Use QFTRL.",
         )
@@ -71,12 +76,6 @@ class Estimate:
         self.means, self.squares = np.pad(self.means, room), np.pad(self.squares, room)
         lengths = np.pad(np.diff(self.moves[0]).reshape(self.layers, old), room[:2])
         self.moves = np.append(0, lengths.cumsum()), *self.moves[1:]
-
-    @property
-    def endless(self) -> bool:
-        """Whether one rule serves for ever."""
-        game = self.run.game
-        return game.horizon is None and game.stationary and game.concept == "nash"
 
     @property
     def covered(self) -> np.ndarray:
@@ -208,7 +207,7 @@ class Estimate:
         """With `cautions`, a CCE is the one that leaves most room for error."""
         select = None if cautions is None else "slack"
         game, layout, tables = self.run.game, self.space.layout, self.tables()
-        if self.endless:
+        if self.run.game.has_stationary_nash:
             tolerance = precision / game.reward_units()[0] / (1 - game.discounts[0])
             rule, values = stationary_nash(
                 layout, tables[0], game.discounts[0], tolerance, workers=self.run.threads

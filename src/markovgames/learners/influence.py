@@ -182,7 +182,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     """(layers, cells): each cell's weight on the gap, times the noise of one call to it."""
     game, space = estimate.run.game, estimate.space
     units, states, players = game.reward_units(), len(space.states), len(game.players)
-    endless = estimate.endless
+    endless = game.has_stationary_nash
     payoffs = np.zeros((len(plan.rules), space.slots))
     horizon = None if endless else len(plan.rules)
     values_and_replies(

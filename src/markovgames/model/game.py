@@ -104,6 +104,11 @@ class Game:
         """The strongest kind of equilibrium that can be computed for this game."""
         return "nash" if self.zero_sum or len(self.players) == 1 else "cce"
 
+    @property
+    def has_stationary_nash(self) -> bool:
+        """Whether one rule that can be computed serves for ever."""
+        return self.horizon is None and self.stationary and self.concept == "nash"
+
     def tabular(self) -> "TabularGame":
         """The known model."""
         raise GameError(

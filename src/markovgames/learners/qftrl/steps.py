@@ -65,7 +65,8 @@ class Steps:
         """Equal rounds everywhere, as in the paper; if coupled, most go where play can reach."""
         run, everywhere = self.run, np.arange(len(self.run.space.states))
         even = self.samples // (self.steps * self.round_cost)
-        if not self.method.coupled or len(run.game.starts) > len(everywhere) // 2 or even < 8:
+        few_starts = len(run.game.starts) <= len(everywhere) // 2
+        if not self.method.coupled or not few_starts or even < 8 or run.game.has_stationary_nash:
             return [[(everywhere, even)]] * self.steps
         stop, costs = run.calls + self.samples, self.round_costs(run.space)
         layers = explore(run, self.steps, self.samples // 32, "learn")

@@ -134,8 +134,8 @@ def test_the_stated_tolerance_holds(discount, share):
 def test_start_values_lead_to_the_same_answer():
     game = mg.games.random(60, (3, 3), discount=0.95)
     problem = game.space.layout, game.tables[0], 0.95, 1e-9
-    _, cold = stationary.stationary_nash(*problem)
-    _, warm = stationary.stationary_nash(*problem, start_values=cold[::-1] * 3)
+    _, cold, _ = stationary.stationary_nash(*problem)
+    _, warm, _ = stationary.stationary_nash(*problem, start_values=cold[::-1] * 3)
     assert warm == approx(cold, abs=1e-9)
 
 

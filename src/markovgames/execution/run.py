@@ -48,13 +48,9 @@ class Run:
         self._checkpoint = (
             None if checkpoint is None else Checkpoint(checkpoint, game, seed, identity or {})
         )
-        self.seed = (
-            self._checkpoint.seed
-            if self._checkpoint
-            else secrets.randbits(63)
-            if seed is None
-            else seed
-        )
+        if self._checkpoint:
+            seed = self._checkpoint.seed
+        self.seed = secrets.randbits(63) if seed is None else seed
 
     def __enter__(self) -> Self:
         return self

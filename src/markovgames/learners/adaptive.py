@@ -41,9 +41,8 @@ class Adaptive:
         game, before, stop = run.game, run.calls, run.calls + samples
         estimate = Estimate(run, steps_to_solve(run, samples), game.stationary, self.stratified)
         if not game.open_ended and estimate.calls.size <= samples / 16:
-            estimate.sample(
-                np.ones_like(estimate.calls)
-            )  # It is cheap to learn every state a little.
+            # It is cheap to learn every state a little.
+            estimate.sample(np.ones_like(estimate.calls))
         estimate.cover(stop if to_cover is None else before + to_cover)
         plan = self._refine(estimate, stop, samples)
         plan, unlearnt = estimate.solve(cautions(estimate, plan)), int(estimate.frontier().sum())

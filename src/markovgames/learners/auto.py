@@ -1,7 +1,6 @@
 """The default: pick a method from the game's sizes and the budget."""
 
 import contextlib
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.learners.adaptive import Adaptive, affordable_rounds, steps_to_solve
 from markovgames.learners.estimate import bytes_needed
-from markovgames.learners.explore import explore
+from markovgames.learners.explore import explore, has_few_starts
 from markovgames.learners.method import require_budget
 from markovgames.learners.qftrl import QFTRL
 from markovgames.learners.tally import Requests, tally
@@ -40,18 +39,9 @@ class Auto:
         )
         one_round = int(deviation_groups(run.space.counts).sum()) * game.steps_for(0.1)
         if _can_cover(run, samples, cells, one_round):
-            # Where it is not sure to cover what it finds, enough is kept for Q-FTRL to take over.
             left = stop - run.calls
-            sure = cells <= left and not game.open_ended
-            kept = (
-                0
-                if sure
-                else left // 3
-                if game.open_ended or left < one_round
-                else max(left // 3, one_round)
-            )
             with contextlib.suppress(BudgetError):
-                solution = Adaptive().fit(run, left, left - kept)
+                solution = Adaptive().fit(run, left, left - _kept_back(run, left, cells, one_round))
                 return _because(solution, "the budget covers the joint actions")
         if not game.open_ended and stop - run.calls < one_round:
             # A look at what play can reach takes a share of any budget that is too small to cover.
@@ -72,10 +62,17 @@ def _because(solution: Solution, reason: str) -> Solution:
     return replace(solution, method=f"{solution.method}, picked because {reason}")
 
 
+def _kept_back(run: Run, left: int, cells: float, one_round: int) -> int:
+    """The calls that let Q-FTRL take over, where covering all that play reaches is not sure."""
+    if run.game.open_ended:
+        return left // 3
+    if cells <= left:
+        return 0
+    return left // 3 if left < one_round else max(left // 3, one_round)
+
+
 def _may_reach_few(run: Run, samples: int) -> bool:
-    starts = run.game.starts
-    few = run.game.open_ended or len(starts) <= len(run.space.states) // 2
-    return few and samples >= run.space.cell_counts[starts].sum()
+    return has_few_starts(run.game) and samples >= run.space.cell_counts[run.game.starts].sum()
 
 
 def _can_cover(run: Run, samples: int, cells: float, one_round: int) -> bool:
@@ -87,10 +84,8 @@ def _can_cover(run: Run, samples: int, cells: float, one_round: int) -> bool:
         # Twice what was seen, for the states that so short a look missed.
         reachable = 2 * sum(run.space.cell_counts[layer].sum() for layer in layers)
         cells = max(cells, run.space.cell_counts.sum() * len(layers))
-    elif game.open_ended:
-        reachable = math.inf
-    plans = 1 if game.has_stationary_nash else steps_to_solve(run, samples)
-    if reachable > stop - run.calls or bytes_needed(run.space, cells, samples, plans) > MOST_BYTES:
+    size = bytes_needed(run, cells, samples, steps_to_solve(run, samples))
+    if reachable > stop - run.calls or size > MOST_BYTES:
         return False
     barely = samples < 1.25 * reachable or affordable_rounds(run, samples) < 2
     ample = samples >= AMPLE_ROUNDS * one_round and not game.open_ended and game.concept != "nash"

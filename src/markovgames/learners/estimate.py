@@ -11,21 +11,19 @@ from markovgames.learners.tally import Requests, Totals, tally
 from markovgames.model import limits
 from markovgames.model.policy import Policy
 from markovgames.model.rules import Rule
-from markovgames.model.space import Space, runs
+from markovgames.model.space import runs
 from markovgames.model.table import Table
 from markovgames.planning.induction import backward_induction
 from markovgames.planning.stationary import stationary_nash
 from markovgames.sampling.streams import keys_for
 
 
-def bytes_needed(space: Space, cells: float, samples: float, steps: int) -> float:
+def bytes_needed(run: Run, cells: float, samples: float, steps: int) -> float:
     """The memory, at its peak, of an estimate with so many cells, and of its plans."""
+    space, rules = run.space, 1 if run.game.has_stationary_nash else steps
     moves = min(samples, cells * min(len(space.states) + 1, 16))
-    return (
-        cells * (120 + 64 * len(space.players))
-        + 80 * moves
-        + 48.0 * steps * (space.slots + space.counts.size)
-    )
+    plans = 48.0 * rules * (space.slots + space.counts.size)
+    return cells * (120 + 64 * len(space.players)) + 80 * moves + plans
 
 
 class Plan(NamedTuple):
@@ -61,16 +59,8 @@ class Estimate:
         if cells == old:
             return
         what = f"An estimate of {self.layers * cells:,.0f} joint actions"
-        limits.require_memory(
-            bytes_needed(
-                space,
-                self.layers * cells,
-                0,
-                1 if self.run.game.has_stationary_nash else self.steps,
-            ),
-            what,
-            "Use QFTRL.",
-        )
+        size = bytes_needed(self.run, self.layers * cells, 0, self.steps)
+        limits.require_memory(size, what, "Use QFTRL.")
         room = (0, 0), (0, int(cells) - old), (0, 0)
         self.calls = np.pad(self.calls, room[:2])
         self.means, self.squares = np.pad(self.means, room), np.pad(self.squares, room)
@@ -82,17 +72,14 @@ class Estimate:
         """(layers, S): the states whose cells have been called. It is all of them or none."""
         return self.calls[:, self.space.cell_start[:-1]] > 0
 
-    def _first_visits(self) -> tuple[np.ndarray, int]:
-        """(layers, S), and the number that stands for never."""
-        game, steps = self.run.game, self.steps
-        return first_visits(
-            self.space.cell_start, *self.moves[:2], game.starts, self.layers, steps
-        ), steps
+    def _first_visits(self) -> np.ndarray:
+        """(layers, S): the first step at which play can reach each state, or `steps` if never."""
+        starts = self.run.game.starts
+        return first_visits(self.space.cell_start, *self.moves[:2], starts, self.layers, self.steps)
 
     def frontier(self) -> np.ndarray:
         """(layers, S): the states that play can reach, and that are not covered."""
-        first, never = self._first_visits()
-        return (first < never) & ~self.covered
+        return (self._first_visits() < self.steps) & ~self.covered
 
     def cells_of(self, states: np.ndarray) -> np.ndarray:
         """Spread a (layers, S) array over the cells."""
@@ -101,8 +88,8 @@ class Estimate:
     def cover_frontier(self, stop: int) -> None:
         """Call each cell once in every state that play can reach, up to `stop` calls in all."""
         while True:
-            first, never = self._first_visits()
-            layers, states = np.nonzero((first < never) & ~self.covered)
+            first = self._first_visits()
+            layers, states = np.nonzero((first < self.steps) & ~self.covered)
             steps, waves = first[layers, states], []
             seen = set(self._pair(*np.nonzero(self.covered)).tolist() if len(states) else ())
             # Follow new states as far as they lead, since each merge passes over all cells.
@@ -120,7 +107,7 @@ class Estimate:
                         np.minimum(at, self.layers - 1), cells, np.ones_like(cells), 0 * cells
                     )
                 )
-                steps, states = self._next_wave(at, waves[-1].totals, never, seen)
+                steps, states = self._next_wave(at, waves[-1].totals, seen)
             if not waves:
                 return
             self._add(waves)
@@ -145,10 +132,10 @@ class Estimate:
         return states * self.layers + np.minimum(steps, self.layers - 1)
 
     def _next_wave(
-        self, at: np.ndarray, totals: Totals, never: int, seen: set[int]
+        self, at: np.ndarray, totals: Totals, seen: set[int]
     ) -> tuple[np.ndarray, np.ndarray]:
         steps = at[totals.request] + 1
-        going = (totals.successor >= 0) & (steps < never)
+        going = (totals.successor >= 0) & (steps < self.steps)
         steps, states = steps[going], totals.successor[going]
         pairs, where = np.unique(self._pair(steps, states), return_index=True)
         new = where[[pair not in seen for pair in pairs.tolist()]]
@@ -207,9 +194,9 @@ class Estimate:
         """With `cautions`, a CCE is the one that leaves most room for error."""
         select = None if cautions is None else "slack"
         game, layout, tables = self.run.game, self.space.layout, self.tables()
-        if self.run.game.has_stationary_nash:
+        if game.has_stationary_nash:
             tolerance = precision / game.reward_units()[0] / (1 - game.discounts[0])
-            rule, values = stationary_nash(
+            rule, values, _ = stationary_nash(
                 layout, tables[0], game.discounts[0], tolerance, workers=self.run.threads
             )
             return Plan(tables, [rule], values[None])
@@ -239,5 +226,5 @@ class Estimate:
         known = None if covered.all() else covered
         if self.shared and game.horizon and not covered[0, self.moves[1]].all():
             # Played sooner than it can be reached, a state may lead to others that were not learnt.
-            known = covered & (self._first_visits()[0] <= np.arange(len(rules))[:, None])
+            known = covered & (self._first_visits() <= np.arange(len(rules))[:, None])
         return Policy(space, rules, known, game.open_ended, game.horizon)

@@ -4,11 +4,17 @@ import numpy as np
 
 from markovgames.execution.run import Run
 from markovgames.learners.tally import Requests, tally
+from markovgames.model.game import Game
 from markovgames.model.space import runs
 from markovgames.sampling.streams import keys_for
 
 MOST_CELLS = 1 << 20
 """The most cells to try at one step, which bounds the memory."""
+
+
+def has_few_starts(game: Game) -> bool:
+    """Whether play may reach so few states that a look at which ones is worth its calls."""
+    return game.open_ended or len(game.starts) <= len(game.states) // 2
 
 
 def explore(run: Run, steps: int, budget: int, purpose: str) -> list[np.ndarray]:

@@ -49,23 +49,11 @@ def stationary_nash(
     tolerance: float,
     start_values: np.ndarray | None = None,
     workers: int | None = None,
-) -> tuple[Rule, np.ndarray]:
-    """A rule with a gap of at most `tolerance`, or as small as rounding allows; values (S, m).
+) -> tuple[Rule, np.ndarray, float]:
+    """A rule, its values (S, m), and a bound on its gap: `tolerance`, or what rounding allows.
 
     `start_values` (S, m), from a similar game, saves steps.
     """
-    return bounded_stationary_nash(layout, table, discount, tolerance, start_values, workers)[:2]
-
-
-def bounded_stationary_nash(
-    layout: Layout,
-    table: Table,
-    discount: float,
-    tolerance: float,
-    start_values: np.ndarray | None = None,
-    workers: int | None = None,
-) -> tuple[Rule, np.ndarray, float]:
-    """`stationary_nash`, and the bound on the gap that it reached."""
     states = len(table.cell_start) - 1
     game = _Game(layout, table, float(discount), workers)
     start = np.zeros(states) if start_values is None else start_values.reshape(states, -1)[:, 0]

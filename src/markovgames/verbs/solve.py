@@ -15,7 +15,7 @@ from markovgames.model.results import CONCEPTS, Solution
 from markovgames.model.rules import Rule
 from markovgames.model.tabular import TabularGame
 from markovgames.planning.induction import backward_induction
-from markovgames.planning.stationary import bounded_stationary_nash
+from markovgames.planning.stationary import stationary_nash
 
 DEFAULT_TOLERANCE = 1e-9
 """As a share of the range of returns: the rewards' range over 1 - discount."""
@@ -102,7 +102,7 @@ def _solve_stationary(
 ) -> tuple[list[Rule], np.ndarray, str]:
     _require_room(model, 2, "nash", workers)
     allowed = _tolerances(model, tolerance)[0]
-    rule, values, gap = bounded_stationary_nash(
+    rule, values, gap = stationary_nash(
         model.space.layout, model.tables[0], model.discounts[0], allowed, workers=workers
     )
     if tolerance is not None and gap > tolerance:

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames.execution.run import Run
 from markovgames.learners.backward import alike, learn_all, learn_reached
-from markovgames.learners.explore import explore
+from markovgames.learners.explore import explore, has_few_starts
 from markovgames.learners.method import require_budget, solution_of, steps_to_learn
 from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.kernel import Schedule
@@ -65,7 +65,7 @@ class Steps:
         """Equal rounds everywhere, as in the paper; if coupled, most go where play can reach."""
         run, everywhere = self.run, np.arange(len(self.run.space.states))
         even = self.samples // (self.steps * self.round_cost)
-        few_starts = len(run.game.starts) <= len(everywhere) // 2
+        few_starts = has_few_starts(run.game)
         if not self.method.coupled or not few_starts or even < 8 or run.game.has_stationary_nash:
             return [[(everywhere, even)]] * self.steps
         stop, costs = run.calls + self.samples, self.round_costs(run.space)

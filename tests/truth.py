@@ -16,6 +16,7 @@ class Dense(NamedTuple):
     legal: list
 
     def game(self, **options):
+        options.setdefault("may_end", bool((self.transitions.sum(axis=-1) < 1 - 1e-9).any()))
         return mg.TabularGame(self.rewards, self.transitions, legal=self.legal, **options)
 
 

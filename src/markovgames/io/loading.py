@@ -25,10 +25,12 @@ def load(
     horizon: int | None = None,
     discount: Any = None,
     start: Any = None,
+    may_end: bool = False,
 ) -> TabularGame:
     """Read a game table (CSV, xlsx or a DataFrame), a Gambit `.nfg` or a native `.npz`.
 
     `horizon`, `discount` and `start` are as for `TabularGame`, and replace what the file says.
+    With `may_end`, probability that a row leaves out is the chance that play ends.
     """
     if isinstance(source, str | os.PathLike) and (read := _READERS.get(_suffix(source))):
         return read(source).replace(horizon=horizon, discount=discount, start=start)

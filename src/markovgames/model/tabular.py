@@ -30,6 +30,7 @@ class TabularGame(Game):
         players, states, actions: Labels; `actions` has one list a player.
         legal: One `(S, Ai)` boolean array a player, or a function from a state to one list of
             actions a player. Entries for illegal actions are ignored.
+        may_end: Whether probability that a row leaves out is the chance that play ends.
 
     Attributes:
         tables: One `Table` if the game is stationary, and one a step otherwise.
@@ -51,6 +52,7 @@ class TabularGame(Game):
         states: Any = None,
         actions: Any = None,
         legal: Legal = None,
+        may_end: bool = False,
     ) -> None:
         shape = _shape_of(rewards)
         if getattr(rewards, "dtype", None) == np.float32:
@@ -95,6 +97,7 @@ class TabularGame(Game):
         players: Any = None,
         legal: Legal = None,
         stationary: bool = False,
+        may_end: bool = False,
         max_states: int = limits.MAX_FOUND_STATES,
     ) -> Self:
         """A model written as `outcomes(t, state, actions)`, with states of any hashable kind.

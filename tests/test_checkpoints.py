@@ -73,6 +73,21 @@ def test_a_simulator_that_raises_does_not_cost_the_run(tmp_path, build, verb):
     assert len(calls) < 1.25 * whole.samples
 
 
+@pytest.mark.parametrize("verb", VERBS)
+def test_a_result_says_that_it_comes_from_a_checkpoint(tmp_path, verb):
+    fresh, again = (VERBS[verb](TABLE, checkpoint=tmp_path) for _ in range(2))
+    assert fresh.resumed == 0
+    assert "checkpoint" not in repr(fresh)
+    assert again.resumed == again.samples
+    assert f"{again.samples:,} of them from a checkpoint" in repr(again)
+
+
+def test_a_comparison_says_that_it_comes_from_a_checkpoint(tmp_path):
+    fresh, again = (mg.compare(TABLE, "plugin", 500, 2, checkpoint=tmp_path) for _ in range(2))
+    assert fresh.attrs["resumed"] == 0
+    assert again.attrs["resumed"] == again.samples.sum()
+
+
 def test_without_a_seed_the_checkpoints_own_is_used(tmp_path):
     assert same(*(mg.learn(TABLE, 5000, method="qftrl", checkpoint=tmp_path) for _ in range(2)))
 

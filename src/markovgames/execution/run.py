@@ -38,6 +38,7 @@ class Run:
     ) -> None:
         self.game, self.sampler = game, Sampler(game)
         self.calls = self.expected = 0
+        self.resumed = 0
         self.note = ""
         self.seconds_per_call = np.inf
         self._progress, self._maps = progress, 0
@@ -87,7 +88,9 @@ class Run:
         self._maps += 1
         if self._checkpoint:
             self._checkpoint.restore(self._maps, jobs, self.sampler)
-            self.calls += sum(job.calls for job in jobs)
+            restored = sum(job.calls for job in jobs)
+            self.calls += restored
+            self.resumed += restored
         self._schedule(jobs)
         if self._checkpoint:
             self._checkpoint.commit()

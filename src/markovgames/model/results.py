@@ -25,6 +25,10 @@ def _per_player(space: Space, numbers: np.ndarray) -> str:
     return ", ".join(f"{printable(space.players.text(i))}: {x:.6g}" for i, x in enumerate(numbers))
 
 
+def _from_checkpoint(resumed: int) -> str:
+    return f", {resumed:,} of them from a checkpoint" if resumed else ""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Response:
     """One player's deterministic reply to a policy. The last step repeats from then on."""
@@ -138,6 +142,7 @@ class Certificate:
         state: The start from which that attack gains most.
         unknown: The pairs of step and state that were found, but that the policy lacks. The
             bounds are for uniform play in those.
+        resumed: How many of the calls were taken from a checkpoint.
     """
 
     lower: float
@@ -148,6 +153,7 @@ class Certificate:
     response: Response
     state: Any
     unknown: int = 0
+    resumed: int = 0
 
     @property
     def attacker(self) -> Any:
@@ -158,12 +164,14 @@ class Certificate:
         return self.response.policy
 
     def __repr__(self) -> str:
-        return (
+        calls = f"{self.samples:,} calls{_from_checkpoint(self.resumed)}"
+        summary = (
             f"Gap between {self.lower:.4g} and {self.upper:.4g} at {100 * self.confidence:g}% "
-            f"confidence (estimate {self.estimate:.4g}, {self.samples:,} calls)"
-        ) + f", with uniform play in {self.unknown:,} unknown (step, state) pairs" * (
-            self.unknown > 0
+            f"confidence (estimate {self.estimate:.4g}, {calls})"
         )
+        if self.unknown:
+            summary += f", with uniform play in {self.unknown:,} unknown (step, state) pairs"
+        return summary
 
     def _repr_html_(self) -> str:
         columns = {
@@ -187,6 +195,7 @@ class Solution:
         clipped: How many values hit the clip of (20a), in `QFTRL.paper()`.
         epsilon: The gap that was asked for. `certificate` has what was proved.
         unlearnt: Pairs of step and state that were met too late for the budget to cover.
+        resumed: How many of the calls were taken from a checkpoint.
     """
 
     policy: Policy
@@ -202,6 +211,7 @@ class Solution:
     epsilon: float | None = None
     certificate: Certificate | None = None
     unlearnt: int = 0
+    resumed: int = 0
 
     @property
     def values(self) -> np.ndarray:
@@ -248,7 +258,7 @@ class Solution:
             f"  {'values' if self.exact else 'estimated values'}  {values}",
         ]
         if self.samples:
-            lines.append(f"  {self.samples:,} simulator calls")
+            lines.append(f"  {self.samples:,} simulator calls{_from_checkpoint(self.resumed)}")
         if self.certificate is not None:
             verdict = "" if self.proved else f"; a gap of {self.epsilon:g} was NOT proved"
             lines.append(f"  {self.certificate}{verdict}")

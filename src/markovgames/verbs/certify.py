@@ -46,4 +46,5 @@ def certify(
         ) as run,
     ):
         run.announce("Certifying", budget)
-        return replace(bound_gap(run, given, budget, delta), confidence=float(confidence))
+        certificate = bound_gap(run, given, budget, delta)
+    return replace(certificate, confidence=float(confidence), resumed=run.resumed)

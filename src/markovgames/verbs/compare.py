@@ -66,7 +66,8 @@ def compare(
         One row a run, with `method`, `budget`, `seed`, `samples`, `gap`, `seconds` and `note`.
         `gap` is exact or NaN. Certificates fill `gap_lower`, `gap_estimate` and `gap_upper`
         instead. `note` says why a method could not run. `attrs` has the uniform policy's scores,
-        as in `attrs["uniform_gap"]`.
+        as in `attrs["uniform_gap"]`, and in `attrs["resumed"]` how many of the `samples` were
+        taken from a checkpoint.
     """
     named, model = _labelled(methods), _scoring_model(require_game(game), model)
     budgets, seeds = _distinct(map(budget_of, _listed(samples)), "samples"), _seeds_of(seeds)
@@ -186,6 +187,8 @@ def _run_all(
     bench: Bench, trials: list[Trial], ledger: _Ledger, cores: int, listener: Listener | None
 ) -> dict[Trial, dict[str, Any]]:
     rows = {trial: row for trial in trials if (row := ledger.get(trial.number)) is not None}
+    for row in rows.values():
+        row["resumed"] = row["samples"]
     total, spent = sum(trial.budget for trial in trials), sum(trial.budget for trial in rows)
 
     def report(trial: Trial, row: dict[str, Any]) -> None:
@@ -212,4 +215,5 @@ def _frame(
     frame = pd.DataFrame([trial._asdict() | rows[trial] for trial in trials], columns=columns)
     frame.attrs = {f"uniform_{name}": score for name, score in uniform.items()}
     frame.attrs["exact"] = bench.model is not None
+    frame.attrs["resumed"] = sum(row.get("resumed", 0) for row in rows.values())
     return frame

@@ -72,4 +72,5 @@ def learn(
             assert budget is not None
             run.announce("Learning", budget)
             solution = learner.fit(run, budget)
-    return replace(solution, samples=run.calls, seconds=time.perf_counter() - started)
+    seconds = time.perf_counter() - started
+    return replace(solution, samples=run.calls, resumed=run.resumed, seconds=seconds)

@@ -48,7 +48,8 @@ class Bench:
             return {"samples": 0, "gap": math.nan, "seconds": math.nan, "note": str(error)}
         seconds = working_clock() - started
         scores = self.score(solution, trial.seed, trial.number, tick)
-        return {"samples": int(solution.samples), "seconds": seconds, "note": "", **scores}
+        row = {"samples": int(solution.samples), "seconds": seconds, "note": "", **scores}
+        return row | {"resumed": int(solution.resumed)}
 
     def score(
         self, policy: Any, seed: int, name: Any, tick: Callable[[], None]

@@ -3,8 +3,10 @@
 import dataclasses
 import enum
 import re
-import unicodedata
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -12,29 +14,141 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.limits import whole_number
+from markovgames.model.texts import loose, set_text, tidy
+
+_PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def canonical_text(label: Any) -> str:
+    """The one text of a label: the same in every process, and for all values that equal it.
+
+    So 1, 1.0, True and `np.int64(1)` have one text, and so have a named tuple and a plain one.
+    An object of another class has its `repr`, less any memory address.
+    """
+    if _is_numpy_scalar(label):
+        return canonical_text(label.item())
+    if isinstance(label, enum.Enum) and _is_mixed_in(label):
+        return canonical_text(label.value)
+    if isinstance(label, int | float | Decimal | Fraction):
+        return _number_text(label)
+    if isinstance(label, str):
+        return str.__repr__(label)
+    if isinstance(label, tuple | list):
+        return _tuple_text(list(map(canonical_text, label)))
+    if isinstance(label, frozenset | set):
+        return set_text(map(canonical_text, label))
+    if _is_record(label):
+        return _record_text(label, canonical_text)
+    return _ADDRESS.sub("", _spelled(label))
+
+
+def readable_text(label: Any) -> str:
+    """The label as it prints, but the same in every process. Files and the screen show this.
+
+    Unlike `canonical_text` it keeps what helps a reader, such as `True` and the names of fields.
+    """
+    kind = type(label)
+    if kind in _PLAIN or isinstance(label, str | np.generic | enum.Enum):
+        return str(label)
+    if kind.__str__ is not object.__str__ and not _holds_set(label):
+        return tidy(str(label))
+    return _spelled(label)
+
+
+def _spelled(label: Any) -> str:
+    """`repr`, with sets in order and with no NumPy types."""
+    kind = type(label)
+    if kind in _PLAIN or (kind is tuple and _PLAIN.issuperset(map(type, label))):
+        return repr(label)
+    if kind in (tuple, list):
+        return _tuple_text(list(map(_spelled, label)))
+    if _is_numpy_scalar(label):
+        return _spelled(label.item())
+    if isinstance(label, enum.Enum):
+        return repr(label) if _is_mixed_in(label) else f"{kind.__name__}.{label.name}"
+    if isinstance(label, frozenset | set):
+        return f"frozenset({set_text(map(_spelled, label)) if label else ''})"
+    text = repr(label)
+    is_usual = text.startswith((f"{kind.__name__}(", f"{kind.__qualname__}("))
+    if _is_record(label) and (is_usual or _holds_set(label)):
+        return _record_text(label, _spelled)
+    return tidy(str(label) if _ADDRESS.search(text) else text)
+
+
+def _number_text(number: Any) -> str:
+    if abs(number) < float("inf") and number == int(number):
+        return str(int(number))
+    if isinstance(number, float) or number == float(number):
+        return repr(float(number))
+    return str(number.normalize() if isinstance(number, Decimal) else number)
+
+
+def _tuple_text(members: list[str]) -> str:
+    return "(" + ", ".join(members) + "," * (len(members) == 1) + ")"
+
+
+def _record_text(label: Any, text_of: Callable[[Any], str]) -> str:
+    fields = (f"{name}={text_of(value)}" for name, value in _fields(label).items())
+    return f"{type(label).__name__}({', '.join(fields)})"
+
+
+def _is_numpy_scalar(label: Any) -> bool:
+    """Whether it is a NumPy scalar that a plain value equals."""
+    return isinstance(label, np.generic) and not isinstance(label, np.longdouble | np.clongdouble)
+
+
+def _is_mixed_in(member: enum.Enum) -> bool:
+    """Whether the member equals its value, as one of an `IntEnum` does."""
+    return isinstance(member, int | str)
+
+
+def _is_record(label: Any) -> bool:
+    is_named_tuple = isinstance(label, tuple) and hasattr(label, "_fields")
+    return is_named_tuple or dataclasses.is_dataclass(type(label))
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """The fields that decide whether two named tuples or dataclasses are equal."""
+    if isinstance(record, tuple):
+        return dict(zip(record._fields, record, strict=True))  # type: ignore[attr-defined]
+    return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.compare}
+
+
+def parts_of(label: Any) -> Iterator[Any]:
+    """The label, and all that its tuples, sets and dataclasses hold."""
+    yield label
+    if isinstance(label, tuple | list | frozenset | set):
+        for member in label:
+            yield from parts_of(member)
+    elif _is_record(label):
+        for value in _fields(label).values():
+            yield from parts_of(value)
+
+
+def _holds_set(label: Any) -> bool:
+    """Whether a class's own way to print it may follow the order of a set."""
+    return any(isinstance(part, frozenset | set) for part in parts_of(label))
 
 
 def portable(label: Any) -> Hashable:
     """`label` in the plain types that a file can hold: scalars, text, tuples and frozen sets."""
-    if isinstance(label, enum.Enum) and not isinstance(label, int | str):
-        return f"{type(label).__name__}.{label.name}"
-    if isinstance(label, enum.Enum):
-        return label.value
-    if isinstance(label, np.generic):
-        return label.item()
-    if label is None or isinstance(label, bool | bytes):
+    if type(label) in _PLAIN:
         return label
-    for plain in (int, float, str):
+    if isinstance(label, enum.Enum):
+        return label.value if _is_mixed_in(label) else _spelled(label)
+    if _is_numpy_scalar(label):
+        return portable(label.item())
+    for plain in (int, float, str, bytes):
         if isinstance(label, plain):
             return plain(label)
     if isinstance(label, tuple | list):
         return tuple(map(portable, label))
-    if isinstance(label, frozenset):
+    if isinstance(label, frozenset | set):
         return frozenset(map(portable, label))
-    if dataclasses.is_dataclass(label):
-        fields = (getattr(label, f.name) for f in dataclasses.fields(label) if f.compare)
-        return (type(label).__name__, *map(portable, fields))
-    return repr(label)
+    if _is_record(label):
+        return (type(label).__name__, *map(portable, _fields(label).values()))
+    return _spelled(label)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -42,17 +156,13 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
 
 
-def loose(text: str) -> str:
-    """`text` without what differs between two people who type it: spaces, quotes, accents' form."""
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    return re.sub(r" ?([,=:()\[\]{}]) ?|['\"]", r"\1", words)
-
-
 def spellings(label: Any) -> list[str]:
     """The `loose` texts that stand for a label: a named tuple may be typed as a plain one."""
-    plain = portable(label)
-    whole = isinstance(plain, float) and plain.is_integer()
-    return [loose(str(form)) for form in (label, int(plain) if whole else plain)]  # type: ignore[call-overload]
+    if isinstance(label, str):
+        forms = [str(label), str.__str__(label)]
+    else:
+        forms = [readable_text(label), str(label), canonical_text(label), str(portable(label))]
+    return [loose(form) for form in dict.fromkeys(forms)]
 
 
 class Labels(Sequence[Any]):
@@ -61,7 +171,7 @@ class Labels(Sequence[Any]):
     def __init__(self, items: Sequence[Any], kind: str, texts: Sequence[str] | None = None) -> None:
         self.items = items
         self.kind = kind
-        self._texts = texts
+        self._given_texts = texts
 
     @classmethod
     def of(cls, given: "int | Iterable[Any]", kind: str, most: int) -> "Labels":
@@ -108,7 +218,7 @@ class Labels(Sequence[Any]):
         aliases: dict[Any, int] = {}
         if not any(isinstance(item, int | float | np.number) for item in self.items):
             aliases.update((k, k) for k in range(len(self)))
-        aliases.update((self.text(k), k) for k in range(len(self)))
+        aliases.update((text, k) for k, text in enumerate(self.texts()))
         return aliases
 
     def match(self, label: Any) -> int | None:
@@ -139,10 +249,20 @@ class Labels(Sequence[Any]):
         return found
 
     def text(self, position: int) -> str:
-        return str(self.items[position]) if self._texts is None else self._texts[position]
+        given = self._given_texts
+        return readable_text(self.items[position]) if given is None else given[position]
 
     def texts(self) -> list[str]:
-        return [self.text(k) for k in range(len(self))]
+        """Each `text`. Labels that print alike, as 1 and "1" do, have their canonical text."""
+        if self._given_texts is not None:
+            return list(self._given_texts)
+        texts = list(map(readable_text, self.items))
+        if len(set(texts)) < len(texts):
+            # One label may be listed twice while a file is read; its text then stays as it is.
+            counts = Counter(text for text, _ in set(zip(texts, self.items, strict=True)))
+            pairs = zip(texts, self.items, strict=True)
+            texts = [canonical_text(label) if counts[text] > 1 else text for text, label in pairs]
+        return texts
 
     def __getitem__(self, position: Any) -> Any:
         return self.items[position]
@@ -162,7 +282,7 @@ class Labels(Sequence[Any]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.items, self.kind, self._texts)
+        return type(self), (self.items, self.kind, self._given_texts)
 
     def __repr__(self) -> str:
         if self.numbered:
@@ -184,7 +304,9 @@ class TypedLabels(Labels):
 
     def match(self, label: Any) -> int | None:
         # In a state that is itself text, such as a drawn board, every space may count.
-        if (found := self.positions.get(str(label))) is not None or isinstance(label, str):
+        if (found := self.positions.get(readable_text(label))) is not None or isinstance(
+            label, str
+        ):
             return found
         return next((self._loose[text] for text in spellings(label) if text in self._loose), None)
 

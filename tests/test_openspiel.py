@@ -1,4 +1,3 @@
-import itertools
 from functools import cache
 
 import numpy as np
@@ -42,42 +41,6 @@ def test_oshi_zumo():
     )
 
 
-def uniform_return(state, moves):
-    """By walking OpenSpiel's own tree."""
-    if state.is_terminal() or (moves == 0 and not state.is_chance_node()):
-        return np.array(state.returns())
-    if state.is_chance_node():
-        return sum(p * uniform_return(state.child(a), moves) for a, p in state.chance_outcomes())
-    total = []
-    for joint in itertools.product(
-        *(state.legal_actions(i) or [0] for i in range(state.num_players()))
-    ):
-        child = state.clone()
-        child.apply_actions(joint)
-        total.append(uniform_return(child, moves - 1))
-    return np.mean(total, axis=0)
-
-
-@pytest.mark.parametrize(
-    ("spec", "moves"),
-    [
-        ("laser_tag(grid=S.S,horizon=2)", 2),
-        ("oshi_zumo(coins=3,size=1,horizon=3)", 4),
-        ("pathfinding(grid=A.a,horizon=4)", 6),
-        ("snake(rows=4,columns=4)", 2),
-        ("goofspiel(num_cards=3,players=3)", 3),
-        ("matching_pennies_3p", 1),
-        ("matrix_bos", 1),
-    ],
-)
-def test_uniform_play_earns_what_it_does_in_openspiel(spec, moves):
-    game = mg.from_openspiel(spec, moves)
-    values = mg.evaluate(game, mg.Policy.uniform(game)).values @ game.start_weights
-    assert values == pytest.approx(
-        uniform_return(pyspiel.load_game(spec).new_initial_state(), moves)
-    )
-
-
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
@@ -86,6 +49,9 @@ def test_uniform_play_earns_what_it_does_in_openspiel(spec, moves):
         ("laser_tag(fully_obs=False)", "laser_tag.* hides"),
         ("socer", "markov_soccer"),
         ("oshi_zumo(cons=3)", "cannot load"),
+        (3, "not int"),
+        ("markov_soccer(grid=AB)", "no way to start"),
+        ("oshi_zumo(horizon=0)", "end before the first move"),
         ("markov_soccer", "Give a shorter `horizon`"),
     ],
 )

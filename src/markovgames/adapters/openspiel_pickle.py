@@ -55,7 +55,7 @@ def _unpickled(pickled_game: bytes, naming: Naming) -> PortableDriver:
     return PortableDriver(pickle.loads(pickled_game), naming)
 
 
-class _GamePickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _GamePickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         pyspiel = import_pyspiel()
         if isinstance(thing, pyspiel.Game):
@@ -108,7 +108,7 @@ def _python_game(cls: Any, kind: Any, info: Any, parameters: dict[str, Any]) -> 
 
 
 def _set_attributes(game: SpielGame, attributes: dict[str, Any]) -> None:
-    vars(game).update(attributes)
+    game.__dict__.update(attributes)
 
 
 def _repeated_game(

@@ -2,15 +2,16 @@
 
 import copy
 import dataclasses
-import random
+import itertools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from markovgames.adapters.pettingzoo_generators import Generators
 from markovgames.errors import GameError
-from markovgames.sampling.watch import GENERATORS
 
 Turn = tuple[tuple[int, ...] | None, ...]
 """For each possible agent its legal actions, or None if it is not in play."""
@@ -44,24 +45,63 @@ def _is_factory(source: Any) -> bool:
     return isinstance(source, type) or (callable(source) and not hasattr(source, "step"))
 
 
+class Played(NamedTuple):
+    """What the environment answered to one move."""
+
+    rewards: list[float]
+    live: list[Any]
+    """The agents that play on, with those that were only truncated."""
+    truncated: bool
+    observations: Any
+    infos: Any
+
+
+class Move(NamedTuple):
+    """A move that can be played again, and what came of it in an episode."""
+
+    t: int
+    state: Any
+    actions: tuple[int, ...]
+    seed: int
+    successor: Any
+    rewards: list[float]
+    truncated: bool
+
+
 class Driver:
-    """One environment, in the terms of `Simulator`. Each process has its own."""
+    """One environment, in the terms of `Simulator`. Each process has its own.
+
+    A clock that the state leaves out runs on from call to call. So every call must give what it
+    would give just after a `reset`, which is the only standard way to set that clock back.
+
+    Attributes:
+        moves_per_reset: How many calls in a row are known to be untouched by the clock.
+        last_step: The step at which the clock runs out, if the environment pays that move
+            differently and the game ends with it. That step alone is played at its true time.
+        idle_moves: Moves that end nothing, with which to run the clock on.
+    """
 
     def __init__(
         self, source: Any, get_state: Callable[[Any], Any], set_state: Callable[[Any, Any], Any]
     ) -> None:
-        self.source, self.get_state, self.set_state = source, get_state, set_state
-        self.seeds_globals = self.masked = False
+        self.source = source
+        self.get_state = get_state
+        self.set_state = set_state
+        self.generators = Generators()
+        self.moves_per_reset = 1
+        self.last_step: int | None = None
+        self.idle_moves: list[Move] = []
         self.copy_fault = ""
+        self.masked = False
         self.states: dict[Any, Any] = {}
-        self.stale = True
-        self.generators: list[tuple[Any, str]] = []
+        self.needs_reset = True
+        self.clock = 0
 
     def __getstate__(self) -> dict[str, Any]:
         if self.copy_fault:
             raise GameError(self.copy_fault)
         kept = {name: value for name, value in vars(self).items() if name != "env"}
-        return kept | {"stale": True, "generators": []}
+        return kept | {"needs_reset": True}
 
     @cached_property
     def env(self) -> Any:
@@ -82,32 +122,16 @@ class Driver:
 
     def reset(self, seed: int) -> Any:
         """Begin an episode, and return its state."""
-        self._lend(np.random.default_rng(seed))  # For an environment that ignores the seed.
-        observations, infos = self._restart(seed)
+        # For an environment that ignores the seed.
+        self.generators.lend(self.env, np.random.default_rng(seed))
+        observations, infos = self.restart(seed)
         return self._noted(list(self.env.agents), observations, infos)
 
-    def _restart(self, seed: int) -> Any:
-        result, self.stale, self.generators = self.env.reset(seed=seed), False, []
-        layers = [self.env]
-        for layer in layers:
-            fields = getattr(layer, "__dict__", {})
-            layers += [fields[name] for name in ("env", "aec_env") if name in fields]
-            self.generators += [(layer, k) for k, v in fields.items() if isinstance(v, GENERATORS)]
+    def restart(self, seed: int = 0) -> Any:
+        result = self.env.reset(seed=seed)
+        self.needs_reset = False
+        self.clock = 0
         return result
-
-    def _lend(self, rng: np.random.Generator) -> list[Any]:
-        """Make the environment draw from `rng`. Returns its own generators."""
-        own = [getattr(layer, name) for layer, name in self.generators]
-        for (layer, name), generator in zip(self.generators, own, strict=True):
-            if isinstance(generator, random.Random):
-                generator.seed(int(rng.random() * 2**53))
-            else:
-                legacy = isinstance(generator, np.random.RandomState)
-                setattr(layer, name, np.random.RandomState(rng.bit_generator) if legacy else rng)
-        if self.seeds_globals:
-            random.seed(int(rng.random() * 2**53))
-            np.random.seed(int(rng.random() * 2**32))
-        return own
 
     def turn(self, state: Any) -> Turn:
         turn = getattr(self.states.get(state, state), "_turn", None)
@@ -123,16 +147,43 @@ class Driver:
         pairs = zip(self.turn(state), self.actions.values(), strict=True)
         return [allowed or every[:1] for allowed, every in pairs]
 
-    def _live(self, state: Any) -> list[Any]:
+    def live(self, state: Any) -> list[Any]:
         pairs = zip(self.actions, self.turn(state), strict=True)
         return [agent for agent, allowed in pairs if allowed is not None]
 
+    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+        if t == self.last_step:
+            return None, self.play_at(t, state, actions, rng).rewards
+        if self.needs_reset or self.clock >= self.moves_per_reset or self._lacks_an_agent(state):
+            played = self.play_at(0, state, actions, rng)
+        else:
+            draws = rng.bit_generator.state
+            self.restore(state)
+            played = self.play(state, actions, rng)
+            if played.truncated:  # Earlier calls may be the cause, as with a limit on idle moves.
+                rng.bit_generator.state = draws
+                played = self.play_at(0, state, actions, rng)
+        return self.successor(played), played.rewards
+
+    def _lacks_an_agent(self, state: Any) -> bool:
+        return any(agent not in self.env.agents for agent in self.live(state))
+
+    def play_at(self, clock: int, state: Any, actions: Any, rng: np.random.Generator) -> Played:
+        """Play a move when the environment has counted `clock` moves before it."""
+        self.restart()
+        for move in itertools.islice(itertools.cycle(self.idle_moves), clock):
+            self.play_again(move)
+        self.restore(state)
+        return self.play(state, actions, rng)
+
+    def play_again(self, move: Move) -> Played:
+        self.restore(move.state)
+        return self.play(move.state, move.actions, np.random.default_rng(move.seed))
+
     def restore(self, state: Any) -> None:
-        live = self._live(state)
-        if self.stale or any(agent not in self.env.agents for agent in live):
-            self._restart(0)
+        self.needs_reset = True  # Until a move has gone well.
         self.set_state(self.env, getattr(state, "_plain", state))
-        self._seat(live)
+        self._seat(self.live(state))
 
     def _seat(self, live: list[Any]) -> None:
         if set(self.env.agents) != set(live):
@@ -140,28 +191,45 @@ class Driver:
                 if "agents" in vars(layer):
                     layer.agents = list(live)
 
-    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-        self.restore(state)
-        return self.advance(state, actions, rng)
-
-    def advance(self, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+    def play(self, state: Any, actions: Any, rng: np.random.Generator) -> Played:
         """Play on from `state`, which the environment must be in."""
-        before, own, self.stale = self._live(state), self._lend(rng), True
+        before = self.live(state)
+        joint = {a: k for a, k in zip(self.actions, actions, strict=True) if a in before}
+        loans = self.generators.lend(self.env, rng)
         try:
-            joint = {a: k for a, k in zip(self.actions, actions, strict=True) if a in before}
             observations, rewards, ended, cut, infos = self.env.step(joint)
         finally:  # Or a later `reset` would use up another call's numbers.
-            for (layer, name), generator in zip(self.generators, own, strict=True):
-                setattr(layer, name, generator)
-        paid = [float(rewards.get(agent, 0.0)) for agent in self.actions]
+            self.generators.take_back(loans)
         # Truncation is the environment's clock, not the game's: those agents play on.
         timed_out = [agent for agent in before if cut.get(agent) and not ended.get(agent)]
         staying = [*timed_out, *(agent for agent in self.env.agents if not ended.get(agent))]
-        if not (live := [agent for agent in self.actions if agent in staying]):
-            return None, paid
-        self.stale = bool(timed_out)
-        self._seat(live)
-        return self._noted(live, observations, infos, trusted=not timed_out), paid
+        live = [agent for agent in self.actions if agent in staying]
+        if live:
+            self._seat(live)
+        self.clock += 1
+        truncated = any(cut.values())
+        self.needs_reset = truncated or not live
+        return Played(self._paid(rewards, before), live, truncated, observations, infos)
+
+    def _paid(self, rewards: Mapping[Any, Any], movers: list[Any]) -> list[float]:
+        """An agent with no reward gets 0, unless its reward may be under another key."""
+        paid = dict.fromkeys(self.actions, 0.0)
+        paid.update(rewards)
+        for agent in movers:
+            if agent not in rewards:
+                if len(paid) > len(self.actions):
+                    raise GameError(
+                        f"The rewards {rewards!r} leave out {agent!r}, and have a key that is no "
+                        f"agent. Use the agents as keys: {list(self.actions)}."
+                    )
+                with suppress(KeyError):
+                    paid[agent] = rewards[agent]  # The default of a defaultdict.
+        return [float(paid[agent]) for agent in self.actions]
+
+    def successor(self, played: Played) -> Any:
+        if not played.live:
+            return None
+        return self._noted(played.live, played.observations, played.infos, not played.truncated)
 
     def _noted(self, live: list[Any], observations: Any, infos: Any, trusted: bool = True) -> Any:
         """The environment's state, with the agents and the masks that go with it."""

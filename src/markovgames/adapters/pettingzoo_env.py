@@ -11,6 +11,7 @@ from markovgames.errors import GameError, SimulatorError
 from markovgames.model import limits
 from markovgames.model.game import Game, as_floats
 from markovgames.model.outcomes import too_many_states
+from markovgames.model.rewards import rewards_by_player
 from markovgames.model.space import Space
 from markovgames.sampling.guard import raised
 
@@ -140,9 +141,9 @@ class GameEnv(ParallelEnv):
         t, state = self._t, self._label(self._state)
         try:
             following, paid = self.game.step(t, state, joint, self.np_random)
-            rewards = np.asarray(paid, float).reshape(len(joint)).tolist()
+            rewards = rewards_by_player(paid, self.game.players)
             return None if following is None else self._number(following), rewards
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             where = f"{self.render()}, actions {joint!r}"
             raise SimulatorError(f"At {where}, the simulator {raised(error)}") from error
 

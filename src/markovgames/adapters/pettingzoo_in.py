@@ -4,29 +4,24 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
-import cloudpickle
 import numpy as np
 
+from markovgames.adapters import pettingzoo_trial as trial
+from markovgames.adapters.guard import trying_out
 from markovgames.adapters.pettingzoo_driver import Driver
 from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.simulator import Simulator
-from markovgames.sampling.watch import global_generators
 
-TRIAL_MOVES = 300
-"""The moves that are played, then repeated from restored states, to test `set_state`."""
+FEWEST_RESETS = 1000
+MOST_RESETS = 128_000
+UNSEEN_STARTS = 1e-3
+"""The resets are doubled until fewer than this share of episodes seem to start anywhere else."""
 
-ALIKE_RESETS = 200
-"""A start that comes this often in a row is taken to be the only one."""
-
-
-class _Move(NamedTuple):
-    state: Any
-    actions: tuple[int, ...]
-    seed: int
-    result: tuple[Any, Any]
+NEGLIGIBLE_WEIGHT = 1e-4
+"""With a discount, the clock is tested until only this share of the return is still to come."""
 
 
 def from_pettingzoo(
@@ -38,7 +33,7 @@ def from_pettingzoo(
     horizon: int | None = None,
     discount: Any = None,
     start: Any = None,
-    resets: int = 1000,
+    resets: int | None = None,
     **options: Any,
 ) -> Simulator:
     """A parallel environment with discrete actions, as a simulator whose states are found.
@@ -51,7 +46,8 @@ def from_pettingzoo(
         get_state: `get_state(env)` returns all that the future depends on, as a tuple or another
             hashable value. Leave out the random generator and the clock.
         set_state: `set_state(env, state)` puts the environment back in that state.
-        start: By default the states that `reset` gives, as often as they come in `resets` tries.
+        start: By default the states that `reset` gives, as often as they come.
+        resets: How often to call `reset` for that. By default until new starts stop coming.
         options: As for `Simulator`, such as `zero_sum` and `max_states`.
     """
     if not (callable(get_state) and callable(set_state)):
@@ -59,12 +55,14 @@ def from_pettingzoo(
             "Give `get_state(env)` and `set_state(env, state)`. PettingZoo has no standard way to "
             "save a state, and copying an environment often rebuilds it and loses its state."
         )
-    resets = limits.whole_number(resets, "`resets`", limits.MAX_STATES)
+    if resets is not None:
+        resets = limits.whole_number(resets, "`resets`", limits.MAX_STATES)
     driver = Driver(env, get_state, set_state)
-    with _trying_out():
+    with trying_out("The environment, `get_state` or `set_state`"), _keeping_global_generators():
         _require_parallel(driver.env)
-        driver.seeds_globals = _draws_from_globals(driver)
-        starts = _starts(driver, resets)
+        trial.find_generators(driver, horizon)
+        # Even given starts must be seen, for their masks.
+        starts = _starts(driver, resets if start is None else resets or FEWEST_RESETS)
         game = Simulator(
             driver.step,
             start=starts if start is None else start,
@@ -76,27 +74,21 @@ def from_pettingzoo(
             discount=discount,
             **{"stationary": True, **options},
         )
-        moves = _trial(driver, game.horizon or game.steps_for(1e-3))
-        _require_repeatable(driver, moves)
-        driver.copy_fault = _copy_fault(driver, moves)
+        trial.try_out(driver, game.horizon, game.steps_for(NEGLIGIBLE_WEIGHT))
+    if driver.last_step is not None:
+        game.stationary = False
     return game
 
 
 @contextmanager
-def _trying_out() -> Iterator[None]:
-    """Leave the global generators as they were, and report the user's exceptions as such."""
-    positions = random.getstate(), np.random.get_state()
+def _keeping_global_generators() -> Iterator[None]:
+    python_position = random.getstate()
+    numpy_position = np.random.get_state()
     try:
         yield
-    except GameError:
-        raise
-    except Exception as error:
-        raise GameError(
-            f"The environment, `get_state` or `set_state` raised {error!r} when tried out."
-        ) from error
     finally:
-        random.setstate(positions[0])
-        np.random.set_state(positions[1])
+        random.setstate(python_position)
+        np.random.set_state(numpy_position)
 
 
 def _require_parallel(env: Any) -> None:
@@ -109,62 +101,22 @@ def _require_parallel(env: Any) -> None:
         )
 
 
-def _draws_from_globals(driver: Driver) -> bool:
-    readers = global_generators().values()
-    before = [read() for read in readers]
-    _trial(driver, TRIAL_MOVES)
-    return before != [read() for read in readers]
-
-
-def _starts(driver: Driver, resets: int) -> dict[Any, float]:
-    seen: Counter[Any] = Counter()
-    for seed in range(resets):
-        seen[driver.reset(seed)] += 1
-        if seed >= ALIKE_RESETS and len(seen) == 1:
-            break
-    return {state: count / seen.total() for state, count in seen.items()}
-
-
-def _trial(driver: Driver, steps: int) -> list[_Move]:
-    """Random episodes as the environment itself plays them, with no `set_state`."""
-    rng, state, t, moves = np.random.default_rng(0), None, 0, []
-    for seed in range(TRIAL_MOVES):
-        if state is None or driver.stale or t == steps:
-            state, t = driver.reset(seed), 0
-        actions = tuple(own[rng.integers(len(own))] for own in driver.legal(state))
-        result = driver.advance(state, actions, np.random.default_rng(seed))
-        moves.append(_Move(state, actions, seed, result))
-        state, t = result[0], t + 1
-    return moves
-
-
-def _require_repeatable(driver: Driver, moves: list[_Move]) -> None:
-    for k in np.random.default_rng(0).permutation(len(moves)):
-        state, actions, seed, result = moves[k]
-        driver.restore(state)
-        if (restored := driver.get_state(driver.env)) != state:
+def _starts(driver: Driver, resets: int | None) -> dict[Any, float]:
+    seen = Counter(map(driver.reset, range(resets or FEWEST_RESETS)))
+    while resets is None and (unseen := _unseen_share(seen)) >= UNSEEN_STARTS:
+        tries = seen.total()
+        # With equally likely starts the share falls exponentially, and otherwise more slowly.
+        if unseen ** (MOST_RESETS / tries) >= UNSEEN_STARTS:
             raise GameError(
-                f"`set_state` does not restore the state: after setting {state!r}, `get_state` "
-                f"gives {restored!r}. It must change the environment that it is given, and "
-                "states must compare by value."
+                f"`reset` gives too many starts to find: after {tries:,} tries, {unseen:.1%} of "
+                "episodes still start in a new state. Give `start`, or give `resets` to cover "
+                "only the starts of that many episodes."
             )
-        again = driver.advance(state, actions, np.random.default_rng(seed))
-        if again[0] != result[0] or not np.allclose(again[1], result[1], 1e-9, 0, equal_nan=True):
-            raise GameError(
-                f"In state {state!r}, the actions {actions} gave {result} in play, but {again} "
-                "after `set_state`. Either `get_state` and `set_state` leave out part of the "
-                "state, or the environment draws from a generator that is not one of its "
-                "attributes, such as `np_random`."
-            )
+        seen.update(map(driver.reset, range(tries, 2 * tries)))
+    tries = seen.total()
+    return {state: count / tries for state, count in seen.items()}
 
 
-def _copy_fault(driver: Driver, moves: list[_Move]) -> str:
-    """Why other processes must not get a copy of the environment, or nothing if they may."""
-    try:
-        _require_repeatable(cloudpickle.loads(cloudpickle.dumps(driver)), moves)
-    except Exception as error:
-        return (
-            f"A copy of this environment does not play as the original does ({error}). "
-            "Give `from_pettingzoo` a function that makes the environment, or use workers=1."
-        )
-    return ""
+def _unseen_share(seen: Counter[Any]) -> float:
+    """The Good-Turing estimate: the share of tries that gave a start that came only once."""
+    return list(seen.values()).count(1) / seen.total()

@@ -141,22 +141,6 @@ def test_clear_refusals(load_text, text, message):
         load_text(text)
 
 
-@pytest.mark.parametrize(
-    ("chances", "total"),
-    [
-        ([0.333333] * 3, 1),
-        ([0.1667] * 6, 1),
-        ([0.3] * 3, 0.9),
-        ([0.999], 0.999),
-        ([0.5, 0.499], 0.999),
-    ],
-)
-def test_only_rounding_is_forgiven(chances, total):
-    moves = ", ".join(f"s: {p}" for p in chances)
-    frame = pd.DataFrame({"state": ["s"], "a_p": "a", "u_p": 1, "to_state": moves})
-    assert mg.load(frame, horizon=2).table(0).probabilities.sum() == pytest.approx(total, abs=1e-14)
-
-
 def odd_game():
     rng, n = np.random.default_rng(0), len(ODD)
     chances = rng.dirichlet(np.ones(n + 1), (2, n, n, 2))[..., :n]
@@ -172,6 +156,7 @@ def odd_game():
         actions=[ODD, 2],
         players=["=p", " q"],
         start={"delta": 0.3, "": 0.7},
+        may_end=True,
     )
 
 

@@ -50,3 +50,22 @@ def test_certified_solution():
     assert (solution.epsilon, solution.proved, certificate.state) == (0.5, True, "healthy")
     gap = mg.evaluate(mg.load(SAVED / "intrusion.npz"), solution).gap
     assert certificate.lower <= gap <= certificate.upper
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv", "xlsx"])
+def test_games_whose_endings_are_implicit(suffix):
+    path = SAVED / f"implicit_endings.{suffix}"
+    if suffix != "npz":
+        with pytest.raises(mg.GameError, match="may_end"):
+            mg.load(path)
+    game = mg.load(path, may_end=suffix != "npz")
+    assert (game.states, game.actions[0]) == (["calm", "a", "A"], ["go", "GO"])
+    table = game.table(0)
+    assert table.row_start.tolist() == [0, 2, 5, 7, 7, 10, 11]
+    written = [0.6, 0.3, 0.333, 0.333, 0.333, 0.33, 0.66, 1 / 3, 1 / 3, 1 / 3, 1 - 1e-6]
+    assert table.probabilities == pytest.approx(written, abs=1e-15)
+
+
+def test_gambit_game_with_doubled_backslashes():
+    game = mg.load(SAVED / "backslashes.nfg")
+    assert (game.players, game.actions[0]) == ([r"p\\q"], [r"a\b", "end\\", r"\"q"])

@@ -30,7 +30,7 @@ def test_every_way_to_write_a_model_gives_the_same_game():
 
     games = [
         dense.game(),
-        mg.TabularGame(dense.rewards, (successors, split), legal=legal),
+        mg.TabularGame(dense.rewards, (successors, split), legal=legal, may_end=True),
         mg.TabularGame.from_outcomes(outcomes, states=3, actions=(2, 3), horizon=2, legal=legal),
     ]
     policy = mg.Policy.from_joint(random_joint(0, dense))
@@ -109,7 +109,9 @@ def test_what_counts_as_zero_sum():
     by_action[0, 0, 0] = 0.1
 
     def zero_sum(second, transitions, **length):
-        return mg.TabularGame(np.stack([r, second], -1), transitions, **length).zero_sum
+        return mg.TabularGame(
+            np.stack([r, second], -1), transitions, may_end=True, **length
+        ).zero_sum
 
     assert zero_sum(-r, by_action, horizon=3)
     assert zero_sum(1 - r, go_on, horizon=3)

@@ -8,9 +8,10 @@ import numpy as np
 
 from markovgames.games.classics import duration
 from markovgames.model import limits
+from markovgames.model.arrays import TOO_LARGE_TO_STORE
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
-from markovgames.model.tabular import TOO_LARGE_TO_STORE, TabularGame
+from markovgames.model.tabular import TabularGame
 
 
 def _rewards(worth: np.ndarray, states: np.ndarray, actions: np.ndarray) -> np.ndarray:

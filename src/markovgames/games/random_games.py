@@ -8,8 +8,9 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.games.classics import duration, opposed
 from markovgames.model import limits
+from markovgames.model.arrays import TOO_LARGE_TO_STORE
 from markovgames.model.space import Space
-from markovgames.model.tabular import TOO_LARGE_TO_STORE, TabularGame
+from markovgames.model.tabular import TabularGame
 
 
 def random(

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from markovgames.model.labels import Labels, loose, spellings
-from markovgames.model.table import row_sums
+from markovgames.model.rounding import rounded_to_one as rounded_to_one
 
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose mark may set off decimals or thousands."""
 TOTALS = ("total", "grand total", "sum")
 """What spreadsheets call a row of totals, which would otherwise pass for a state."""
+_SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
@@ -83,17 +84,30 @@ def positions_of(texts: Iterable[str], labels: Labels) -> np.ndarray:
 
 def decimal_mark(text: str, commas_expected: bool) -> str | None:
     """The decimal mark of all the numbers in `text`, or None if each must speak for itself."""
-    mark, usual = "," if "," in text else ".", "," if commas_expected else "."
+    for mark, separator in ((".", ","), (",", ".")):
+        if separator in text and _sets_off_thousands(separator, text):
+            return None if _sets_off_decimals(separator, text) else mark
+    mark = "," if "," in text else "."
+    usual = "," if commas_expected else "."
     if mark == "," and "." in text:
         return None
-    plainly_decimal = rf"[{mark}](?!\d{{3}}\b)|\b(?:0|\d{{4,}})[{mark}]"
-    return mark if mark == usual or mark not in text or re.search(plainly_decimal, text) else None
+    return mark if mark == usual or mark not in text or _sets_off_decimals(mark, text) else None
+
+
+def _sets_off_thousands(sign: str, text: str) -> bool:
+    """Whether a number such as 1,250.25 or 1,000,000 shows that `sign` is no decimal mark."""
+    return bool(re.search(rf"\{sign}\d{{3}}[.,]\d", text))
+
+
+def _sets_off_decimals(sign: str, text: str) -> bool:
+    """Whether a number such as 2,5 or 0,125 shows that `sign` is a decimal mark."""
+    return bool(re.search(rf"\{sign}(?!\d{{3}}\b)|\b(?:0|\d{{4,}})\{sign}", text))
 
 
 def numbers_of(cells: np.ndarray, mark: str | None) -> np.ndarray:
     """The number in each text, or NaN."""
     if mark == ",":
-        cells = np.array([cell.replace(",", ".") for cell in cells], object)
+        cells = np.array([cell.translate(_SWAP_MARKS) for cell in cells], object)
     if mark is not None:
         with contextlib.suppress(ValueError):
             return cells.astype(np.float64)
@@ -102,11 +116,14 @@ def numbers_of(cells: np.ndarray, mark: str | None) -> np.ndarray:
 
 
 def number_of(cell: str, mark: str | None = ".") -> float:
-    """A decimal, a fraction or a percentage, or NaN."""
+    """A decimal, a fraction or a percentage, or NaN. With any `mark`, 1,234 is over a thousand."""
     if mark is not None and "/" not in cell:
         with contextlib.suppress(ValueError):
             return float(cell)
-    text = re.sub(r"(?<=\d)\s(?=\d{3}(?![\d/]))", "", cell.strip().replace("−", "-"))
+    text = cell.strip().replace("−", "-").replace("∞", "inf")
+    if re.fullmatch(r"\(\s*[\d.][^()]*\)", text):  # Accountants put a loss in brackets.
+        return -number_of(text[1:-1], mark)
+    text = re.sub(r"(?<=\d)\s(?=\d{3}(?![\d/]))", "", text)
     top, slash, bottom = text.removesuffix("%").partition("/")
     try:
         number = _decimal(top.strip(), mark) / (_decimal(bottom.strip(), mark) if slash else 1)
@@ -117,27 +134,7 @@ def number_of(cell: str, mark: str | None = ".") -> float:
 
 def _decimal(text: str, mark: str | None) -> float:
     if AMBIGUOUS.fullmatch(text):
-        return float(text) if mark else math.nan
+        return float(text.replace(",", "")) if mark else math.nan
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     return float(text.replace(",", "."))
-
-
-def rounded_to_one(start: np.ndarray, chances: np.ndarray, fewest_digits: int) -> np.ndarray:
-    """Which rows miss a sum of 1 by no more than the rounding of their last digits explains."""
-    misses = np.abs(row_sums(start, chances) - 1)
-    rounded = misses <= 1e-9
-    if not ((misses < 0.1) & ~rounded).any():
-        return rounded
-
-    def longer_than(digits: int) -> np.ndarray:
-        return row_sums(start, 1.0 * (np.abs(chances - chances.round(digits)) > 1e-13))
-
-    longest = longer_than(fewest_digits - 1)
-    for digits in range(fewest_digits, 10):
-        longer = longer_than(digits)
-        # A tie, as in 0.333 + 0.666, is rounding only where nobody would mean the remainder.
-        slack = longest * 0.5 * 10.0**-digits + (1e-12 if digits >= 6 else -1e-12)
-        rounded |= (longer == 0) & (misses < slack)
-        longest = longer
-    return rounded

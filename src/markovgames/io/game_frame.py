@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from markovgames.io import cells
-from markovgames.io.moves import taken, written_moves
+from markovgames.io.moves import written_moves
+from markovgames.io.twins import twins_among
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
+from markovgames.model.rows import taken
 from markovgames.model.tabular import TabularGame
 
 
@@ -45,7 +47,11 @@ def game_to_frame(game: Game) -> pd.DataFrame:
 
 
 def _texts(labels: Any) -> np.ndarray:
-    return np.array(list(map(str, cells.cells_of(labels))), object)
+    """Each label's cell. Twins go in quotes, which say that neither is a typo."""
+    texts = np.array(list(map(str, cells.cells_of(labels))), object)
+    for group in [] if labels.numbered else twins_among(texts.tolist()):
+        texts[group] = [cells.quoted(cells.label_of(text)) for text in texts[group]]
+    return texts
 
 
 def _state_cells(game: TabularGame) -> np.ndarray:
@@ -58,7 +64,12 @@ def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np
     steps = [taken(game.table(t)[2:], own) for t, own in enumerate(listed)]
     starts, successors, chances = zip(*steps, strict=True)
     start = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
-    return written_moves((start, np.concatenate(successors), np.concatenate(chances)), names)
+    short = [
+        np.isin(own, game.short_rows.get(min(t, len(game.tables) - 1), []))
+        for t, own in enumerate(listed)
+    ]
+    rows = (start, np.concatenate(successors), np.concatenate(chances))
+    return written_moves(rows, names, np.concatenate(short))
 
 
 def _settings(game: TabularGame, states: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,64 +1,122 @@
 """Read a game from a table with one row for each state and joint action."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.io import cells
-from markovgames.io.moves import read_moves, taken
+from markovgames.io.columns import refuse_unread
+from markovgames.io.moves import read_moves, total_of
 from markovgames.io.reach import first_uncovered
-from markovgames.io.sheet import SHOWN, Sheet
+from markovgames.io.sheet import SHOWN, Sheet, key_of
+from markovgames.io.twins import refuse_twin_actions, refuse_twin_states
 from markovgames.model import limits
+from markovgames.model.illegal import PARTLY_MARKED, legal_slots
 from markovgames.model.labels import Labels
+from markovgames.model.rounding import Scaled, scaled
+from markovgames.model.rows import Rows, taken
 from markovgames.model.space import Layout, Space, offsets
-from markovgames.model.table import Rows, Table, checked_rewards, checked_rows
+from markovgames.model.table import MAY_END, Table, checked_rewards, stored_rows
 from markovgames.model.tabular import TabularGame
 
 
-def game_from_sheet(sheet: Sheet, horizon: int | None, discount: Any, start: Any) -> TabularGame:
+class _Body(NamedTuple):
+    """The rows of legal moves."""
+
+    space: Space
+    states: np.ndarray  # (n,)
+    slots: np.ndarray  # (n, m)
+    rewards: np.ndarray  # (n, m)
+
+
+def game_from_sheet(
+    sheet: Sheet, horizon: int | None, discount: Any, start: Any, may_end: bool
+) -> TabularGame:
     """The arguments take the place of what the table says."""
-    state_column, acts = sheet.required("state"), sheet.prefixed("a_")
+    state_column = sheet.required("state")
+    acts = sheet.prefixed("a_")
     pays = _reward_columns(sheet, acts)
-    sheet.drop_empty_rows([state_column, *acts.values(), *pays, sheet.column("horizon")])
+    others = [sheet.column("horizon"), sheet.column("to_state")]
+    sheet.drop_empty_rows([state_column, *acts.values(), *pays, *others])
     _refuse_totals(sheet, state_column, acts)
     own_horizon = _horizon(sheet)
-    rewards = np.stack([sheet.numbers(column) for column in pays], axis=1)
-    own_discount, rewards = _without_delta(sheet, state_column, acts, pays, rewards)
-    space, states, ranks = _space(sheet, state_column, acts)
-    moves, own_start = read_moves(sheet, space.states), _start(sheet, states)
+    own_discount = _without_delta(sheet, state_column, acts, pays)
+    space, states, slots = _space(sheet, state_column, acts)
+    own_start = _start(sheet, states)
+    body = _legal_moves(sheet, pays, space, states, slots)
+    moves, sums = read_moves(sheet, space.states, may_end)
     steps = sheet.whole_numbers(sheet.column("step"), limits.MAX_HORIZON - 1)
+    choices = np.column_stack([steps, body.space.layout.slot_action[body.slots]])
+    refuse_twin_states(sheet, state_column, space.states, body.states, choices, moves, own_start)
+    refuse_unread(sheet, space.states)
+
+    by_step = bool(steps.min() >= 0)
+    if by_step and horizon is not None and own_horizon not in (None, horizon):
+        raise GameError(
+            f"{sheet.name} was listed step by step for its own horizon of {own_horizon}, and says "
+            f"nothing of a game with horizon {horizon}. Leave out `horizon`, or build it anew."
+        )
     horizon = own_horizon if horizon is None else horizon
     length = _length(sheet, steps, horizon)
-    rows = _row_of_each_cell(sheet, space, length, steps, states, ranks)
-    sheet.check()
-    discount = own_discount if discount is None else discount
     if horizon is None and steps.max() >= 0:
         horizon = length
+    discount = own_discount if discount is None else discount
+    rows = _row_of_each_cell(sheet, body, length, steps)
+    short = np.zeros(len(sheet), bool)
+    short[sums.missed[sums.totals < 1]] = not may_end
+    if horizon != 1 and (discount is None or np.any(discount)):
+        _refuse_short(sheet, short, rows[: max(length - 1, 1)], sums)
+    sheet.check()
     if horizon is None and discount is None:
         raise GameError(
             f"{sheet.name} does not say how long play lasts. Give a horizon or a discount, "
             "or add a row with the state `delta` and each player's discount in the `u_` columns."
         )
-    tables = [_table(space, t, own, rewards, moves) for t, own in enumerate(rows)]
-    start = own_start if start is None else start
-    game = TabularGame.from_tables(space, tables, horizon=horizon, discount=discount, start=start)
-    known = rows[:, space.cell_start[:-1]] >= 0
+
+    known = rows[:, body.space.cell_start[:-1]] >= 0
+    game = TabularGame.from_tables(
+        body.space,
+        [_table(body, t, own, moves) for t, own in enumerate(rows)],
+        horizon=horizon,
+        discount=discount,
+        start=own_start if start is None else start,
+        known=None if known.all() else known,
+        stationary=bool(steps.max() < 0),
+        short_rows={t: np.flatnonzero(short[own] & (own >= 0)) for t, own in enumerate(rows)},
+    )
+    _require_covered(sheet, game, known)
+    return game
+
+
+def _refuse_short(sheet: Sheet, short: np.ndarray, followed: np.ndarray, sums: Scaled) -> None:
+    """Refuse the `short` rows that are among those `followed` by another step."""
+    rows = followed[followed >= 0]
+
+    def why(row: int) -> str:
+        return (
+            f"the probabilities add up to {total_of(sums, row):.12g}. Correct them or, if play "
+            f"ends with the rest, give that to a blank label or {MAY_END}."
+        )
+
+    sheet.fault(rows[short[rows]], sheet.column("to_state"), why)
+
+
+def _require_covered(sheet: Sheet, game: TabularGame, known: np.ndarray) -> None:
     if uncovered := first_uncovered(game, known):
         t, missed = uncovered
-        lines = [f"no rows for {space.place(t, s)}, which play can reach." for s in missed[:SHOWN]]
-        sheet.lacks([f"{line} Steps count from 0." for line in lines], len(missed))
+        places = [game.space.place(t, s) for s in missed[:SHOWN]]
+        lines = [f"no rows for {x}, which play can reach. Steps count from 0." for x in places]
+        sheet.lacks(lines, len(missed))
         sheet.check()
-    game.known = None if known.all() else known
-    return game
 
 
 def _reward_columns(sheet: Sheet, acts: dict[str, int]) -> list[int]:
     """The `u_` column of each player, matched by name."""
     pays = sheet.prefixed("u_")
-    folded = {name.casefold(): column for name, column in pays.items()}
-    columns = [pays.get(name, folded.get(name.casefold(), -1)) for name in acts]
+    folded = {key_of(name): column for name, column in pays.items()}
+    columns = [pays.get(name, folded.get(key_of(name), -1)) for name in acts]
     if not acts or sorted(columns) != sorted(pays.values()):
         raise GameError(
             f"{sheet.name} needs a column `a_<player>` and a column `u_<player>` for each player. "
@@ -84,33 +142,41 @@ def _horizon(sheet: Sheet) -> int | None:
 
 
 def _without_delta(
-    sheet: Sheet, column: int, acts: dict[str, int], pays: list[int], rewards: np.ndarray
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """Take the discounts' row out of the sheet. Returns them, and the other rows' rewards."""
+    sheet: Sheet, column: int, acts: dict[str, int], pays: list[int]
+) -> np.ndarray | None:
+    """Take the discounts' row out of the sheet, and return them."""
     codes, texts = sheet.texts(column)
     rows = np.flatnonzero(np.array([text.casefold() == "delta" for text in texts])[codes])
     idle = np.all([sheet.blank(act, rows) for act in acts.values()], axis=0)
     rows = rows[idle | (texts[codes[rows]] == "delta")]
     if not len(rows):
-        return None, rewards
+        return None
     sheet.fault(rows[1:], column, lambda _: 'a second `delta` row. Write a state as "delta".')
-    for pay, discount in zip(pays, rewards[rows[0]], strict=True):
-        if discount < 0 or discount > 1:
-            sheet.fault(rows[:1], pay, lambda _: "a discount must be from 0 to 1.")
+    first = rows[:1]
+    has_actions = not all(sheet.blank(act, first)[0] for act in acts.values())
+    if has_actions and not sheet.blank(sheet.column("to_state"), first)[0]:
+        why = 'the `delta` row holds the discounts, and no move. Write a state as "delta".'
+        sheet.fault(first, column, lambda _: why)
+    discounts = np.array([sheet.parsed(pay, first)[0] for pay in pays])
+    for pay, discount in zip(pays, discounts, strict=True):
+        if not 0 <= discount <= 1:
+            sheet.fault(first, pay, lambda _: "a discount must be a number from 0 to 1.")
     others = np.delete(np.arange(len(sheet)), rows)
     if not len(others):
         raise GameError(f"{sheet.name} has no rows but `delta`.")
     sheet.keep(others)
-    return rewards[rows[0]], rewards[others]
+    return discounts
 
 
 def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.ndarray, np.ndarray]:
-    """The space, and each row's state (n,) and ranks (n, m)."""
+    """The space, and each row's state (n,) and slots (n, m)."""
     players = Labels.of(list(acts), "player", limits.MAX_PLAYERS)
     states, names = sheet.labels(column)
     sheet.fault(sheet.blank(column), column, lambda _: "the state is blank. Fill in every row.")
     orders = sheet.prefixed("order_")
     own = [_actions(sheet, k, orders.get(name)) for name, k in acts.items()]
+    for act, (codes, labels) in zip(acts.values(), own, strict=True):
+        refuse_twin_actions(sheet, act, labels, codes, states)
     actions = tuple(labels for _, labels in own)
     owners, width = states[:, None] * len(acts) + np.arange(len(acts)), max(map(len, actions))
     keys = owners * width + np.stack([codes for codes, _ in own], axis=1)
@@ -118,7 +184,30 @@ def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.n
     slot_start = offsets(np.bincount(slots // width))
     layout = Layout(len(acts), slot_start, (slots % width).astype(np.int32))
     space = Space(players, Labels.of(names, "state", limits.MAX_STATES), actions, layout)
-    return space, states, slot_of_row.reshape(keys.shape) - slot_start[owners]
+    return space, states, slot_of_row.reshape(keys.shape)
+
+
+def _legal_moves(
+    sheet: Sheet, pays: list[int], space: Space, states: np.ndarray, slots: np.ndarray
+) -> _Body:
+    """Read the rewards, and take the rows of actions that -inf marks out of the sheet."""
+    rewards = np.stack([sheet.parsed(column) for column in pays], axis=1)
+    if (rewards == -np.inf).any():
+        legal = legal_slots(space, slots, [rewards])
+        space = space.restricted(legal)
+        rows = np.flatnonzero(legal[slots].all(axis=1))
+        if not len(rows):
+            raise GameError(f"Every row of {sheet.name} has an action that -inf marks as illegal.")
+        sheet.keep(rows)
+        states = states[rows]
+        slots = offsets(legal)[slots[rows]]
+        rewards = rewards[rows]
+    for column, own in zip(pays, rewards.T, strict=True):
+        stray = own == -np.inf
+        sheet.fault(stray, column, lambda _: f"this action is legal in other rows. {PARTLY_MARKED}")
+        own[stray] = 0
+        sheet.finite(column, own)
+    return _Body(space, states, slots, rewards)
 
 
 def _actions(sheet: Sheet, column: int, order_column: int | None) -> tuple[np.ndarray, Labels]:
@@ -142,7 +231,7 @@ def _start(sheet: Sheet, states: np.ndarray) -> np.ndarray | None:
     differs = filled & (given != weights[states])
     sheet.fault(differs, column, lambda _: "a later row of this state has another number.")
     sheet.fault((given < 0) | (given > 1), column, lambda _: "it must be from 0 to 1.")
-    if cells.rounded_to_one(np.array([0, len(weights)]), np.clip(weights, 0, 2), 2)[0]:
+    if not len(scaled(np.array([0, len(weights)]), np.clip(weights, 0, 2)).missed):
         return weights / (weights.sum() or 1)
     sheet.lacks([f"column start_probability adds up to {weights.sum():g} over states, not 1."], 1)
     return None
@@ -158,15 +247,11 @@ def _length(sheet: Sheet, steps: np.ndarray, horizon: int | None) -> int:
     return max(length, int(steps.max()) + 1)
 
 
-def _row_of_each_cell(
-    sheet: Sheet,
-    space: Space,
-    length: int,
-    steps: np.ndarray,
-    states: np.ndarray,
-    ranks: np.ndarray,
-) -> np.ndarray:
+def _row_of_each_cell(sheet: Sheet, body: _Body, length: int, steps: np.ndarray) -> np.ndarray:
     """(length, cells), with -1 throughout a pair of step and state that has no rows."""
+    space = body.space
+    states = body.states
+    ranks = body.slots - space.first_slots[states]
     if space.cell_counts.sum() > 100 * len(sheet) + 1e6:
         s = int(space.cell_counts.argmax())
         line = f"state {space.states[s]!r} has actions that make {space.cell_counts[s]:,.0f}"
@@ -201,10 +286,10 @@ def _row_of_each_cell(
     return rows
 
 
-def _table(space: Space, t: int, rows: np.ndarray, rewards: np.ndarray, moves: Rows) -> Table:
+def _table(body: _Body, t: int, rows: np.ndarray, moves: Rows) -> Table:
     """One step. A cell with no row pays nothing, and ends the play."""
     listed = rows >= 0
-    start, successors, chances = taken(moves, rows[listed])
-    paid = checked_rewards(space, t, rewards[rows] * listed[:, None])
-    onward = checked_rows(space, t, (start[offsets(listed)], successors, chances))
-    return Table(space.cell_start, paid, *onward)
+    start, successors, probabilities = taken(moves, rows[listed])
+    paid = checked_rewards(body.space, t, body.rewards[rows] * listed[:, None])
+    onward = stored_rows(body.space, t, (start[offsets(listed)], successors, probabilities))
+    return Table(body.space.cell_start, paid, *onward)

@@ -15,7 +15,6 @@ from markovgames.model.tabular import TabularGame
 if TYPE_CHECKING:
     import pandas as pd
 
-_READERS = {".nfg": read_nfg, ".npz": load_game}
 _WRITERS = {".nfg": write_nfg, ".npz": save_game}
 
 
@@ -32,8 +31,9 @@ def load(
     `horizon`, `discount` and `start` are as for `TabularGame`, and replace what the file says.
     With `may_end`, probability that a row leaves out is the chance that play ends.
     """
-    if isinstance(source, str | os.PathLike) and (read := _READERS.get(_suffix(source))):
-        return read(source).replace(horizon=horizon, discount=discount, start=start)
+    if isinstance(source, str | os.PathLike) and (suffix := _suffix(source)) in _WRITERS:
+        game = read_nfg(source) if suffix == ".nfg" else load_game(source, may_end)
+        return game.replace(horizon=horizon, discount=discount, start=start)
     import pandas as pd
 
     from markovgames.io.game_table import game_from_sheet
@@ -41,7 +41,7 @@ def load(
 
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise GameError(f"Give a path or a DataFrame, not {type(source).__name__}.")
-    return game_from_sheet(read_sheet(source), horizon, discount, start)
+    return game_from_sheet(read_sheet(source), horizon, discount, start, may_end)
 
 
 def save(game: Game, path: AnyPath) -> None:
@@ -62,7 +62,7 @@ def to_frame(game: Game) -> "pd.DataFrame":
 
 
 def _suffix(path: AnyPath) -> str:
-    suffix, allowed = Path(path).suffix.lower(), (*TABLE_SUFFIXES, *_READERS)
+    suffix, allowed = Path(path).suffix.lower(), (*TABLE_SUFFIXES, *_WRITERS)
     if suffix not in allowed:
         raise GameError(f"A game file's name must end in {', '.join(allowed)}; {path} does not.")
     return suffix

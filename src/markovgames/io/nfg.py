@@ -17,16 +17,29 @@ from markovgames.model.table import Table, checked_rewards
 from markovgames.model.tabular import TabularGame
 
 # Commas only ever separate, so they are skipped like spaces. A lone quote is never closed.
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{},"]+', re.DOTALL)
+# As in Gambit, a backslash escapes a quote and nothing else.
+_TOKEN = re.compile(r'"(?:[^"]|(?<=\\)")*+"|[{}"]|[^\s{},"]+')
+
+# Version 0.1 doubled each backslash. Its files are told by their layout, which has no comment.
+_DOUBLED_LABELS = r'\{(?: "(?:[^"\\]|\\["\\])*+")++ \}'
+_DOUBLED_FILE = re.compile(
+    rf'NFG 1 R "" {_DOUBLED_LABELS}\n\{{(?: {_DOUBLED_LABELS}| \d+)++ \}}\n\n(?=[-\d])'
+)
+_DOUBLED_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{},"]+', re.DOTALL)
 
 
 class _Tokens:
     def __init__(self, text: str, name: str) -> None:
-        self.text, self.name, self.at = text, name, 0
+        self.text = text
+        self.name = name
+        self.at = 0
+        doubled = _DOUBLED_FILE.match(text)
+        self._token = _DOUBLED_TOKEN if doubled else _TOKEN
+        self._escape = r'\\(["\\])' if doubled else r'\\(")'
         self._advance()
 
     def _advance(self) -> None:
-        found = _TOKEN.search(self.text, self.at)
+        found = self._token.search(self.text, self.at)
         self.next, self.start = (found[0], found.start()) if found else ("", len(self.text))
         self.at = found.end() if found else len(self.text)
 
@@ -49,7 +62,7 @@ class _Tokens:
         if len(token) < 2 or token[0] != '"':
             self.fail("text in closed quotes")
         self._advance()
-        return re.sub(r'\\(["\\])', r"\1", token[1:-1])
+        return re.sub(self._escape, r"\1", token[1:-1])
 
     def strings(self) -> list[str]:
         self.expect("{")
@@ -91,7 +104,7 @@ def read_nfg(path: AnyPath) -> TabularGame:
     rewards = payoffs[np.arange(len(payoffs)).reshape(shape, order="F").ravel()]
     ends = np.zeros(len(rewards) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0)
     table = Table(space.cell_start, checked_rewards(space, None, rewards), *ends)
-    return TabularGame.from_tables(space, [table], horizon=1)
+    return TabularGame.from_tables(space, [table], horizon=1, stationary=False)
 
 
 def _named(names: list[str], kind: str, most: int) -> Labels:
@@ -157,11 +170,16 @@ def write_nfg(game: TabularGame, path: AnyPath) -> None:
     players = [""] * len(legal) if space.players.numbered else space.players.texts()
     order = np.arange(len(table.rewards)).reshape(space.counts[0]).ravel(order="F")
     payoffs = [" ".join(map(repr, row)).replace("e+", "e") for row in table.rewards[order].tolist()]
-    lines = [f'NFG 1 R "" {_braced(players)}', f"{{ {' '.join(actions)} }}", "", *payoffs, ""]
+    lines = [f'NFG 1 R "" {_braced(players)}', f"{{ {' '.join(actions)} }}", '""', "", *payoffs, ""]
     with atomic_write(path) as file:
         file.write("\n".join(lines).encode(errors="backslashreplace"))
 
 
 def _braced(labels: list[str]) -> str:
-    escaped = (re.sub(r'(["\\])', r"\\\1", label) for label in labels)
+    if unclosed := [label for label in labels if label.endswith("\\")]:
+        raise GameError(
+            f"An .nfg file cannot hold the label {unclosed[0]!r}, which ends in a backslash. "
+            "Rename it, or save the game as .csv, .xlsx or .npz."
+        )
+    escaped = (label.replace('"', '\\"') for label in labels)
     return "{ " + " ".join(f'"{label}"' for label in escaped) + " }"

@@ -1,6 +1,7 @@
 """The columns of a user's table, and the faults found in them."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +14,13 @@ from markovgames.model import limits
 
 SHOWN = 20
 """The most faults that one error lists."""
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-.] ?[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d+|\d+/\d+/\d+")
 _NUMERIC = ("u_", "phi_", "probability", "weight", "start_probability")
 
 
 def key_of(heading: Any) -> str:
-    return "_".join(str(heading).casefold().split())
+    """A heading without what differs between `to_state`, `To State` and `to-state`."""
+    return "_".join(str(heading).casefold().replace("-", " ").split())
 
 
 class Sheet:
@@ -26,13 +29,23 @@ class Sheet:
     Args:
         frame: The body. Its index is what a message calls each row.
         commas_expected: Whether 1,234 has a decimal comma, as it does between semicolons.
+        unreadable: By column, a cell that cannot be trusted. Looking that column up is an error.
     """
 
-    def __init__(self, frame: pd.DataFrame, name: str, commas_expected: bool = False) -> None:
-        self.name, self._commas_expected = name, commas_expected
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        name: str,
+        commas_expected: bool = False,
+        unreadable: Mapping[int, str] | None = None,
+    ) -> None:
+        self.name = name
         self.headings = [str(heading).strip() for heading in frame.columns]
         self.rows = frame.index
-        self._columns = [_plain(column) for _, column in frame.items()]
+        self.unreadable = unreadable or {}
+        self._commas_expected = commas_expected
+        self._columns = [_plain(column, _is_numeric(name)) for name, column in frame.items()]
+        self._read: set[int] = set()
         self._faults: list[tuple[int, str]] = []
         self._count = 0
 
@@ -40,10 +53,10 @@ class Sheet:
         return len(self.rows)
 
     def column(self, key: str) -> int | None:
-        found = [k for k, heading in enumerate(self.headings) if key_of(heading) == key]
+        found = [k for k, heading in enumerate(self.headings) if _is_key(heading, key)]
         if len(found) > 1:
             raise GameError(f"{self.name} has the column {key!r} twice. Remove one.")
-        return found[0] if found else None
+        return self._look_up(found[0]) if found else None
 
     def required(self, key: str) -> int:
         if (column := self.column(key)) is None:
@@ -54,11 +67,21 @@ class Sheet:
         """The columns whose headings start with `prefix`, by the label that follows it."""
         found: dict[str, int] = {}
         for k, heading in enumerate(self.headings):
-            if heading[: len(prefix)].casefold() != prefix:
+            if not (match := re.fullmatch(rf"(?is){prefix[:-1]}[_\s-](.*)", heading)):
                 continue
-            if found.setdefault(cells.label_of(heading[len(prefix) :]), k) != k:
+            if found.setdefault(cells.label_of(match[1]), self._look_up(k)) != k:
                 raise GameError(f"{self.name} has the column {heading!r} twice. Remove one.")
         return found
+
+    def _look_up(self, column: int) -> int:
+        if column in self.unreadable:
+            raise GameError(f"{self.name}, {self.unreadable[column]}")
+        self._read.add(column)
+        return column
+
+    def unread(self) -> list[int]:
+        """The columns that nothing has looked up."""
+        return [k for k in range(len(self.headings)) if k not in self._read]
 
     def keep(self, rows: np.ndarray) -> None:
         self.rows = self.rows[rows]
@@ -102,7 +125,7 @@ class Sheet:
         numeric = [
             "\n".join(column)
             for heading, column in zip(self.headings, self._columns, strict=True)
-            if column.dtype == object and key_of(heading).startswith(_NUMERIC)
+            if column.dtype == object and _is_numeric(heading)
         ]
         return cells.decimal_mark("\n".join(numeric), self._commas_expected)
 
@@ -110,16 +133,26 @@ class Sheet:
         """A column's numbers, with NaN at each fault. A blank is a fault, or stands for `blank`."""
         if column is None:
             return np.full(len(self), blank, np.float64)
-        values = self._columns[column]
-        numbers = np.full(len(self), np.nan)
-        filled = values != "" if values.dtype == object else slice(None)
-        parsed = values[filled]
-        numbers[filled] = cells.numbers_of(parsed, self._mark) if values.dtype == object else parsed
+        return self.finite(column, self.parsed(column), blank)
+
+    def parsed(self, column: int, rows: Any = slice(None)) -> np.ndarray:
+        """A column's numbers, infinite ones too, and NaN for any other cell. It notes no fault."""
+        values = self._columns[column][rows]
+        if values.dtype != object:
+            return values.astype(np.float64)
+        numbers = np.full(len(values), np.nan)
+        filled = values != ""
+        numbers[filled] = cells.numbers_of(values[filled], self._mark)
+        return numbers
+
+    def finite(self, column: int, numbers: np.ndarray, blank: float | None = None) -> np.ndarray:
+        """What `numbers` does, to the result of `parsed`."""
         faulty = np.flatnonzero(~(np.abs(numbers) <= limits.MAX_REWARD))
         numbers[faulty] = np.nan
         if blank is not None:
             empty = self.blank(column, faulty)
-            numbers[faulty[empty]], faulty = blank, faulty[~empty]
+            numbers[faulty[empty]] = blank
+            faulty = faulty[~empty]
         self.fault(faulty, column, lambda row: _not_a_number(self.cell(row, column)))
         return numbers
 
@@ -156,7 +189,15 @@ class Sheet:
         raise GameError("\n  ".join([head, *lines]))
 
 
-def _plain(column: pd.Series) -> np.ndarray:
+def _is_key(heading: str, key: str) -> bool:
+    return key_of(heading).replace("_", "") == key.replace("_", "")
+
+
+def _is_numeric(heading: Any) -> bool:
+    return key_of(heading).startswith(_NUMERIC)
+
+
+def _plain(column: pd.Series, is_numeric: bool) -> np.ndarray:
     """A column as numbers, with NaN for a blank, or as texts."""
     values = column.to_numpy()
     if values.dtype == np.float32:  # Its shortest digits are what was meant.
@@ -168,6 +209,11 @@ def _plain(column: pd.Series) -> np.ndarray:
         return values
     blanks = pd.isna(values).tolist()
     texts = ["" if blank else cells.text_of(x) for x, blank in zip(values, blanks, strict=True)]
+    if is_numeric:  # Among typed cells, the number 1.234 must not pass for over a thousand.
+        texts = [
+            text + "0" if isinstance(x, float) and cells.AMBIGUOUS.fullmatch(text) else text
+            for x, text in zip(values, texts, strict=True)
+        ]
     return np.array(texts, object)
 
 
@@ -176,5 +222,10 @@ def _not_a_number(cell: str) -> str:
         return (
             f"{cell!r} may have a decimal mark or a thousands separator. "
             "Use a decimal point throughout, and no separators."
+        )
+    if _DATE.fullmatch(cell):
+        return (
+            f"{cell!r} is a date, as a spreadsheet makes of 1/2 or 1.5. "
+            "Format the cell as a number, and type it again."
         )
     return f"{repr(cell) if cell else 'a blank'} is not a finite number such as 0.25 or 1/4."

@@ -18,6 +18,7 @@ from markovgames.io.cells import quoted
 from markovgames.io.files import AnyPath, atomic_write
 from markovgames.io.sheet import Sheet, key_of
 from markovgames.io.text_files import read_text
+from markovgames.io.worksheets import fill_merged, unreadable_columns
 from markovgames.model import limits
 
 TITLE_ROWS = 100
@@ -134,8 +135,7 @@ def _read_xlsx(path: AnyPath) -> Sheet:
             for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 page.reset_dimensions()  # The size that a file declares may be false.
                 if header := _header_row(page.iter_rows(values_only=True)):
-                    _require_computed(zipfile.ZipFile(file).read(page._worksheet_path), path)
-                    return Sheet(_body(page, *header), str(path))
+                    return _sheet_of(page, zipfile.ZipFile(file), *header, str(path))
     except GameError:
         raise
     except OSError as error:
@@ -145,14 +145,12 @@ def _read_xlsx(path: AnyPath) -> Sheet:
     raise _no_header(path)
 
 
-def _require_computed(xml: bytes, path: AnyPath) -> None:
-    """A formula that a program wrote has no value yet, and would read as a blank."""
-    pattern = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-    if b"</f>" in xml and (found := re.search(pattern, xml)):
-        raise GameError(
-            f"{path}, cell {found[1].decode()}: the formula has no saved value. "
-            "Open the file in a spreadsheet program, and save it."
-        )
+def _sheet_of(
+    page: Any, archive: zipfile.ZipFile, first: int, headings: list[str], name: str
+) -> Sheet:
+    xml = archive.read(page._worksheet_path)
+    unreadable = unreadable_columns(xml, archive.read("xl/workbook.xml"), first + 1)
+    return Sheet(fill_merged(_body(page, first, headings), xml), name, unreadable=unreadable)
 
 
 def _body(page: Any, first: int, headings: list[str]) -> pd.DataFrame:

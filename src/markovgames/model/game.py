@@ -12,6 +12,7 @@ from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.display import card
 from markovgames.model.labels import Labels
+from markovgames.model.rounding import scaled
 from markovgames.model.space import Space
 
 if TYPE_CHECKING:
@@ -26,14 +27,11 @@ def as_floats(given: Any, name: str) -> np.ndarray:
         array = np.asarray(given)
         if array.dtype.kind in "USc" or given is None:
             raise TypeError(f"it holds {array.dtype.name}")
+        if np.ma.is_masked(given):  # What lies under a mask is no number of the user's.
+            return given.astype(np.float64).filled(np.nan)
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise GameError(f"{name} must be real numbers in a regular array: {error}") from None
-
-
-def rounding_of(given: Any) -> float:
-    """How far from 1 probabilities of this type may add up to through rounding alone."""
-    return 1e-5 if np.asarray(given).dtype == np.float32 else 1e-9
 
 
 class Game:
@@ -46,12 +44,14 @@ class Game:
         reward_range: (m, 2) the least and the most that each player gets in one step.
         zero_sum: Whether two players' returns add up to the same whatever they do.
         stationary: Whether the rules are the same at every step.
+        can_end: Whether a move may end the play before the horizon; None if that is not known.
         open_ended: Whether `space` holds only the starts, and the rest is found by playing.
     """
 
     zero_sum: bool
     stationary: bool
     reward_range: np.ndarray
+    can_end: bool | None = None
     open_ended = False
 
     def __init__(self, space: Space, horizon: int | None, discount: Any, start: Any) -> None:
@@ -124,9 +124,7 @@ class Game:
     def weight_of(self, steps: float | None) -> np.ndarray:
         """(m,): the discounted sum of 1 a step, over `steps` steps or for ever."""
         length = math.inf if steps is None else steps
-        return np.array(
-            [length if g == 1 else (1 - g**length) / (1 - g) for g in self.discounts], float
-        )
+        return np.array([_discounted_length(g, length) for g in self.discounts.tolist()], float)
 
     def steps_for(self, share: float) -> int:
         """The fewest steps after which at most `share` of any player's return is still to come."""
@@ -157,6 +155,9 @@ class Game:
             parts.append("discount " + "/".join(f"{g:g}" for g in shown))
         if len(self.players) > 1:
             parts.append("zero-sum" if self.zero_sum else "general-sum")
+        if self.can_end is not None:
+            early = " early" * (self.horizon is not None)
+            parts.append(f"play {'can' if self.can_end else 'cannot'} end{early}")
         return ", ".join(parts)
 
     def __repr__(self) -> str:
@@ -179,12 +180,26 @@ def require_game(game: Any) -> Game:
     return game
 
 
+def _discounted_length(discount: float, steps: float) -> float:
+    if discount == 1:
+        return steps
+    if discount == 0:
+        return min(steps, 1)
+    if steps == math.inf:
+        return 1 / (1 - discount)
+    rate = math.log(discount)  # 1 - discount**steps would lose its digits near a discount of 1.
+    return math.expm1(steps * rate) / math.expm1(rate)
+
+
 def _start_distribution(start: Any, states: Labels) -> tuple[np.ndarray, np.ndarray]:
     if start is None:
         return np.arange(len(states)), np.full(len(states), 1 / len(states))
     weights = np.zeros(len(states))
+    # Among states that are tuples, any other tuple is a mistyped state.
     is_sequence = isinstance(start, list | np.ndarray) or (
-        isinstance(start, tuple) and start not in states and len(start) == len(states)
+        isinstance(start, tuple)
+        and len(start) == len(states)
+        and not any(isinstance(state, tuple) for state in states)
     )
     if isinstance(start, Mapping):
         where = [states.index(state) for state in start]
@@ -198,10 +213,10 @@ def _start_distribution(start: Any, states: Labels) -> tuple[np.ndarray, np.ndar
             f"`start` has shape {weights.shape}. Give one state, a dict of states and chances, "
             f"or one chance for each of the {len(states)} states."
         )
-    if not (weights >= 0).all() or abs(weights.sum() - 1) > 1e-6:
+    if not (weights >= 0).all() or len(scaled(np.array([0, len(weights)]), weights).missed):
         raise GameError(
             f"The chances in `start` must be 0 or more and add up to 1; they add up to "
-            f"{weights.sum():g}, and the least is {weights.min():g}."
+            f"{weights.sum():.12g}, and the least is {weights.min():g}."
         )
     starts = np.flatnonzero(weights)
     return starts, weights[starts] / weights.sum()

@@ -1,19 +1,37 @@
 """Tables from a function that lists the outcomes of a move."""
 
 import itertools
+import math
 from array import array
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model import limits
 from markovgames.model.game import END, Game
-from markovgames.model.space import Legal, Space, offsets, runs
-from markovgames.model.table import Table, checked_rewards, checked_rows, row_sums
+from markovgames.model.illegal import without_illegal
+from markovgames.model.listing import Listing
+from markovgames.model.rewards import rewards_by_player
+from markovgames.model.rows import Rows, taken
+from markovgames.model.space import Legal, Space, offsets
+from markovgames.model.stationarity import check_stationary
+from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows, short_row_error
 
-Outcomes = Callable[[int, Any, tuple[Any, ...]], Iterable[tuple[float, Any, Any]]]
+Joint = tuple[Any, ...]
+Outcomes = Callable[[int, Any, Joint], Iterable[tuple[float, Any, Any]]]
+UNLISTED = -2
+"""The successor that stands for any state which the model does not have."""
+
+
+class Listed(NamedTuple):
+    """A model as it was listed. A state that a step does not list pays nothing, and ends play."""
+
+    space: Space
+    tables: list[Table]
+    short_rows: ShortRows
+    known: np.ndarray | None  # (H, S): the pairs that the tables hold, or None for all
 
 
 def too_many_states(limit: int, latest: Any) -> TooLargeError:
@@ -24,71 +42,90 @@ def too_many_states(limit: int, latest: Any) -> TooLargeError:
     )
 
 
-class _Listing:
-    """The cells of one step, in the order in which their states were listed."""
-
-    def __init__(self) -> None:
-        self.states: list[int] = []
-        self.rewards, self.probabilities = array("d"), array("d")
-        self.lengths, self.successors = array("q"), array("q")
-
-    def table(self, space: Space, t: int | None) -> Table:
-        """The table over all states. One that was not listed pays nothing, and ends the play."""
-        states = np.array(self.states, np.int64)
-        cells = runs(space.cell_start[states], np.diff(space.cell_start)[states])
-        rewards = np.zeros((space.cell_start[-1], len(space.players)))
-        paid = np.reshape(self.rewards, (-1, len(space.players))) * np.c_[self.probabilities]
-        rewards[cells] = row_sums(offsets(np.asarray(self.lengths)), paid)
-        lengths = np.zeros(len(rewards), np.int64)
-        lengths[cells] = self.lengths
-        rows = offsets(lengths), np.asarray(self.successors), np.asarray(self.probabilities)
-        rows = checked_rows(space, t, rows)
-        return Table(space.cell_start, checked_rewards(space, t, rewards), *rows)
-
-
 class _Lister:
+    """Calls the user's function, and numbers the states that it finds."""
+
     def __init__(self, outcomes: Outcomes, space: Space, room: int) -> None:
-        self.outcomes, self.space, self.room = outcomes, space, room
+        self.outcomes = outcomes
+        self.space = space
+        self.room = room
         self.positions = dict(space.states.positions_or_end)
         self.found: list[Any] = []
         self.players = len(space.players)
 
-    def add(self, listing: _Listing, t: int, state: int, last: bool) -> None:
+    def add(self, listing: Listing, t: int, state: int, last: bool) -> None:
         """List one state's cells. At the `last` step, where play goes next does not matter."""
-        space, label = self.space, self.space.states[state]
+        space = self.space
+        label = space.states[state]
         legal = [
             [own[k] for k in space.legal(state, i).tolist()] for i, own in enumerate(space.actions)
         ]
         size = 8 * (len(listing.rewards) + space.cell_counts[state] * len(legal))
         limits.require_memory(5 * size, "This game's table", "Use a Simulator and `learn`.")
         listing.states.append(state)
-        for actions in itertools.product(*legal):
-            try:
-                self._add_cell(listing, self.outcomes(t, label, actions), last)
-            except TooLargeError:
-                raise
-            except Exception as error:
-                raise GameError(
-                    f"Listing (probability, next_state, rewards) failed at step {t}, "
-                    f"state {label!r}, actions {actions!r}: {cause_of(error)}"
-                ) from error
+        self._add_moves(listing, t, label, list(itertools.product(*legal)), END if last else None)
 
-    def _add_cell(self, listing: _Listing, outcomes: Iterable[Any], last: bool) -> None:
-        players, before = self.players, len(listing.successors)
-        for probability, successor, rewards in outcomes:
-            if not probability:
-                continue
-            if players == 1 and not hasattr(rewards, "__len__"):
-                rewards = (rewards,)
-            if len(rewards) != players or type(rewards) is dict:
-                raise GameError(f"{rewards!r} is not one reward for each of {players} players.")
-            position = self.positions.get(successor)
-            if position is None:
-                position = END if last else self._position_of_new(successor)
-            listing.successors.append(position)
-            listing.probabilities.append(probability)
-            listing.rewards.fromlist(rewards if type(rewards) is list else list(rewards))
-        listing.lengths.append(len(listing.successors) - before)
+    def move(self, t: int, state: int, actions: Joint) -> Listing:
+        """One move alone, once all states are found."""
+        listing = Listing()
+        self._add_moves(listing, t, self.space.states[state], [actions], UNLISTED)
+        return listing
+
+    def _add_moves(
+        self, listing: Listing, t: int, state: Any, moves: list[Joint], new: int | None
+    ) -> None:
+        """`new` is the position to give to a state that has none, or None to find that state."""
+        players = self.players
+        probabilities = listing.probabilities
+        first_reward = len(listing.rewards)
+        pay = listing.rewards.fromlist
+        successors: list[Any] = []
+        actions = None
+        try:
+            for actions in moves:
+                before = len(successors)
+                for probability, successor, rewards in self.outcomes(t, state, actions):
+                    if not probability:
+                        continue
+                    kind = type(rewards)
+                    if (kind is tuple or kind is list) and len(rewards) == players:
+                        pay([*rewards])
+                    elif kind is np.ndarray and rewards.shape == (players,):
+                        pay(rewards.tolist())
+                    elif players == 1 and isinstance(rewards, (float, int)):
+                        pay([rewards])
+                    else:
+                        pay(rewards_by_player(rewards, self.space.players))
+                    successors.append(successor)
+                    probabilities.append(probability)
+                listing.lengths.append(len(successors) - before)
+            lengths = listing.lengths[-len(moves) :]
+            if not math.isfinite(sum(paid := listing.rewards[first_reward:])):
+                successors = _without_unplayable(successors, lengths, paid)
+            if self._add_known(listing, successors, new):
+                return
+            # One joint action for each successor, so that an error names the right one.
+            sources = itertools.chain.from_iterable(map(itertools.repeat, moves, lengths))
+            for actions, successor in zip(sources, successors, strict=True):  # noqa: B007
+                position = self.positions.get(successor, new)
+                if position is None:
+                    position = self._position_of_new(successor)
+                listing.successors.append(position)
+        except TooLargeError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise GameError(
+                f"Listing (probability, next_state, rewards) failed at step {t}, "
+                f"state {state!r}, actions {actions!r}: {cause_of(error)}"
+            ) from error
+
+    def _add_known(self, listing: Listing, successors: list[Any], new: int | None) -> bool:
+        """Number all the successors at once, unless one of them is new or cannot be a state."""
+        try:
+            listing.successors.fromlist([self.positions.get(x, new) for x in successors])
+        except TypeError:
+            return False
+        return True
 
     def _position_of_new(self, state: Any) -> int:
         if not self.room:
@@ -99,17 +136,22 @@ class _Lister:
         return self.positions.setdefault(state, len(self.positions) - 1)
 
 
-def list_outcomes(
-    outcomes: Outcomes, outline: Game, legal: Legal, stationary: bool, room: int
-) -> tuple[Space, list[Table], np.ndarray | None]:
-    """List a model breadth first, finding at most `room` states (none if 0).
+def _without_unplayable(successors: list[Any], lengths: array, rewards: array) -> list[Any]:
+    """A move with a reward that is not finite is illegal or refused, so it leads nowhere."""
+    faulty = ~np.isfinite(np.reshape(rewards, (len(successors), -1))).all(axis=1)
+    moves = np.repeat(np.arange(len(lengths)), lengths)
+    unplayable = np.isin(moves, moves[faulty]).tolist()
+    return [None if ends else state for state, ends in zip(successors, unplayable, strict=True)]
 
-    Returns the space, the tables, and the (H, S) pairs that they hold, or None for all.
-    """
+
+def list_outcomes(
+    outcomes: Outcomes, outline: Game, legal: Legal, stationary: bool, room: int, may_end: bool
+) -> Listed:
+    """List a model breadth first, finding at most `room` states (none if 0)."""
     if outline.horizon is None and not stationary:
         raise GameError("Without a horizon the rules may not depend on t: pass stationary=True.")
     lister = _Lister(outcomes, outline.space, room)
-    listings = [_Listing()]
+    listings = [Listing()]
     layers: list[Any] = []
     layer: Any = range(len(outline.states))
     for t in itertools.count():
@@ -119,7 +161,8 @@ def list_outcomes(
         layers.append(layer)
         before = len(lister.space.states)
         if lister.found:
-            lister.space, lister.found = lister.space.extended(lister.found, legal), []
+            lister.space = lister.space.extended(lister.found, legal)
+            lister.found = []
         if stationary:
             layer = range(before, len(lister.space.states))
         elif room:
@@ -127,16 +170,82 @@ def list_outcomes(
         if t + 1 == outline.horizon or (stationary and not layer):
             break
         if not stationary:
-            listings.append(_Listing())
-    space = lister.space
+            listings.append(Listing())
+    space, tables, short_rows = _tables(lister.space, listings, stationary, may_end)
+    if stationary:
+        listed_at = np.repeat(np.arange(len(layers)), list(map(len, layers)))
+        check_stationary(lister.move, outline, lister.space, listings[0], listed_at)
+    if not last:
+        return Listed(space, tables, short_rows, None)
+    known = np.zeros((len(layers), len(space.states)), bool)
+    for t, layer in enumerate(layers):
+        known[t, layer] = True
+    return Listed(
+        space, tables, short_rows, np.logical_or.accumulate(known) if stationary else known
+    )
+
+
+def _tables(
+    space: Space, listings: list[Listing], stationary: bool, may_end: bool
+) -> tuple[Space, list[Table], ShortRows]:
+    """The space without the actions that -inf marks, its tables, and their short rows."""
     size = len(listings) * space.cell_counts.sum() * 8 * (len(space.players) + 1)
     limits.require_memory(
         size, f"{len(listings)} tables for {space}", "Use a Simulator and `learn`."
     )
-    tables = [step.table(space, None if stationary else t) for t, step in enumerate(listings)]
-    if not last:
-        return space, tables, None
-    known = np.zeros((len(layers), len(space.states)), bool)
-    for t, layer in enumerate(layers):
-        known[t, layer] = True
-    return space, tables, np.logical_or.accumulate(known) if stationary else known
+    steps = [_Step.of(listing, space, may_end) for listing in listings]
+    if any((step.rewards == -np.inf).any() for step in steps):
+        paid = [np.where(step.listed[:, None], step.rewards, np.nan) for step in steps]
+        space, cells = without_illegal(space, paid)
+        steps = [step.narrowed(cells) for step in steps]
+    tables = []
+    short_rows = {}
+    for t, step in enumerate(steps):
+        named_step = None if stationary else t
+        rewards = checked_rewards(space, named_step, step.rewards)
+        rows, short = checked_rows(space, named_step, step.rows, may_end)
+        _require_rewards(space, named_step, step)
+        tables.append(Table(space.cell_start, rewards, *rows))
+        short_rows[t] = short[step.listed[short]]
+    return space, tables, short_rows
+
+
+class _Step(NamedTuple):
+    """A listing, spread over the cells of all states."""
+
+    listed: np.ndarray  # bool (cells,)
+    unsure: np.ndarray  # bool (cells,): the reward depends on an outcome that is missing
+    rewards: np.ndarray  # (cells, m)
+    rows: Rows
+
+    @classmethod
+    def of(cls, listing: Listing, space: Space, may_end: bool) -> "_Step":
+        count = int(space.cell_start[-1])
+        cells = listing.cells(space)
+        listed = np.zeros(count, bool)
+        listed[cells] = True
+        rewards = np.zeros((count, len(space.players)))
+        rewards[cells], doubtful = listing.mean_rewards(len(space.players), may_end)
+        unsure = np.zeros(count, bool)
+        unsure[cells[doubtful]] = True
+        lengths = np.zeros(count, np.int64)
+        lengths[cells] = listing.lengths
+        return cls(listed, unsure, rewards, (offsets(lengths), *listing.rows()[1:]))
+
+    def narrowed(self, cells: np.ndarray) -> "_Step":
+        rows = taken(self.rows, cells)
+        return _Step(self.listed[cells], self.unsure[cells], self.rewards[cells], rows)
+
+
+def _require_rewards(space: Space, t: int | None, step: _Step) -> None:
+    """Outcomes carry the rewards, so a missing one can matter even at the last step."""
+    if not step.unsure.any():
+        return
+    row_start, _, probabilities = step.rows
+    # A state that lists nothing for any action offers no choice, and plainly pays nothing.
+    has_outcomes = np.diff(row_start[space.cell_start]) > 0
+    unsure = step.unsure & np.repeat(has_outcomes, np.diff(space.cell_start))
+    if unsure.any():
+        cell = int(unsure.argmax())
+        total = probabilities[row_start[cell] : row_start[cell + 1]].sum()
+        raise short_row_error(space.cell_place(t, cell), total)

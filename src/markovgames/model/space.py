@@ -7,6 +7,7 @@ player in one state is a *slot*; one legal joint action in one state is a *cell*
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,12 @@ class Space:
             raise GameError("Give `states`, or a `start` from which the states can be found.")
         if not (legal is None or callable(legal)):
             raise GameError("Without `states`, `legal` must be a function of the state.")
+        if isinstance(start, Mapping) and _looks_like_a_state(start):
+            raise GameError(
+                f"`start` is {start!r}, but a dict cannot be a state: use a tuple or a named "
+                "tuple. A dict here holds start states and their probabilities; to start in one "
+                "state for sure, give that state itself."
+            )
         return cls.of(
             list(start) if isinstance(start, Mapping) else [start], actions, players, legal
         )
@@ -87,6 +94,19 @@ class Space:
             np.concatenate([old.slot_action, new.slot_action]),
         )
         return replace(self, states=Labels([*self.states, *new_states], "state"), layout=layout)
+
+    def restricted(self, legal: np.ndarray) -> "Space":
+        """The same space with only the slots that are set in `legal`."""
+        slot_start = offsets(legal)[self.layout.slot_start]
+        if not (counts := np.diff(slot_start)).all():
+            state, player = divmod(int(counts.argmin()), len(self.players))
+            raise GameError(
+                f"Player {self.players[player]!r} has no legal action in state "
+                f"{self.states[state]!r}, since a reward of -inf marks each as illegal. "
+                "Give one of them a finite reward."
+            )
+        layout = Layout(len(self.players), slot_start, self.layout.slot_action[legal])
+        return replace(self, layout=layout)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -119,6 +139,11 @@ class Space:
     def all_legal(self) -> bool:
         return self.slots == len(self.states) * sum(self.shape)
 
+    @property
+    def first_slots(self) -> np.ndarray:
+        """(S, m): the slot of each player's first legal action."""
+        return self.layout.slot_start[:-1].reshape(-1, len(self.players))
+
     def own_slots(self, state: int, player: int) -> slice:
         at = state * len(self.players) + player
         return slice(*self.layout.slot_start[at : at + 2].tolist())
@@ -142,14 +167,18 @@ class Space:
 
     def positions(self, states: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """(n, m): the positions, among all actions, of the given ranks."""
-        first = self.layout.slot_start[:-1].reshape(-1, len(self.players))
-        return self.layout.slot_action[first[states] + ranks]
+        return self.layout.slot_action[self.first_slots[states] + ranks]
 
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """The state (cells,) and the action positions (cells, m) of every cell."""
         states = np.repeat(np.arange(len(self.states)), np.diff(self.cell_start))
+        return states, self.layout.slot_action[self.cell_slots()]
+
+    def cell_slots(self) -> np.ndarray:
+        """(cells, m): each player's slot in every cell."""
+        states = np.repeat(np.arange(len(self.states)), np.diff(self.cell_start))
         local = np.arange(len(states)) - self.cell_start[states]
-        return states, self.positions(states, self.ranks(states, local))
+        return self.first_slots[states] + self.ranks(states, local)
 
     def dense_cells(self) -> np.ndarray | slice:
         """Where the cells lie in a flattened (S, A1..Am) array."""
@@ -201,6 +230,17 @@ class Space:
         )
 
 
+def _looks_like_a_state(start: Mapping[Any, Any]) -> bool:
+    """Whether a dict reads as named fields, such as {"stock": 1, "alarm": 0}."""
+    if not start or not all(isinstance(key, str) for key in start):
+        return False
+    values = list(start.values())
+    if not all(isinstance(value, Real) and 0 <= float(value) <= 1 for value in values):
+        return True
+    one_sure_state = len(values) == 1 and isinstance(values[0], float | np.floating)
+    return all(value in (0, 1) for value in values) and not one_sure_state
+
+
 def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal: Legal) -> Layout:
     shape = [len(own) for own in actions]
     if callable(legal):
@@ -242,20 +282,32 @@ def _ask(
 ) -> list[list[int]]:
     try:
         answer = legal(state)
-        lists = [
-            list(own)
-            for own in ([answer[p] for p in players] if isinstance(answer, Mapping) else answer)
-        ]
+        by_player = [answer[p] for p in players] if isinstance(answer, Mapping) else answer
+        lists = [_listed(own) for own in by_player]
         if len(lists) != len(players):
             raise GameError(f"It gave {len(lists)} lists for {len(players)} players.")
-        if any(
-            isinstance(own[0], bool | np.bool_) and len(own) > len(set(own)) for own in lists if own
-        ):
+        if any(map(_is_mask, lists, actions)):
             raise GameError("It must list the legal actions themselves, not a mask.")
         return [
             sorted({own.index(a) for a in given}) for own, given in zip(actions, lists, strict=True)
         ]
     except TooLargeError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise GameError(f"`legal` failed in state {state!r}: {cause_of(error)}") from error
+
+
+def _listed(own: Any) -> list[Any]:
+    """One player's legal actions. A dict says of each action whether it is legal."""
+    if isinstance(own, dict):
+        return [action for action, is_legal in own.items() if is_legal is not False]
+    return list(own)
+
+
+def _is_mask(given: list[Any], actions: Labels) -> bool:
+    """Whether a list holds a flag for each action, which would pass for the actions 0 and 1."""
+    if not given or given[0] not in (0, 1):
+        return False
+    if isinstance(given[0], bool | np.bool_):
+        return len(given) > len(set(given)) or not isinstance(actions[0], bool | np.bool_)
+    return len(given) == len(actions) > 2 and set(given) <= {0, 1}

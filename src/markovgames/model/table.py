@@ -1,5 +1,6 @@
 """The one stored form of a known model, and the checks on what goes into it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,11 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.game import END
+from markovgames.model.rounding import scaled
+from markovgames.model.rows import Rows
 from markovgames.model.space import Space, offsets
+
+MAY_END = "pass `may_end=True` (`--may-end` in the command)"
 
 
 class Table(NamedTuple):
@@ -20,18 +25,8 @@ class Table(NamedTuple):
     probabilities: np.ndarray  # float64
 
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""`row_start`, `successors` and `probabilities`."""
-
-
-def row_sums(row_start: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    """The sum of each row, also of an empty one."""
-    filled = row_start[1:] > row_start[:-1]
-    if filled.all():
-        return np.add.reduceat(entries, row_start[:-1])
-    sums = np.zeros((len(filled), *entries.shape[1:]))
-    sums[filled] = np.add.reduceat(entries, row_start[:-1][filled])
-    return sums
+ShortRows = Mapping[int, np.ndarray]
+"""By table, the cells whose rows leave out probability without saying that play may end."""
 
 
 def checked_rewards(space: Space, t: int | None, rewards: np.ndarray) -> np.ndarray:
@@ -45,36 +40,57 @@ def checked_rewards(space: Space, t: int | None, rewards: np.ndarray) -> np.ndar
     return np.array(rewards, np.float64, order="C")
 
 
-def checked_rows(space: Space, t: int | None, rows: Rows, rounding: float = 1e-9) -> Rows:
-    """A private copy of the transitions, with no zero entry and no `END`.
+def checked_rows(space: Space, t: int | None, rows: Rows, may_end: bool) -> tuple[Rows, np.ndarray]:
+    """A private copy of the transitions, and the cells that are short unless `may_end`.
 
-    A row within `rounding` of 1 is scaled to add up to 1.
+    Rounded rows are scaled to add up to 1. Entries of 0 and moves to `END` are left out.
     """
     row_start, successors, probabilities = rows
-
-    def place(entry: np.integer) -> str:
-        return space.cell_place(t, int(np.searchsorted(row_start, entry, side="right")) - 1)
-
     if not (valid := probabilities >= 0).all():
         entry = valid.argmin()
-        raise GameError(f"A probability is {probabilities[entry]} at {place(entry)}.")
-    sums = row_sums(row_start, probabilities)
-    if sums.max() > 1 + rounding:
-        where = space.cell_place(t, int((sums > 1 + rounding).argmax()))
-        total = sums[sums > 1 + rounding][0]
-        raise GameError(f"The probabilities add up to {total:.12g}, over 1, at {where}.")
+        raise GameError(
+            f"A probability is {probabilities[entry]} at {_place(space, t, rows, entry)}. "
+            "If the action is not available there, say so with `legal`."
+        )
+    probabilities, missed, totals = scaled(row_start, probabilities, may_end)
+    if (over := totals > 1).any():
+        where = space.cell_place(t, missed[over][0])
+        raise GameError(f"The probabilities add up to {totals[over][0]:.12g}, over 1, at {where}.")
+    short = missed[:0] if may_end else missed
+    row_start, successors, probabilities = stored_rows(
+        space, t, (row_start, successors, probabilities)
+    )
+    is_users_array = probabilities is rows[2]
+    return (row_start, successors, probabilities.astype(np.float64, copy=is_users_array)), short
+
+
+def stored_rows(space: Space, t: int | None, rows: Rows) -> Rows:
+    """Rows whose probabilities are sound, as a `Table` holds them."""
+    row_start, successors, probabilities = rows
     keep = (probabilities > 0) & (successors != END)
     if (unknown := keep & ((successors < 0) | (successors >= len(space.states)))).any():
         entry = unknown.argmax()
         raise GameError(
-            f"The successor {successors[entry]} at {place(entry)} is not a state: "
+            f"The successor {successors[entry]} at {_place(space, t, rows, entry)} is not a state: "
             f"use 0 to {len(space.states) - 1}, or {END} to end the play."
         )
     if keep.all():
-        successors, probabilities = successors.astype(np.int32), probabilities.astype(np.float64)
-    else:
-        row_start = offsets(keep)[row_start]
-        successors, probabilities = successors[keep].astype(np.int32), probabilities[keep]
-    if (rounded := (np.abs(sums - 1) <= rounding) & (np.abs(sums - 1) > 1e-15)).any():
-        probabilities /= np.repeat(np.where(rounded, sums, 1), np.diff(row_start))
-    return row_start, successors, probabilities
+        return row_start, successors.astype(np.int32), probabilities
+    return offsets(keep)[row_start], successors[keep].astype(np.int32), probabilities[keep]
+
+
+def _place(space: Space, t: int | None, rows: Rows, entry: np.integer) -> str:
+    return space.cell_place(t, int(np.searchsorted(rows[0], entry, side="right")) - 1)
+
+
+def short_row_error(place: str, total: float) -> GameError:
+    """The refusal of a row that adds up to `total`, where nothing says that play may end."""
+    if total == 0:
+        return GameError(
+            f"No next state has any probability at {place}. If the action is not available there, "
+            f"say so with `legal`. If it ends the play, {MAY_END}."
+        )
+    return GameError(
+        f"The probabilities of the next states add up to {total:.12g} at {place}. "
+        f"Correct them, or {MAY_END} if play ends with the probability that is left out."
+    )

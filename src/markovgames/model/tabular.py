@@ -1,6 +1,6 @@
 """Games whose model is known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,22 +8,23 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model import limits
-from markovgames.model.game import Game, as_floats, rounding_of
+from markovgames.model.arrays import shape_of, tables_of
+from markovgames.model.constant_sum import is_constant_sum
+from markovgames.model.game import Game
 from markovgames.model.outcomes import Outcomes, list_outcomes
-from markovgames.model.space import Legal, Space, offsets
-from markovgames.model.table import Rows, Table, checked_rewards, checked_rows, row_sums
-
-TOO_LARGE_TO_STORE = "Describe it as a Simulator and use `learn`, which needs no table."
+from markovgames.model.rounding import endings
+from markovgames.model.space import Legal, Space
+from markovgames.model.table import ShortRows, Table, short_row_error
 
 
 class TabularGame(Game):
     """A known model. It also serves as a simulator.
 
     Args:
-        rewards: `(S, A1..Am, m)`, or `(H, S, A1..Am, m)` when they vary by step.
+        rewards: `(S, A1..Am, m)`, or `(H, S, A1..Am, m)` when they vary by step. A player's
+            reward of -inf marks its action as illegal in that state.
         transitions: Dense, `([H,] S, A1..Am, S)`, or a pair `(successors, probabilities)`, each
-            `([H,] S, A1..Am, B)`. A successor may repeat. Play ends with the probability that a
-            row leaves out, or gives to the successor -1.
+            `([H,] S, A1..Am, B)`. A successor may repeat, and the successor -1 ends the play.
         horizon: The number of steps. Arrays that vary by step imply it.
         discount: One for all, or one a player.
         start: A state, a dict of states and chances, or `(S,)` chances. By default all states.
@@ -31,14 +32,16 @@ class TabularGame(Game):
         legal: One `(S, Ai)` boolean array a player, or a function from a state to one list of
             actions a player. Entries for illegal actions are ignored.
         may_end: Whether probability that a row leaves out is the chance that play ends.
+            Without it such a row is an error, unless no step follows it.
 
     Attributes:
         tables: One `Table` if the game is stationary, and one a step otherwise.
         known: None, or `(H, S)` booleans where only the pairs that play can reach are listed.
+        short_rows: The rows that leave out probability, and pass only because no step follows.
     """
 
     known: np.ndarray | None = None
-    _rounding = float(np.finfo(np.float64).eps)
+    _precision = float(np.finfo(np.float64).eps)
 
     def __init__(
         self,
@@ -54,9 +57,9 @@ class TabularGame(Game):
         legal: Legal = None,
         may_end: bool = False,
     ) -> None:
-        shape = _shape_of(rewards)
+        shape = shape_of(rewards)
         if getattr(rewards, "dtype", None) == np.float32:
-            self._rounding = float(np.finfo(np.float32).eps)
+            self._precision = float(np.finfo(np.float32).eps)
         space = Space.of(
             shape[0] if states is None else states,
             shape[1:] if actions is None else actions,
@@ -67,7 +70,8 @@ class TabularGame(Game):
             raise GameError(f"The labels are for {space}, but `rewards` is for the shape {shape}.")
         if horizon is None and discount is None and np.ndim(rewards) > len(shape) + 1:
             horizon = len(rewards)
-        self._set_up(space, _tables(space, rewards, transitions), horizon, discount, start)
+        space, tables, short_rows = tables_of(space, rewards, transitions, horizon, may_end)
+        self._set_up(space, tables, horizon, discount, start, short_rows)
 
     @classmethod
     def from_tables(
@@ -78,10 +82,18 @@ class TabularGame(Game):
         horizon: int | None = None,
         discount: Any = None,
         start: Any = None,
+        known: np.ndarray | None = None,
+        stationary: bool | None = None,
+        short_rows: ShortRows | None = None,
     ) -> Self:
-        """Wrap tables whose parts come from `checked_rewards` and `checked_rows`."""
+        """Wrap tables whose parts come from `checked_rewards` and `checked_rows`.
+
+        Play ends with the probability that a row leaves out, unless it is among `short_rows`.
+        By default, a game with one table is stationary.
+        """
         game = cls.__new__(cls)
-        game._set_up(space, tables, horizon, discount, start)
+        game.known = known
+        game._set_up(space, tables, horizon, discount, start, short_rows or {}, stationary)
         return game
 
     @classmethod
@@ -104,40 +116,83 @@ class TabularGame(Game):
 
         The function lists `(probability, next_state, rewards)`; a next state of None ends the
         play. Without `states`, they are found from `start`. Rewards are stored as their mean over
-        a move's outcomes. The other arguments are those of `Simulator`.
+        a move's outcomes, and may be given by player. With `may_end`, the probability that a move
+        leaves out pays nothing and ends the play. `stationary` is spot-checked. The other
+        arguments are those of `Simulator`.
         """
         space = Space.of_start(start, actions, players, legal) if states is None else None
         outline = Game(space or Space.of(states, actions, players, legal), horizon, discount, start)
         room = max_states if states is None else 0
-        space, tables, known = list_outcomes(outcomes, outline, legal, stationary, room)
-        game = cls.from_tables(space, tables, horizon=horizon, discount=discount, start=start)
-        game.known, game.stationary = known, stationary
-        return game
+        listed = list_outcomes(outcomes, outline, legal, stationary, room, may_end)
+        return cls.from_tables(
+            listed.space,
+            listed.tables,
+            horizon=horizon,
+            discount=discount,
+            start=start,
+            known=listed.known,
+            stationary=stationary,
+            short_rows=listed.short_rows,
+        )
 
     def _set_up(
-        self, space: Space, tables: Sequence[Table], horizon: int | None, discount: Any, start: Any
+        self,
+        space: Space,
+        tables: Sequence[Table],
+        horizon: int | None,
+        discount: Any,
+        start: Any,
+        short_rows: ShortRows,
+        stationary: bool | None = None,
     ) -> None:
         self.tables = tuple(tables)
-        self.stationary = len(tables) == 1
+        self.stationary = len(tables) == 1 if stationary is None else stationary
+        self.short_rows = {t: cells for t, cells in short_rows.items() if len(cells)}
         if horizon is None and len(tables) > 1:
             horizon = len(tables)
         Game.__init__(self, space, horizon, discount, start)
         self._check_steps()
 
     def _check_steps(self) -> None:
+        """The model must say all that this horizon and discount ask of it."""
         if not self.stationary and self.horizon != len(self.tables):
             raise GameError(
-                f"The horizon is {self.horizon}, but the model has {len(self.tables)} steps."
+                f"The horizon is {self.horizon}, but the model has {len(self.tables)} steps. "
+                "Leave the horizon as it is, or build the model anew."
             )
+        for t, cells in self.short_rows.items() if self.discounts.any() else ():
+            if len(followed := cells[self._followed(t)[cells]]):
+                table = self.tables[t]
+                first, last = table.row_start[followed[0] : followed[0] + 2]
+                place = self.space.cell_place(None if self.stationary else t, followed[0])
+                raise short_row_error(place, table.probabilities[first:last].sum())
+
+    def _followed(self, t: int) -> np.ndarray:
+        """(cells,): which cells of table t are ever played with another step to come."""
+        states: Any
+        if self.horizon == t + 1:
+            states = np.zeros(len(self.states), bool)
+        elif self.known is None:
+            states = np.ones(len(self.states), bool)
+        elif self.stationary:
+            states = self.known[: (self.horizon or 0) - 1].any(axis=0)
+        else:
+            states = self.known[t]
+        return np.repeat(states, np.diff(self.space.cell_start))
 
     def replace(
         self, *, horizon: int | None = None, discount: Any = None, start: Any = None
     ) -> Self:
         game = super().replace(horizon=horizon, discount=discount, start=start)
+        if self.known is not None:
+            is_covered = game.horizon == self.horizon and self.known[0, game.starts].all()
+            if not is_covered:
+                raise GameError(
+                    "This model was listed for its own start and horizon: build it anew."
+                )
         game._check_steps()
-        if self.known is not None and (start is not None or game.horizon != self.horizon):
-            raise GameError("This model was listed for its own start and horizon: build it anew.")
         vars(game).pop("zero_sum", None)
+        vars(game).pop("can_end", None)
         return game
 
     def tabular(self) -> "TabularGame":
@@ -157,28 +212,17 @@ class TabularGame(Game):
         """Whether, in every state, the two players' returns have a sum that no action changes."""
         if len(self.players) != 2 or self.discounts[0] != self.discounts[1]:
             return False
-        if not any((table.rewards[:, 0] + table.rewards[:, 1]).any() for table in self.tables):
-            return True
-        low, high = self.reward_range.T
-        slack = 1e-10 * (high - low).max() + 2 * self._rounding * np.abs(self.reward_range).max()
-        total = np.zeros(len(self.states))
-        for t in reversed(range(self.horizon or self.steps_for(1e-12))):
-            table = self.table(t)
-            sums = table.rewards[:, 0] + table.rewards[:, 1]
-            if np.abs(total).max() > slack:
-                onward = row_sums(table.row_start, table.probabilities * total[table.successors])
-                sums += self.discounts[0] * onward
-            first = table.cell_start[:-1]
-            most, least = np.maximum.reduceat(sums, first), np.minimum.reduceat(sums, first)
-            uneven = most - least if self.known is None else (most - least)[self.known[t]]
-            if uneven.max(initial=0) > slack + 1e-14 * np.abs(total).max():
-                return False
-            # One more step adds nothing new once the sums are all 0, or twice the same everywhere.
-            alike = np.ptp(most) <= slack and np.ptp(total) <= slack < np.abs(total).max()
-            if self.stationary and self.known is None and (alike or np.abs(most).max() <= slack):
-                break
-            total = most
-        return True
+        return is_constant_sum(self, self._precision)
+
+    @cached_property
+    def can_end(self) -> bool:  # type: ignore[override]
+        """Whether some move may end the play before the horizon."""
+        for t, table in enumerate(self.tables):
+            ends = endings(table.row_start, table.probabilities) > 0
+            ends[self.short_rows.get(t, [])] = False
+            if (ends & self._followed(t)).any():
+                return True
+        return False
 
     def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
         table, s = self.table(t), self.states.index(state)
@@ -190,93 +234,3 @@ class TabularGame(Game):
         )
         successor = self.states[int(table.successors[entry])] if entry < last else None
         return successor, tuple(table.rewards[cell].tolist())
-
-
-def _shape_of(rewards: Any) -> tuple[int, ...]:
-    """(S, A1..Am), read off the rewards."""
-    shape = (rewards if isinstance(rewards, np.ndarray) else as_floats(rewards, "`rewards`")).shape
-    players = shape[-1] if shape else 0
-    if 0 in shape or len(shape) - players not in (2, 3):
-        raise GameError(
-            f"`rewards` has shape {shape}. It must be (S, A1..Am, m) or (H, S, A1..Am, m), "
-            "with one reward for each of the m players on the last axis."
-        )
-    limits.require_memory(
-        16.0 * np.prod(shape, dtype=float), f"A table of shape {shape}", TOO_LARGE_TO_STORE
-    )
-    return shape[-players - 2 : -1]
-
-
-def _tables(space: Space, rewards: Any, transitions: Any) -> list[Table]:
-    shape = (len(space.states), *space.shape)
-    cells = space.dense_cells()
-
-    def by_step(array: np.ndarray, name: str, last: int | None = None) -> list[np.ndarray]:
-        """The legal cells of an array, as (cells, last axis) for each of its steps."""
-        ending = (*shape, last or (array.shape[-1] if array.ndim else 0))
-        if array.shape not in (ending, (*array.shape[:1], *ending)) or not array.size:
-            raise GameError(f"{name} has shape {array.shape}, not {ending} or (H, *{ending}).")
-        steps = array if array.ndim > len(ending) else [array]
-        return [step.reshape(-1, ending[-1])[cells] for step in steps]
-
-    def checked(check: Callable[..., Any], *parts: list[np.ndarray]) -> list[Any]:
-        varies = len(parts[0]) > 1
-        return [
-            check(t if varies else None, *step) for t, step in enumerate(zip(*parts, strict=True))
-        ]
-
-    successors, chances = transitions if _is_pair(transitions, shape) else (None, transitions)
-    size = 12.0 * getattr(chances, "size", 0)
-    limits.require_memory(
-        size, f"Transitions of shape {getattr(chances, 'shape', '')}", TOO_LARGE_TO_STORE
-    )
-    chances, rounding = as_floats(chances, "`transitions`"), rounding_of(chances)
-    if successors is None:
-        rows = checked(
-            lambda t, dense: checked_rows(space, t, _compressed(dense), rounding),
-            by_step(chances, "`transitions`", shape[0]),
-        )
-    else:
-        successors = np.asarray(successors)
-        if successors.shape != chances.shape or successors.dtype.kind not in "iu":
-            raise GameError(
-                f"The successors must be integers of the probabilities' shape {chances.shape}; "
-                f"they are {successors.dtype} of shape {successors.shape}."
-            )
-        rows = checked(
-            lambda t, to, p: checked_rows(
-                space, t, (np.arange(len(p) + 1) * p.shape[1], to.ravel(), p.ravel()), rounding
-            ),
-            by_step(successors, "`successors`"),
-            by_step(chances, "`probabilities`"),
-        )
-    paid = checked(
-        lambda t, step: checked_rewards(space, t, step),
-        by_step(as_floats(rewards, "`rewards`"), "`rewards`"),
-    )
-    steps = max(len(paid), len(rows))
-    if {len(paid), len(rows)} - {1, steps}:
-        raise GameError(f"`rewards` has {len(paid)} steps, but `transitions` has {len(rows)}.")
-    return [
-        Table(space.cell_start, paid[t % len(paid)], *rows[t % len(rows)]) for t in range(steps)
-    ]
-
-
-def _is_pair(transitions: Any, shape: tuple[int, ...]) -> bool:
-    """Tell `(successors, probabilities)` from a dense table of two states, typed as lists."""
-    if not isinstance(transitions, tuple | list) or len(transitions) != 2:
-        return False
-    first = (
-        transitions[0]
-        if isinstance(transitions[0], np.ndarray)
-        else as_floats(transitions[0], "`transitions`")
-    )
-    return first.ndim > len(shape) and (
-        isinstance(transitions, tuple)
-        or (first.dtype.kind in "iu" and isinstance(transitions[0], np.ndarray))
-    )
-
-
-def _compressed(dense: np.ndarray) -> Rows:
-    row, column = np.nonzero(dense)
-    return offsets(np.bincount(row, minlength=len(dense))), column, dense[row, column]

@@ -1,0 +1,70 @@
+"""The columns of a game table that its reader does not use: notes pass, and the rest is refused."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from markovgames.io import cells
+from markovgames.io.sheet import Sheet
+
+NOTE_WORDS = frozenset(
+    """note notes comment comments remark remarks description explanation memo source reference ref
+    author checked reviewed updated modified created date id index row line unnamed""".split()  # noqa: SIM905
+)
+"""A heading with one of these words is a note, whatever its cells hold."""
+
+REMEDIES = {
+    "discount gamma delta beta": "Pass `discount`, or give it in a row whose state is `delta`.",
+    "start initial init": "Pass `start`, or give a column `start_probability`.",
+    "probability prob chance p phi next successor transition to": (
+        "Give each row's next states in `to_state`, as in 'a: 0.8, b: 0.2'."
+    ),
+    "step t time period stage round": "Steps go in a column `step`, counted from 0.",
+    "horizon steps": "The number of steps goes in a column `horizon`.",
+    "reward payoff cost utility penalty": "Put all that a player gets in its `u_` column.",
+    "terminal done end ends absorbing": "Leave `to_state` blank where play ends.",
+    "legal illegal allowed available feasible": "Leave out the rows of illegal actions.",
+}
+"""Words in a heading that speak of the game, and how a table says what they mean."""
+
+MISSPELT = 0.8
+"""How alike a word must be to one of those: `horizn` is, and `status` is not."""
+FLAGS = frozenset({"true", "false", "yes", "no", "y", "n", "x"})
+
+
+def refuse_unread(sheet: Sheet, states: Collection[str]) -> None:
+    """Note a fault for each column that was never looked up, and could change the game."""
+    for column in sheet.unread():
+        heading = sheet.headings[column]
+        words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
+        if not words or heading.startswith("#") or NOTE_WORDS.intersection(words):
+            continue
+        texts = sheet.texts(column)[1]
+        texts = texts[texts != ""]
+        if not len(texts) and column not in sheet.unreadable:
+            continue
+        remedy = _remedy(words)
+        if remedy or _holds_data(texts, states):
+            line = f"column {heading} is not one that a game table has, and could change the game."
+            way_out = "If it is only a note, put the word `note` in its heading."
+            sheet.lacks([" ".join(filter(None, [line, remedy, way_out]))], 1)
+
+
+def _remedy(words: list[str]) -> str | None:
+    for names, remedy in REMEDIES.items():
+        for word in words:
+            if difflib.get_close_matches(word, names.split(), 1, MISSPELT if word[3:] else 1):
+                return remedy
+    return None
+
+
+def _holds_data(texts: np.ndarray, states: Collection[str]) -> bool:
+    """Whether the cells are mostly numbers, flags or states, and not free text."""
+    sample = texts[:100]
+    data = [
+        text.casefold() in FLAGS or text in states or not np.isnan(cells.number_of(text))
+        for text in sample
+    ]
+    return 2 * sum(data) >= len(sample)

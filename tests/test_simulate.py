@@ -61,7 +61,7 @@ def test_a_function_is_asked_only_where_play_goes():
         return "left", "right" if t < 3 else "jump"
 
     frame = mg.simulate(simulator(rare=0), policy, 5, steps=3)
-    assert asked == [(0, Spot("gate", 0)), (1, Spot("left", 1)), (2, Spot("left", 2))]
+    assert set(asked) == {(0, Spot("gate", 0)), (1, Spot("left", 1)), (2, Spot("left", 2))}
     assert set(frame.a_1) == {"right"}
     with pytest.raises(mg.GameError, match=r"step 3, state Spot.*jump"):
         mg.simulate(simulator(rare=0), policy)

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -26,9 +27,13 @@ def atomic_write(path: AnyPath, keep: bool = True) -> Iterator[BinaryIO]:
     try:
         if target.exists() and not target.is_file():
             raise OSError(0, "it is a folder" if target.is_dir() else "it is not a regular file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(0, "it is read-only")
         file = scratch.open("xb")
         try:
             with file:
+                if target.exists():  # A private file stays private.
+                    shutil.copymode(target, scratch)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -16,6 +16,7 @@ Columns = dict[str, np.ndarray]
 
 def policy_to_frame(policy: Policy) -> pd.DataFrame:
     """One row for each player and action, or for each joint action that is played."""
+    policy.require_listed()
     space, known = policy.space, policy.known
     varies = len(policy.rules) > 1 or (known is not None and (known != known[0]).any())
     listed = max(len(policy.rules), 0 if known is None else len(known))
@@ -34,6 +35,8 @@ def policy_to_frame(policy: Policy) -> pd.DataFrame:
     frame = _labelled(space, parts)
     if policy.partial or (known is not None and not known.all()):
         frame["otherwise"] = np.where(np.arange(len(frame)) == 0, "uniform", "")
+    if varies and policy.horizon is not None and not len(parts[-1]["state"]):
+        frame["horizon"] = policy.horizon  # Play ends early, so the steps do not show it.
     return frame
 
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from markovgames.errors import GameError
 from markovgames.io import cells
+from markovgames.io.policy_columns import require_known_columns
+from markovgames.io.positions import positions_in
 from markovgames.io.sheet import Sheet
 from markovgames.model import limits
 from markovgames.model.game import Game
@@ -31,7 +34,10 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     state_column, joint = sheet.required("state"), sheet.prefixed("a_")
     player_column = sheet.column("player") if joint else sheet.required("player")
     chance_column = sheet.column("probability")
-    sheet.drop_empty_rows([state_column, player_column, chance_column, *joint.values()])
+    require_known_columns(sheet, game)
+    choice_columns = sheet.column("action"), *joint.values()
+    sheet.drop_empty_rows([state_column, player_column, chance_column, *choice_columns])
+    _require_same_horizon(sheet, game)
     step = sheet.whole_numbers(sheet.column("step"), (game.horizon or limits.MAX_HORIZON) - 1)
     chance = sheet.numbers(chance_column, blank=1 if chance_column is None else None)
     weight = sheet.numbers(sheet.column("weight"), blank=np.nan)
@@ -42,11 +48,12 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     state = _positions(sheet, state_column, states, np.ones(len(sheet), bool))
     own = ~sheet.blank(player_column) | (not joint)
     player = np.where(own, _positions(sheet, player_column, game.players, own), -1)
+    _fault_mixed_forms(sheet, joint, own)
     row, who, action = _choices(sheet, game, joint, player, ~own)
     sheet.check()
     space = game.space
     if game.open_ended:
-        space = _space_of(space, states, state[row], who, action)
+        space = _space_of(game, states, state[row], who, action)
     slot = _slots(space, state[row], who, action)
     illegal = (slot < 0) & (chance[row] > 0)
     culprit = np.zeros(len(sheet), np.int64)
@@ -62,7 +69,51 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     column = sheet.column("component")
     component = np.where(sheet.blank(column) | ~own, -1, sheet.labels(column)[0])
     choice = _row_choices(space, state, own, row, who, slot)
-    return PolicyRows(space, step, state, component, weight, player, choice, chance)
+    rows = PolicyRows(space, step, state, component, weight, player, choice, chance)
+    _fault_repeats(sheet, rows)
+    sheet.check()
+    return rows
+
+
+def states_horizon(sheet: Sheet) -> bool:
+    """Whether the table says which horizon it is for."""
+    return not sheet.blank(sheet.column("horizon")).all()
+
+
+def _require_same_horizon(sheet: Sheet, game: Game) -> None:
+    stated = sheet.whole_numbers(sheet.column("horizon"), limits.MAX_HORIZON, least=1)
+    others = stated[(stated > 0) & (stated != game.horizon)]
+    if game.horizon is not None and len(others):
+        raise GameError(
+            f"{sheet.name} is for a horizon of {others[0]}, but the game has {game.horizon}."
+        )
+
+
+def _fault_mixed_forms(sheet: Sheet, joint: dict[str, int], own: np.ndarray) -> None:
+    """A cell that belongs to the other form of row would be ignored."""
+    for column in joint.values():
+        sheet.fault(
+            own & ~sheet.blank(column),
+            column,
+            lambda _: "a row with a `player` has its action under `action`. Empty one of the two.",
+        )
+    for name in ("action", "component", "weight"):
+        sheet.fault(
+            ~own & ~sheet.blank(sheet.column(name)),
+            sheet.column(name),
+            lambda _: "this needs a `player`. A joint action has only its `probability`.",
+        )
+
+
+def _fault_repeats(sheet: Sheet, rows: PolicyRows) -> None:
+    """Two halves for one action are more likely a slip for another action than a sum."""
+    names = "step", "state", "component", "player", "choice"
+    keys = pd.DataFrame({name: getattr(rows, name) for name in names}, copy=False)
+    sheet.fault(
+        keys.duplicated().to_numpy() & (rows.choice >= 0),
+        None,
+        lambda _: "an earlier row has the same step, state and action. Keep one of them.",
+    )
 
 
 def _typed_states(sheet: Sheet, column: int) -> Labels:
@@ -72,7 +123,7 @@ def _typed_states(sheet: Sheet, column: int) -> Labels:
 def _positions(sheet: Sheet, column: int | None, labels: Labels, rows: np.ndarray) -> np.ndarray:
     """The position of each row's label. Where `rows` is set, an unknown label is a fault."""
     codes, texts = sheet.labels(column)
-    found = cells.positions_of(texts, labels)[codes]
+    found = positions_in(texts, labels)[codes]
     sheet.fault(
         rows & (found < 0),
         column,
@@ -105,9 +156,13 @@ def _choices(
 
 
 def _space_of(
-    outline: Space, states: Labels, state: np.ndarray, who: np.ndarray, action: np.ndarray
+    game: Game, states: Labels, state: np.ndarray, who: np.ndarray, action: np.ndarray
 ) -> Space:
-    """Where states are found by playing, only the actions that a table names are surely legal."""
+    """The space of a table's own states, for a game whose states are found by playing."""
+    outline = game.space
+    if getattr(game, "legal", None) is None:
+        return Space.of(states, outline.actions, outline.players)
+    # `legal` cannot be asked about a text, so only the actions that the table names are sure.
     players, width = len(outline.players), max(outline.shape)
     owners = state * players + who
     silent = np.setdiff1d(np.arange(len(states) * players), owners)  # Reported with its step.

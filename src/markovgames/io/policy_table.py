@@ -1,5 +1,7 @@
 """Policies as tidy tables, which people can read and type."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,9 +9,10 @@ from markovgames.errors import GameError
 from markovgames.io import cells
 from markovgames.io.files import AnyPath
 from markovgames.io.policy_frame import policy_to_frame
-from markovgames.io.policy_rows import PolicyRows, read_rows
+from markovgames.io.policy_rows import PolicyRows, read_rows, states_horizon
 from markovgames.io.reach import first_uncovered
 from markovgames.io.sheet import SHOWN, Sheet
+from markovgames.io.space_codec import require_lasting
 from markovgames.io.spreadsheets import read_sheet, write_sheet
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
@@ -18,11 +21,17 @@ from markovgames.model.profiles import ROUNDING
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space, offsets, runs
 from markovgames.model.tabular import TabularGame
+from markovgames.verbs.simulate import simulate
 
 __all__ = ["load_policy", "policy_from_frame", "policy_to_frame", "save_policy"]
 
+TRIAL_PLAYS = 30
+STRAY_PLAYS = 2
+"""Of the trial plays, how many may outlast a table: the learner that wrote it saw far more."""
+
 
 def save_policy(policy: Policy, path: AnyPath) -> None:
+    require_lasting(policy.space)
     write_sheet(policy_to_frame(policy), path)
 
 
@@ -51,18 +60,46 @@ def _policy_of(sheet: Sheet, game: Game) -> Policy:
         made[t] = _rule(sheet, rows, which, None if t < 0 else t)
         sheet.check()
     known = np.stack([made[t][1] for t in sources])
-    partial = _require_covered(sheet, game, space, known) and game.open_ended
+    has_otherwise = _has_otherwise(sheet)
     horizon = game.horizon if steps == game.horizon and steps > 1 else None
     rules = [made[t][0] for t in sources]
-    return Policy(space, rules, None if known.all() else known, partial, horizon)
+    partial = has_otherwise and game.open_ended
+    policy = Policy(space, rules, None if known.all() else known, partial, horizon)
+    if rows.step.min() >= 0 and not states_horizon(sheet):
+        _require_long_enough(sheet, game, policy, int(rows.step.max()) + 1)
+    if not has_otherwise:
+        _require_covered(sheet, game, space, known)
+    return policy
 
 
 def _steps(rows: PolicyRows, game: Game) -> int:
-    """How many rules the policy has. In discounted play, the last step listed repeats."""
+    """How many rules the policy has. With no horizon, the last step listed repeats."""
     last, has_blanks = int(rows.step.max()), bool(rows.step.min() < 0)
-    if last >= 0 and game.horizon is not None and (has_blanks or game.discounts.max() == 1):
+    if last >= 0 and game.horizon is not None:
         return game.horizon
     return last + 1 + has_blanks
+
+
+def _require_long_enough(sheet: Sheet, game: Game, policy: Policy, listed: int) -> None:
+    """A table whose steps stop while play goes on was made for a shorter game."""
+    if game.horizon is not None and listed < game.horizon and _goes_on(game, policy, listed):
+        raise GameError(
+            f"{sheet.name} is for a horizon of {listed}, but the game has {game.horizon}: it has "
+            f"no rows for step {listed}. Rows with a blank `step` serve at all other steps. If no "
+            f"more rows are needed, add a column `horizon` that says {game.horizon}."
+        )
+
+
+def _goes_on(game: Game, policy: Policy, steps: int) -> bool:
+    """Whether play lasts for more than `steps` steps."""
+    if isinstance(game, TabularGame):
+        covered = np.arange(steps + 1) < steps
+        every_state = np.broadcast_to(covered[:, None], (steps + 1, len(game.states)))
+        return first_uncovered(game, every_state) is not None
+    # Only playing can tell. A learnt policy has no rows after the step at which its plays ended.
+    lenient = replace(policy, partial=True)
+    moves = simulate(game, lenient, TRIAL_PLAYS, steps=steps, seed=0, workers=1)
+    return moves.next_state[moves.step == steps - 1].notna().sum() > STRAY_PLAYS
 
 
 def _overriding(rows: PolicyRows, own: np.ndarray, standing: np.ndarray) -> np.ndarray:
@@ -175,19 +212,22 @@ def _joint(sheet: Sheet, rows: PolicyRows, listed: np.ndarray, rest: Mixture) ->
     return Joint(start, cell[played], chances[played])
 
 
-def _require_covered(sheet: Sheet, game: Game, space: Space, known: np.ndarray) -> bool:
-    """Whether the table has an `otherwise`. If not, it must cover all that play can reach."""
+def _has_otherwise(sheet: Sheet) -> bool:
     column = sheet.column("otherwise")
     codes, texts = sheet.texts(column)
     other = np.array([text.casefold() not in ("", "uniform") for text in texts])[codes]
     sheet.fault(other, column, lambda _: "write `uniform`, or leave it blank.")
-    if not any(texts):
-        t, missed = _uncovered(game, space, known)
-        remedy = "Add them, or a column `otherwise` with the word `uniform`."
-        lines = [f"no rows for step {t}, state {x!r}. {remedy}" for x in missed[:SHOWN]]
-        sheet.lacks(lines, len(missed))
     sheet.check()
     return any(texts)
+
+
+def _require_covered(sheet: Sheet, game: Game, space: Space, known: np.ndarray) -> None:
+    """A table with no `otherwise` must cover all that play can reach."""
+    t, missed = _uncovered(game, space, known)
+    remedy = "Add them, or a column `otherwise` with the word `uniform`."
+    lines = [f"no rows for step {t}, state {x!r}. {remedy}" for x in missed[:SHOWN]]
+    sheet.lacks(lines, len(missed))
+    sheet.check()
 
 
 def _uncovered(game: Game, space: Space, known: np.ndarray) -> tuple[int, list[object]]:

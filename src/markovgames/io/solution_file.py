@@ -1,9 +1,12 @@
 """The `.npz` file of a `Solution`."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath, read_archive, require, stored, write_archive
 from markovgames.io.space_codec import decode_space, encode_space
 from markovgames.model.policy import Policy
@@ -17,7 +20,13 @@ BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
 
 
 def save_solution(solution: Solution, path: AnyPath) -> None:
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        raise GameError(
+            f"A solution is saved as .npz, so {path} would not open as a table. "
+            "For a table, use `solution.policy.save`."
+        )
     policy = solution.policy
+    policy.require_listed()
     header, arrays = encode_space(policy.space)
     numbers = {rule: k for k, rule in enumerate(dict.fromkeys(policy.rules))}
     for rule, k in numbers.items():
@@ -32,6 +41,7 @@ def save_solution(solution: Solution, path: AnyPath) -> None:
     if policy.known is not None:
         arrays["known"] = policy.known
     header |= {name: getattr(solution, name) for name in SCALARS}
+    header["resumed"] = solution.resumed
     header |= {"partial": policy.partial, "horizon": policy.horizon, "certificate": None}
     if (certificate := solution.certificate) is not None:
         attack = {
@@ -39,6 +49,7 @@ def save_solution(solution: Solution, path: AnyPath) -> None:
             "state": policy.space.states.index(certificate.state),
         }
         header["certificate"] = attack | {name: getattr(certificate, name) for name in BOUNDS}
+        header["certificate"]["resumed"] = certificate.resumed
         arrays["attack"] = certificate.response.ranks.astype(np.int32)
     write_archive(path, "solution", FORMAT_VERSION, header, arrays)
 
@@ -63,6 +74,7 @@ def load_solution(path: AnyPath) -> Solution:
             stored(arrays, "start_weights", np.float64, len(starts)),
             certificate=header["certificate"]
             and _read_certificate(header["certificate"], arrays, policy),
+            resumed=header.get("resumed", 0),
             **{name: header[name] for name in SCALARS},
         )
 
@@ -94,7 +106,7 @@ def _read_certificate(header: dict[str, Any], arrays: Any, policy: Policy) -> Ce
     space, player = policy.space, int(header["player"])
     ranks = stored(arrays, "attack", np.int32, None, len(space.states))
     require((ranks >= 0) & (ranks < space.counts[:, player]), "attack's actions")
-    bounds = {name: header[name] for name in BOUNDS}
+    bounds = {name: header[name] for name in BOUNDS} | {"resumed": header.get("resumed", 0)}
     return Certificate(
         **bounds, response=Response(policy, player, ranks), state=space.states[header["state"]]
     )

@@ -6,15 +6,17 @@ import numpy as np
 
 from markovgames.io.files import require, stored
 from markovgames.model import limits
-from markovgames.model.labels import Labels, portable
+from markovgames.model.labels import Labels
 from markovgames.model.space import Layout, Space
+from markovgames.model.spelling import canonical_text, portable, readable_text
+from markovgames.model.texts import tidy
 
 
 def _encode(label: Any) -> Any:
     if isinstance(label, tuple):
         return [_encode(part) for part in label]
     if isinstance(label, frozenset):
-        return {"set": [_encode(part) for part in label]}
+        return {"set": [_encode(part) for part in sorted(label, key=canonical_text)]}
     return {"bytes": label.hex()} if isinstance(label, bytes) else label
 
 
@@ -31,12 +33,13 @@ def _decode(data: Any) -> Any:
 def _encode_labels(labels: Labels) -> Any:
     if labels.numbered:
         return len(labels)
-    plain, texts = [portable(label) for label in labels], labels.texts()
-    if len(set(plain)) < len(plain):  # Objects that print alike stay apart, by their position.
+    texts = labels.lasting_texts()
+    plain = list(map(portable, labels))
+    if len(set(plain)) < len(plain):  # These stay apart by position, and are found by their texts.
         plain = [(label, k) for k, label in enumerate(plain)]
     return {
         "labels": list(map(_encode, plain)),
-        "texts": None if texts == list(map(str, plain)) else texts,
+        "texts": None if texts == list(map(readable_text, plain)) else texts,
     }
 
 
@@ -45,7 +48,14 @@ def _decode_labels(data: Any, kind: str, most: int) -> Labels:
         return Labels.of(data, kind, most)
     items = Labels.of(list(map(_decode, data["labels"])), kind, most).items
     require(data["texts"] is None or len(data["texts"]) == len(items), f"{kind} labels")
-    return Labels(items, kind, data["texts"] and list(map(str, data["texts"])))
+    return Labels(items, kind, data["texts"] and [tidy(str(text)) for text in data["texts"]])
+
+
+def require_lasting(space: Space) -> None:
+    """Refuse labels that another process could not find again by their texts."""
+    for labels in (space.players, *space.actions, space.states):
+        if not labels.numbered:
+            labels.lasting_texts()
 
 
 def encode_space(space: Space) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

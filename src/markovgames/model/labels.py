@@ -1,12 +1,7 @@
 """Names for players, states and actions."""
 
-import dataclasses
-import enum
-import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from decimal import Decimal
-from fractions import Fraction
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,155 +9,20 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.limits import whole_number
-from markovgames.model.texts import loose, set_text, tidy
-
-_PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-
-
-def canonical_text(label: Any) -> str:
-    """The one text of a label: the same in every process, and for all values that equal it.
-
-    So 1, 1.0, True and `np.int64(1)` have one text, and so have a named tuple and a plain one.
-    An object of another class has its `repr`, less any memory address.
-    """
-    if _is_numpy_scalar(label):
-        return canonical_text(label.item())
-    if isinstance(label, enum.Enum) and _is_mixed_in(label):
-        return canonical_text(label.value)
-    if isinstance(label, int | float | Decimal | Fraction):
-        return _number_text(label)
-    if isinstance(label, str):
-        return str.__repr__(label)
-    if isinstance(label, tuple | list):
-        return _tuple_text(list(map(canonical_text, label)))
-    if isinstance(label, frozenset | set):
-        return set_text(map(canonical_text, label))
-    if _is_record(label):
-        return _record_text(label, canonical_text)
-    return _ADDRESS.sub("", _spelled(label))
-
-
-def readable_text(label: Any) -> str:
-    """The label as it prints, but the same in every process. Files and the screen show this.
-
-    Unlike `canonical_text` it keeps what helps a reader, such as `True` and the names of fields.
-    """
-    kind = type(label)
-    if kind in _PLAIN or isinstance(label, str | np.generic | enum.Enum):
-        return str(label)
-    if kind.__str__ is not object.__str__ and not _holds_set(label):
-        return tidy(str(label))
-    return _spelled(label)
-
-
-def _spelled(label: Any) -> str:
-    """`repr`, with sets in order and with no NumPy types."""
-    kind = type(label)
-    if kind in _PLAIN or (kind is tuple and _PLAIN.issuperset(map(type, label))):
-        return repr(label)
-    if kind in (tuple, list):
-        return _tuple_text(list(map(_spelled, label)))
-    if _is_numpy_scalar(label):
-        return _spelled(label.item())
-    if isinstance(label, enum.Enum):
-        return repr(label) if _is_mixed_in(label) else f"{kind.__name__}.{label.name}"
-    if isinstance(label, frozenset | set):
-        return f"frozenset({set_text(map(_spelled, label)) if label else ''})"
-    text = repr(label)
-    is_usual = text.startswith((f"{kind.__name__}(", f"{kind.__qualname__}("))
-    if _is_record(label) and (is_usual or _holds_set(label)):
-        return _record_text(label, _spelled)
-    return tidy(str(label) if _ADDRESS.search(text) else text)
-
-
-def _number_text(number: Any) -> str:
-    if abs(number) < float("inf") and number == int(number):
-        return str(int(number))
-    if isinstance(number, float) or number == float(number):
-        return repr(float(number))
-    return str(number.normalize() if isinstance(number, Decimal) else number)
-
-
-def _tuple_text(members: list[str]) -> str:
-    return "(" + ", ".join(members) + "," * (len(members) == 1) + ")"
-
-
-def _record_text(label: Any, text_of: Callable[[Any], str]) -> str:
-    fields = (f"{name}={text_of(value)}" for name, value in _fields(label).items())
-    return f"{type(label).__name__}({', '.join(fields)})"
-
-
-def _is_numpy_scalar(label: Any) -> bool:
-    """Whether it is a NumPy scalar that a plain value equals."""
-    return isinstance(label, np.generic) and not isinstance(label, np.longdouble | np.clongdouble)
-
-
-def _is_mixed_in(member: enum.Enum) -> bool:
-    """Whether the member equals its value, as one of an `IntEnum` does."""
-    return isinstance(member, int | str)
-
-
-def _is_record(label: Any) -> bool:
-    is_named_tuple = isinstance(label, tuple) and hasattr(label, "_fields")
-    return is_named_tuple or dataclasses.is_dataclass(type(label))
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    """The fields that decide whether two named tuples or dataclasses are equal."""
-    if isinstance(record, tuple):
-        return dict(zip(record._fields, record, strict=True))  # type: ignore[attr-defined]
-    return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.compare}
-
-
-def parts_of(label: Any) -> Iterator[Any]:
-    """The label, and all that its tuples, sets and dataclasses hold."""
-    yield label
-    if isinstance(label, tuple | list | frozenset | set):
-        for member in label:
-            yield from parts_of(member)
-    elif _is_record(label):
-        for value in _fields(label).values():
-            yield from parts_of(value)
-
-
-def _holds_set(label: Any) -> bool:
-    """Whether a class's own way to print it may follow the order of a set."""
-    return any(isinstance(part, frozenset | set) for part in parts_of(label))
-
-
-def portable(label: Any) -> Hashable:
-    """`label` in the plain types that a file can hold: scalars, text, tuples and frozen sets."""
-    if type(label) in _PLAIN:
-        return label
-    if isinstance(label, enum.Enum):
-        return label.value if _is_mixed_in(label) else _spelled(label)
-    if _is_numpy_scalar(label):
-        return portable(label.item())
-    for plain in (int, float, str, bytes):
-        if isinstance(label, plain):
-            return plain(label)
-    if isinstance(label, tuple | list):
-        return tuple(map(portable, label))
-    if isinstance(label, frozenset | set):
-        return frozenset(map(portable, label))
-    if _is_record(label):
-        return (type(label).__name__, *map(portable, _fields(label).values()))
-    return _spelled(label)
+from markovgames.model.spelling import (
+    addressed_part,
+    canonical_text,
+    is_plain,
+    portable,
+    readable_text,
+    spellings,
+)
+from markovgames.model.texts import loose, nameless, tidy
 
 
 def printable(text: str, keep: str = "") -> str:
     """`text` with its control characters spelled out, so that a terminal shows it as text."""
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
-
-
-def spellings(label: Any) -> list[str]:
-    """The `loose` texts that stand for a label: a named tuple may be typed as a plain one."""
-    if isinstance(label, str):
-        forms = [str(label), str.__str__(label)]
-    else:
-        forms = [readable_text(label), str(label), canonical_text(label), str(portable(label))]
-    return [loose(form) for form in dict.fromkeys(forms)]
 
 
 class Labels(Sequence[Any]):
@@ -221,6 +81,20 @@ class Labels(Sequence[Any]):
         aliases.update((text, k) for k, text in enumerate(self.texts()))
         return aliases
 
+    @cached_property
+    def has_texts(self) -> bool:
+        """Whether some labels may be no more than texts, as those from a file are."""
+        return self._given_texts is not None or any(isinstance(item, str) for item in self.items)
+
+    @cached_property
+    def has_tuples(self) -> bool:
+        return any(isinstance(item, tuple) for item in self.items)
+
+    @cached_property
+    def typed(self) -> "TypedLabels":
+        """These labels as a table would hold them."""
+        return TypedLabels(self.texts(), self.kind)
+
     def match(self, label: Any) -> int | None:
         """The position of this very label, also where one side has been through a file."""
         if self.numbered:
@@ -264,6 +138,23 @@ class Labels(Sequence[Any]):
             texts = [canonical_text(label) if counts[text] > 1 else text for text, label in pairs]
         return texts
 
+    def lasting_texts(self) -> list[str]:
+        """`texts`, if another process could tell from them which label is which."""
+        texts = self.texts()
+        if (part := addressed_part(self.items, texts)) is not None:
+            raise GameError(
+                f"Cannot save {self.kind}s that print as a place in memory, as {part!r} does. "
+                f"Give the class {type(part).__name__} a `__repr__` that shows its fields, or use "
+                "a named tuple or a frozen dataclass."
+            )
+        if len(set(texts)) < len(texts):
+            raise GameError(
+                f"Cannot save two {self.kind}s that both print as "
+                f"{Counter(texts).most_common(1)[0][0]}. Give their class a `__repr__` that tells "
+                "them apart."
+            )
+        return texts
+
     def __getitem__(self, position: Any) -> Any:
         return self.items[position]
 
@@ -287,7 +178,10 @@ class Labels(Sequence[Any]):
     def __repr__(self) -> str:
         if self.numbered:
             return f"0 to {len(self) - 1}"
-        shown = ", ".join(repr(item) for item in self.items[:8])
+        first = enumerate(self.items[:8])
+        shown = ", ".join(
+            repr(item) if isinstance(item, str) else self.text(k) for k, item in first
+        )
         return shown if len(self) <= 8 else f"{shown} and {len(self) - 8:,} more"
 
 
@@ -298,16 +192,52 @@ class Positions(Labels):
 class TypedLabels(Labels):
     """Texts from a table, which stand for whichever labels print that way."""
 
+    def __init__(self, items: Sequence[str], kind: str, texts: None = None) -> None:
+        super().__init__(items, kind, texts)
+        self.typed = self
+        self._matches: dict[Any, int | None] = {}
+
     @cached_property
-    def _loose(self) -> dict[str, int]:
-        return {loose(text): k for k, text in enumerate(self.items)}
+    def _tidy(self) -> dict[str, list[int]]:
+        return self._grouped(tidy)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        return self._grouped(loose)
+
+    @cached_property
+    def _nameless(self) -> dict[str, list[int]]:
+        return self._grouped(nameless)
+
+    def _grouped(self, key: Callable[[str], str]) -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for k, text in enumerate(self.items):
+            groups[key(text)].append(k)
+        return dict(groups)
 
     def match(self, label: Any) -> int | None:
-        # In a state that is itself text, such as a drawn board, every space may count.
-        if (found := self.positions.get(readable_text(label))) is not None or isinstance(
-            label, str
-        ):
-            return found
-        return next((self._loose[text] for text in spellings(label) if text in self._loose), None)
+        label = portable(label) if isinstance(label, list) else label
+        if label not in self._matches:
+            found = sorted(set(self._candidates(label)))
+            if len(found) > 1:
+                raise GameError(
+                    f"The policy has two entries, {self[found[0]]} and {self[found[1]]}, for the "
+                    f"{self.kind} {label!r}. Spell each {self.kind} in one way, and in its own."
+                )
+            self._matches[label] = found[0] if found else None
+        return self._matches[label]
+
+    def match_text(self, text: str, loosely: bool) -> int | None:
+        """The position of the label that another file gives this text."""
+        found = self._loose.get(loose(text), []) if loosely else self._tidy.get(tidy(text), [])
+        return found[0] if len(found) == 1 else None
+
+    def _candidates(self, label: Any) -> list[int]:
+        if is_plain(label) and not isinstance(label, str):
+            found = [k for text in spellings(label) for k in self._loose.get(text, ())]
+            return found or self._nameless.get(loose(readable_text(label)), [])
+        # In a text, such as a drawn board, and in a class's own `repr`, every space may count.
+        exact = canonical_text(label), readable_text(label), tidy(str(label))
+        return next((self._tidy[text] for text in map(tidy, exact) if text in self._tidy), [])
 
     find = match

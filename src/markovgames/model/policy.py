@@ -12,6 +12,9 @@ from markovgames.errors import GameError
 from markovgames.model import limits, profiles
 from markovgames.model.display import MOST_ROWS, card, likeliest
 from markovgames.model.game import Game, require_game
+from markovgames.model.labels import TypedLabels
+from markovgames.model.matching import match_states
+from markovgames.model.policy_function import PolicyFunction
 from markovgames.model.rules import Mixture, Rule
 from markovgames.model.space import Space
 
@@ -31,6 +34,7 @@ class Policy:
             which play was not seen to reach, it is uniform.
         partial: Whether the game may have states that `space` lacks.
         horizon: The horizon of the game that it was made for, if the rules depend on it.
+        function: Where it comes from, if it has still to be asked about states found by playing.
     """
 
     space: Space
@@ -38,6 +42,7 @@ class Policy:
     known: np.ndarray | None = None
     partial: bool = False
     horizon: int | None = None
+    function: Callable[..., Any] | None = None
 
     @classmethod
     def uniform(cls, game: Game) -> "Policy":
@@ -63,24 +68,35 @@ class Policy:
     ) -> "Policy":
         """Ask `function(t, state)` for every step and state of the game, or of `space`.
 
-        It returns one entry a player (an action, a dict of actions and chances, or `(Ai,)`
-        chances), or a dict of joint actions and chances.
-        Without a horizon it is asked until the discount leaves 1e-12. A function
-        of the state alone is asked once a state.
+        It returns one entry per player (an action, a dict of actions and probabilities, or `(Ai,)`
+        probabilities), or a dict of joint actions and probabilities. It must not draw its action:
+        some questions are repeated to check that. Without a horizon it is asked until the
+        discount leaves 1e-12. A function of the state alone is asked for one step only.
         """
-        known = getattr(game, "known", None)
+        known = getattr(require_game(game), "known", None)
+        has_more_states = game.open_ended and space is None
         space = space or game.space
-        if profiles.ignores_step(function):
-            known = None if known is None else known.any(axis=0, keepdims=True)
-            rules = profiles.rules_of_function(function, space, [0], known)
-        elif game.horizon is None:
-            rules = profiles.rules_without_end(function, space, game.steps_for(1e-12))
+        asked = PolicyFunction(function)
+        if known is not None and not asked.takes_step:
+            known = known.any(axis=0, keepdims=True)
+        if asked.takes_step and game.horizon is None:
+            rules = asked.endless_rules(space, game.steps_for(1e-12))
         else:
-            rules = profiles.rules_of_function(function, space, range(game.horizon), known)
-        return cls(space, rules, known, partial=game.open_ended)
+            steps = range(game.horizon or 1) if asked.takes_step else range(1)
+            every = np.arange(len(space.states))
+            rules = [
+                asked.rule(space, t, every if known is None else every[known[t]]) for t in steps
+            ]
+        asked.require_repeatable(space)
+        horizon = game.horizon if len(rules) > 1 else None
+        source = function if has_more_states else None
+        return cls(space, rules, known, game.open_ended, horizon, source)
 
     def _for(self, game: Game | None) -> "Policy":
-        return self if game is None else self.on(require_game(game).space)
+        if game is None:
+            return self
+        horizon = require_game(game).horizon if len(self.rules) > 1 else None
+        return replace(policy_for(game, self), horizon=horizon)
 
     @property
     def correlated(self) -> bool:
@@ -103,9 +119,37 @@ class Policy:
         s = self.space.states.find(state)
         return s is not None and (self.known is None or self.known[min(t, len(self.known) - 1), s])
 
+    def require_known(self, t: int, states: np.ndarray) -> None:
+        """Refuse to play in states, given by position, that this policy claims but lacks."""
+        if self.known is None or self.partial:
+            return
+        lacking = states[~self.known[min(t, len(self.known) - 1), states]]
+        if len(lacking):
+            raise GameError(
+                f"The policy says nothing for {self.space.place(t, lacking[0])}, which play can "
+                "reach. In a table, add its rows, or a column `otherwise` with the word `uniform`."
+            )
+
+    def _position(self, t: int, state: Any) -> int:
+        """The state's position, if what is played there at step `t` can be told."""
+        s = self.space.states.index(state)
+        self.rule(t)
+        if self._names_its_actions and not self.knows(t, state):
+            raise GameError(
+                f"The table has no rows for {self.space.place(t, s)}, and only the game knows "
+                "which actions are legal there."
+            )
+        return s
+
+    @property
+    def _names_its_actions(self) -> bool:
+        """Whether its space has only the actions that a table names, not all the legal ones."""
+        return isinstance(self.space.states, TypedLabels) and not self.space.all_legal
+
     def joint(self, t: int, state: Any) -> np.ndarray:
         """(A1..Am): the probability of each joint action."""
-        space, s = self.space, self.space.states.index(state)
+        space = self.space
+        s = self._position(t, state)
         size = 16.0 * math.prod(space.shape)
         limits.require_memory(size, "The array of joint actions", "Use `marginal` or `sample`.")
         joint = np.zeros(space.shape)
@@ -116,19 +160,22 @@ class Policy:
     def marginal(self, player: Any, t: int, state: Any) -> np.ndarray:
         """(Ai,): the probability of each of one player's actions."""
         space = self.space
-        i, s = space.players.index(player), space.states.index(state)
+        i = space.players.index(player)
+        s = self._position(t, state)
         marginal = np.zeros(space.shape[i])
         marginal[space.legal(s, i)] = self.rule(t).marginal(space, s, i)
         return marginal
 
     def sample(self, t: int, state: Any, rng: np.random.Generator) -> tuple[Any, ...]:
         """A joint action to play: one label a player."""
-        states = np.array([self.space.states.index(state)])
+        states = np.array([self._position(t, state)])
         ranks = self.rule(t).draw(self.space, states, np.random.default_rng(rng))
         return self.space.action_labels(self.space.positions(states, ranks)[0])
 
     def independent(self) -> "Policy":
         """The product of this policy's marginals."""
+        if not self.correlated:
+            return self
         states = len(self.space.states)
         rules = [Mixture.product(rule.marginals(self.space), states) for rule in self.rules]
         return Policy(self.space, rules, self.known, self.partial, self.horizon)
@@ -137,17 +184,29 @@ class Policy:
         """This policy in another game's numbering. A partial one is uniform in states it lacks."""
         if space is self.space:
             return self
-        origin = profiles.match_states(self.space, space, self.partial)
-        converted = {
-            rule: profiles.convert(rule, self.space, space, origin, t)
-            for t, rule in reversed(list(enumerate(self.rules)))
-        }
+        origin = match_states(self.space, space, self.partial)
         known = self.known
         if (origin < 0).any() and known is None:
             known = np.ones((1, len(self.space.states)), bool)
         known = None if known is None else known[:, origin] & (origin >= 0)
+        converted: dict[Rule, Rule] = {}
+        for t, rule in enumerate(self.rules):
+            if rule in converted:
+                continue
+            sources = origin
+            if known is not None and self._names_its_actions:  # Uniform over all that is legal.
+                sources = np.where(known[min(t, len(known) - 1)], origin, -1)
+            converted[rule] = profiles.convert(rule, self.space, space, sources, t)
         rules = [converted[rule] for rule in self.rules]
         return Policy(space, rules, known, self.partial, self.horizon)
+
+    def require_listed(self) -> None:
+        """Refuse to export a policy that is still a function in most states."""
+        if self.function is not None:
+            raise GameError(
+                "This policy is a function, in a game whose states are found by playing, so it "
+                "cannot be listed. Keep the function itself, or give the game its `states`."
+            )
 
     def to_frame(self) -> "pd.DataFrame":
         """A tidy table that `Policy.from_frame` reads back."""
@@ -184,7 +243,7 @@ class Policy:
         space = self.space
         known = range(len(space.states)) if self.known is None else np.flatnonzero(self.known[0])
         states = [space.states[int(s)] for s in known[:MOST_ROWS]]
-        columns = {"state": [str(state) for state in states]}
+        columns = {"state": [space.states.text(int(s)) for s in known[:MOST_ROWS]]}
         for i, player in enumerate(space.players):
             names = space.actions[i].texts()
             plays = [likeliest(names, self.marginal(player, 0, s).tolist()) for s in states]
@@ -193,9 +252,15 @@ class Policy:
         return card(repr(self)[1:-1], columns, [note, "`to_frame()` has the whole policy."])
 
 
+def policy_in(given: Any) -> Any:
+    """The policy of a solution, or the function behind a policy that needs it."""
+    policy = getattr(given, "policy", given)
+    return (policy.function or policy) if isinstance(policy, Policy) else policy
+
+
 def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
     """What a user passed as a policy, checked against the game and put in its numbering."""
-    given = getattr(given, "policy", given)
+    given = policy_in(given)
     if callable(given):
         return Policy.from_function(given, game, space)
     if not isinstance(given, Policy):

@@ -46,6 +46,11 @@ def nameless(text: str) -> str:
     return _rewritten(loose(_ENUM.sub(r"\2", text)), str, _nameless_group)
 
 
+def as_python(text: str) -> str:
+    """`text` in the syntax of Python: an enum's `<Colour.RED: 1>` becomes `Colour.RED`."""
+    return _ENUM.sub(r"\1", tidy(text))
+
+
 def _rewritten(
     text: str, word: Callable[[str], str], group: Callable[[str, list[str], str], str]
 ) -> str:

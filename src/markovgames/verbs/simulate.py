@@ -10,8 +10,8 @@ from markovgames.learners.episodes import Moves, play
 from markovgames.model import limits
 from markovgames.model.game import END, Game, require_game
 from markovgames.model.labels import Labels
-from markovgames.model.policy import Policy, policy_for
-from markovgames.model.profiles import rules_of_function
+from markovgames.model.policy import Policy, policy_for, policy_in
+from markovgames.model.policy_function import PolicyFunction
 from markovgames.model.space import Space
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ def simulate(
         for moves in play(run, starts, steps, players.choose, run.key("game")):
             played.append(moves)
             _require_room(game, rows := rows + len(moves.states))
+        if players.function is not None:
+            players.function.require_repeatable(run.space)
     return _frame(run.space, played, np.concatenate(players.known))
 
 
@@ -71,22 +73,28 @@ class _Players:
     def __init__(self, run: Run, given: Any) -> None:
         self.run, self.rng = run, np.random.default_rng(run.key("players"))
         self.known: list[np.ndarray] = []
-        self.policy = policy = getattr(given, "policy", given)
+        self.policy = policy = policy_in(given)
+        self.function = PolicyFunction(policy) if callable(policy) else None
         if policy is None or callable(policy):
             return
-        if run.game.open_ended and isinstance(policy, Policy):
-            # Keep all of its states: the game's space holds only the starts so far.
-            policy = replace(policy, partial=True)
-            self.policy = replace(policy, horizon=policy_for(run.game, policy).horizon)
-        else:
-            self.policy = policy_for(run.game, policy)
+        checked = policy_for(run.game, policy)
+        # Keep all of its states: the game's space holds only the starts so far.
+        self.policy = replace(policy, horizon=checked.horizon) if run.game.open_ended else checked
 
     def choose(self, t: int, states: np.ndarray) -> np.ndarray:
         space = self.run.space
-        if self.policy is None:
+        if self.policy is None or self.function is not None:
             self.known.append(np.ones(len(states), bool))
+        if self.policy is None:
             return self.rng.integers(space.counts[states])
-        now = self._asked(t, states) if callable(self.policy) else self._at(t)
+        if self.function is not None:  # It is asked about the states in play, and no others.
+            rule = self.function.rule(space, t, np.unique(states))
+            if t == 0:  # Most functions that sample are refused before any call is spent.
+                self.function.spot_check(space)
+            return rule.draw(space, states, self.rng)
+        now = self._at(t)
+        if self.run.game.open_ended:
+            now.require_known(t, states)
         self.known.append(np.ones(len(states), bool) if now.known is None else now.known[0, states])
         return now.rules[0].draw(space, states, self.rng)
 
@@ -95,14 +103,6 @@ class _Players:
         whole = self.policy
         known = None if whole.known is None else whole.known[None, min(t, len(whole.known) - 1)]
         return replace(whole, rules=[whole.rule(t)], known=known).on(self.run.space)
-
-    def _asked(self, t: int, states: np.ndarray) -> Policy:
-        """Ask a function about the states in play, and no others."""
-        space = self.run.space
-        in_play = np.zeros(len(space.states), bool)
-        in_play[states] = True
-        wanted = np.broadcast_to(in_play, (t + 1, len(in_play)))
-        return Policy(space, rules_of_function(self.policy, space, [t], wanted))
 
 
 def _frame(space: Space, played: list[Moves], known: np.ndarray) -> "pd.DataFrame":

@@ -1,6 +1,7 @@
 """Plots show the right numbers, and results print as safe HTML."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from test_found_states import simulator
 
@@ -93,3 +94,13 @@ def test_the_command_writes_an_image(command, tmp_path):
     command("plot", "intrusion", "--kind", "exploitability", "--out", "gains.svg")
     assert "exploitable" in (tmp_path / "gains.svg").read_text()
     assert ".png" in command("plot", "intrusion", "--out", "gains.doc", ok=False).stderr
+
+
+def test_a_huge_penalty_hides_no_gain_and_no_gap():
+    rewards = np.array([[[1.0], [1.5]], [[-1e15], [-1e15]]])
+    game = mg.TabularGame(rewards, np.broadcast_to(np.eye(2)[:, None], (2, 2, 2)), horizon=1)
+    figure = mg.plots.exploitability(game, lambda state: 0)
+    assert [bar.get_width() for bar in figure.axes[0].patches] == [0.5, 0]
+    frame = pd.DataFrame({"method": "mine", "budget": [10, 100], "gap": [0.5, 0.25]})
+    [curve, _] = mg.plots.gap_curves(frame, uniform=1e15).axes[0].lines
+    assert curve.get_ydata().tolist() == [0.5, 0.25]

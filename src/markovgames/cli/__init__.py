@@ -1,5 +1,6 @@
 """The command: parse, call one verb, print. Commands import what they need when they run."""
 
+import io
 import sys
 from typing import Any
 
@@ -22,6 +23,8 @@ for _module in _modules:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Standard error does this by itself.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="markovgames")
     except (GameError, MemoryError) as error:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,9 @@ import typer
 
 import markovgames as mg
 from markovgames.cli import options as o
-from markovgames.cli.display import number, show, show_json, working
-from markovgames.cli.reports import check_out
+from markovgames.cli.display import number, resumed_rows, show, show_json, working
+from markovgames.cli.outputs import Outputs
+from markovgames.cli.saving import save_figure, save_table
 from markovgames.cli.specs import blamed_on, game_from, is_python, users_object
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
@@ -34,6 +36,7 @@ def compare(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     model: Annotated[
         str | None, typer.Option(metavar="GAME", help="A known model to score a simulator against.")
     ] = None,
@@ -52,30 +55,38 @@ def compare(
     """Run methods over budgets and seeds, and score them side by side."""
     if not samples:
         raise GameError("Give the budgets of simulator calls, as in --samples 1e4,1e5,1M.")
+    methods = _parts(method or ["default,qftrl,plugin"])
+    outputs = Outputs()
     with working(checkpoint):
-        check_out(out, TABLE_SUFFIXES)
-        check_out(plot, IMAGE_SUFFIXES)
-        built = game_from(game, horizon, discount, start)
+        outputs.declare(out, TABLE_SUFFIXES)
+        outputs.declare(plot, IMAGE_SUFFIXES)
+        with outputs.reading(game, model, *methods, checkpoint=checkpoint):
+            built = game_from(game, horizon, discount, start, may_end)
+            known = model and game_from(model, horizon, discount, start, may_end)
+            learners = list(map(_method_from, methods))
         frame = mg.compare(
             built,
-            [_method_from(spec) for spec in _parts(method or ["default,qftrl,plugin"])],
+            learners,
             _budgets(samples),
             [o.count(seed) for seed in _parts([seeds])] if "," in seeds else o.count(seeds),
-            model=model and game_from(model, horizon, discount, start),
+            model=known,
             certify_samples=certify_samples,
             workers=o.workers_of(workers),
             checkpoint=checkpoint,
             progress=True,
         )
-        _save_table(frame, out)
+        save_table(outputs, frame, out)
+        outputs.save(plot, partial(_save_plot, frame, game))
     if as_json:
         facts = {name: None if value != value else value for name, value in frame.attrs.items()}
         rows = json.loads(frame.to_json(orient="records", double_precision=15))
         show_json({"game": game, **facts, "rows": rows})
     else:
         kind = "Exact gaps" if frame.attrs["exact"] else "Gaps estimated from samples"
-        show(f"{kind}, as medians over seeds", [("game", f"{game}: {built}"), *_summary(frame)])
-    _save_plot(frame, game, plot)
+        rows = [("game", f"{game}: {built}"), *_summary(frame)]
+        rows += resumed_rows(frame.attrs["resumed"])
+        show(f"{kind}, as medians over seeds", rows + outputs.rows)
+    outputs.finish()
 
 
 def _parts(given: list[str]) -> list[str]:
@@ -95,20 +106,8 @@ def _method_from(spec: str) -> Any:
         return found() if isinstance(found, type) else found
 
 
-def _save_table(frame: Any, path: Path | None) -> None:
-    if path is not None:
-        from markovgames.io.spreadsheets import write_sheet
-
-        write_sheet(frame, path)
-
-
-def _save_plot(frame: Any, title: str, path: Path | None) -> None:
-    if path is not None:
-        from markovgames.io.files import atomic_write
-        from markovgames.plots.curves import gap_curves
-
-        with atomic_write(path) as file:
-            gap_curves(frame, title=title).savefig(file, format=path.suffix[1:].lower(), dpi=150)
+def _save_plot(frame: Any, title: str, path: Path) -> None:
+    save_figure(mg.plots.gap_curves(frame, title=title), path, dpi=150)
 
 
 def _summary(frame: Any) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from markovgames.errors import GameError
 from markovgames.execution.progress import duration
 
 
@@ -54,11 +55,15 @@ def working(checkpoint: Any = None) -> Iterator[None]:
             saved = f" Run the same command to carry on from {checkpoint}." if checkpoint else ""
             typer.echo(f"Stopped, with no result.{saved}", err=True)
             raise typer.Exit(130) from None
+        except SystemExit as error:
+            raise GameError(
+                f"Your code called sys.exit({error.code!r}), so there is no result."
+            ) from error
 
 
-def number(value: float, scale: float = 0.0) -> str:
-    """Six digits, with rounding errors far below `scale` shown as 0."""
-    return f"{0.0 if abs(value) < 1e-12 * scale else value + 0.0:.6g}"
+def number(value: float) -> str:
+    """Six digits, and no sign on a zero."""
+    return f"{value + 0.0:.6g}"
 
 
 def short_label(game: Any, state: int) -> str:
@@ -68,11 +73,10 @@ def short_label(game: Any, state: int) -> str:
 
 def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
     """Each player's value from each of a few starts, or the mean over many."""
-    scale = abs(game.reward_range).max()
 
     def per_player(own: Any) -> str:
         names = [f"player {p}" if game.players.numbered else p for p in game.players.texts()]
-        return ",  ".join(f"{who}: {number(x, scale)}" for who, x in zip(names, own, strict=True))
+        return ",  ".join(f"{who}: {number(x)}" for who, x in zip(names, own, strict=True))
 
     if len(game.starts) > 4:
         return [
@@ -95,7 +99,11 @@ def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
     return rows
 
 
-def cost_row(samples: int, seconds: float) -> tuple[str, str]:
-    return (
-        ("calls", f"{samples:,} in {duration(seconds)}") if samples else ("time", duration(seconds))
-    )
+def cost_rows(samples: int, seconds: float, resumed: int = 0) -> list[tuple[str, str]]:
+    if not samples:
+        return [("time", duration(seconds))]
+    return [("calls", f"{samples:,} in {duration(seconds)}"), *resumed_rows(resumed)]
+
+
+def resumed_rows(resumed: int) -> list[tuple[str, str]]:
+    return [("resumed", f"{resumed:,} of the calls come from the checkpoint")] if resumed else []

@@ -8,8 +8,10 @@ import typer
 import markovgames as mg
 from markovgames.cli import display
 from markovgames.cli import options as o
+from markovgames.cli.outputs import Outputs
 from markovgames.cli.reports import proof_rows
-from markovgames.cli.specs import game_from, state_from
+from markovgames.cli.specs import game_from
+from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 
@@ -31,7 +33,10 @@ def show(
     """Print what to play in a state, by label."""
     if solution.suffix.lower() in TABLE_SUFFIXES:
         raise GameError(f"{solution} is a table: open it in a spreadsheet. `show` reads an .npz.")
-    saved = mg.Solution.load(solution)
+    outputs = Outputs()
+    outputs.declare(out, TABLE_SUFFIXES)
+    with outputs.reading(solution):
+        saved = mg.Solution.load(solution)
     space = saved.policy.space
     saved.policy.rule(step)
     players = range(len(space.players)) if player is None else [space.players.index(player)]
@@ -59,10 +64,15 @@ def convert(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
 ) -> None:
     """Write a known game in another format."""
+    outputs = Outputs()
     with display.working():
-        model = game_from(game, horizon, discount, start)
+        outputs.declare(out, (*TABLE_SUFFIXES, ".nfg", ".npz"))
+        with outputs.reading(game):
+            model = game_from(game, horizon, discount, start, may_end)
+        outputs.require_saveable(model)
         mg.save(model, out)
     display.show(f"Wrote {out}", [("game", f"{game}: {model}")])
 
@@ -78,11 +88,8 @@ def _states(saved: Any, t: int) -> list[int]:
 
 
 def _state(saved: Any, t: int, text: str) -> int:
-    from markovgames.io.cells import label_of, positions_of
-
     states = saved.policy.space.states
-    s = int(positions_of([label_of(text)], states)[0])
-    s = s if s >= 0 else states.index(state_from(text, states))
+    s = states.index(listed_state(text, states))
     if not saved.policy.knows(t, states[s]):
         raise GameError(
             f"Play was not seen to reach state {text!r} at step {t}. Try another --step."
@@ -127,10 +134,9 @@ def _joint_actions(space: Any, s: int, chances: Any) -> list[dict[str, Any]]:
 
 def _rows(play: dict[str, Any], numbered: bool) -> list[tuple[str, str]]:
     rows = []
-    scale = max(1e-3, *(abs(own["value"]) for own in play["players"].values()))
     for name, own in play["players"].items():
         choices = ",  ".join(_likeliest(own["actions"]))
-        value = display.number(own["value"], scale)
+        value = display.number(own["value"])
         rows.append((f"player {name}" if numbered else name, f"{choices}  (value {value})"))
     if play["correlated"]:
         rows.append(("correlated", "the above are marginals: play follows one shared draw"))

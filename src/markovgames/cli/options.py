@@ -21,6 +21,12 @@ def count(text: str) -> int:
     raise typer.BadParameter(f"{text!r} is not a whole number such as 50000, 2e6 or 2M.")
 
 
+def policy_of(argument: str | None, option: str | None) -> str | None:
+    if argument is not None and option not in (None, argument):
+        raise typer.BadParameter(f"Give one policy, not both {argument} and --policy {option}.")
+    return option or argument
+
+
 def workers_of(text: str | None) -> Any:
     return text if text in (None, "ray") else count(str(text))
 
@@ -43,6 +49,12 @@ PolicyOption = Annotated[str | None, typer.Option("--policy", help="POLICY, as a
 Horizon = Annotated[int | None, typer.Option(help="The number of steps.")]
 Discount = Annotated[float | None, typer.Option(help="The discount, from 0 to 1.")]
 Start = Annotated[str | None, typer.Option(help="The start state.")]
+MayEnd = Annotated[
+    bool,
+    typer.Option(
+        "--may-end", help="In a game file, probability that a row leaves out ends the play."
+    ),
+]
 Samples = Annotated[
     int | None,
     typer.Option(parser=count, metavar="N", help="The most simulator calls, as 2e6 or 2M."),

@@ -9,8 +9,11 @@ import typer
 import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import number, show, show_json, working
-from markovgames.cli.reports import check_out
-from markovgames.cli.specs import game_from, policy_from, state_from
+from markovgames.cli.outputs import Outputs
+from markovgames.cli.reports import print_result
+from markovgames.cli.saving import save_figure, save_moves, with_texts
+from markovgames.cli.specs import game_from, policy_from
+from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
 
@@ -24,12 +27,13 @@ def check(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Look for the usual mistakes in a simulator. Exits with 1 if there are any."""
     with working():
-        report = mg.check(game_from(game, horizon, discount, start), samples, seed=seed)
+        report = mg.check(game_from(game, horizon, discount, start, may_end), samples, seed=seed)
     if as_json:
         show_json({"game": game, "ok": report.ok, **asdict(report)})
     else:
@@ -47,39 +51,30 @@ def simulate(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     seed: o.Seed = 0,
     workers: o.Workers = None,
     out: Annotated[Path | None, typer.Option(help="Save every move (.csv, .xlsx).")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Play a policy, and show the first moves and the mean returns."""
+    spec = o.policy_of(policy, policy_option)
+    outputs = Outputs()
     with working():
-        check_out(out, TABLE_SUFFIXES)
-        model, spec = game_from(game, horizon, discount, start), policy_option or policy
-        given = None if spec in (None, "uniform") else policy_from(spec, model)
+        outputs.declare(out, TABLE_SUFFIXES)
+        with outputs.reading(game, spec):
+            model = game_from(game, horizon, discount, start, may_end)
+            given = None if spec in (None, "uniform") else policy_from(spec, model)
+        outputs.require_saveable(model)
         options = {"steps": steps, "seed": seed, "workers": o.workers_of(workers)}
         moves = mg.simulate(model, given, episodes, **options)
-        if out is not None:
-            _save_moves(moves, out)
+        save_moves(outputs, moves, out)
     facts = {"game": game, "episodes": episodes, **_summary(model, moves)}
-    if as_json:
-        return show_json(facts)
-    if out is None:
+    if out is None and not as_json:
         _show_moves(moves)
-    rows = _summary_rows(facts) + [("saved", str(out))] * (out is not None)
-    show(f"{episodes:,} episode{'s' * (episodes > 1)} of {spec or 'the uniform policy'}", rows)
-
-
-def _save_moves(moves: Any, out: Path) -> None:
-    from markovgames.io.cells import cell_of
-    from markovgames.io.spreadsheets import write_sheet
-
-    def text(label: Any) -> str:
-        return "" if label is None else cell_of(str(label))
-
-    worded = [name for name in moves if moves[name].dtype == object or name == "next_state"]
-    columns = {name: moves[name].to_numpy(object, na_value=None) for name in worded}
-    write_sheet(moves.assign(**{k: list(map(text, v)) for k, v in columns.items()}), out)
+    title = f"{episodes:,} episode{'s' * (episodes > 1)} of {spec or 'the uniform policy'}"
+    print_result(title, facts, _summary_rows(facts) + outputs.rows, as_json)
+    outputs.finish()
 
 
 def _summary(game: Any, moves: Any) -> dict[str, Any]:
@@ -111,7 +106,7 @@ def _show_moves(moves: Any) -> None:
     def text(cell: Any) -> str:
         return number(cell) if isinstance(cell, float) else printable(str(cell))
 
-    first = moves.head(MOVES_SHOWN).drop(columns=["next_state", "known"])
+    first = with_texts(moves.head(MOVES_SHOWN), str).drop(columns=["next_state", "known"])
     typer.echo(first.map(text).rename(columns=text).to_string(index=False))
     if len(moves) > MOVES_SHOWN:
         typer.echo(f"and {len(moves) - MOVES_SHOWN:,} more moves, which --out FILE.csv saves")
@@ -128,28 +123,29 @@ def plot(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     out: Annotated[
         Path | None, typer.Option(help="The image (.png, .svg, .pdf); by default KIND.png.")
     ] = None,
 ) -> None:
     """Draw a policy's strategy, its values or where it is exploitable."""
-    from markovgames.io.files import atomic_write
-
     out = out or Path(f"{kind}.png")
     if kind not in PLOTS:
         raise GameError(f"Unknown plot {kind!r}. The plots are {', '.join(PLOTS)}.")
-    check_out(out, IMAGE_SUFFIXES)
+    spec = o.policy_of(policy, policy_option)
+    outputs = Outputs()
     with working():
-        model = game_from(game, horizon, discount, start)
-        result, states = _subject(kind, model, policy_option or policy)
-        label = None if state is None else state_from(state, states)
+        outputs.declare(out, IMAGE_SUFFIXES)
+        with outputs.reading(game, spec):
+            model = game_from(game, horizon, discount, start, may_end)
+            result, states = _subject(kind, model, spec)
+        label = None if state is None else listed_state(state, states)
         options: dict[str, Any] = {"players": None if player is None else [player]}
         if kind == "strategy":
             options |= {"state": label, "t": step}
         elif state is not None:
             options["states"] = [label]
-        with atomic_write(out) as file:
-            getattr(mg.plots, kind)(result, **options).savefig(file, format=out.suffix[1:].lower())
+        save_figure(getattr(mg.plots, kind)(result, **options), out)
     typer.echo(f"Saved {out}")
 
 

@@ -1,13 +1,12 @@
-"""What the solving verbs save and print."""
+"""What the solving verbs print."""
 
-import time
-from pathlib import Path
+import contextlib
 from typing import Any
 
 import markovgames as mg
-from markovgames.cli.display import cost_row, number, short_label, show, show_json, value_rows
-from markovgames.errors import GameError, TooLargeError, missing_extra
-from markovgames.io import TABLE_SUFFIXES
+from markovgames.cli.display import cost_rows, number, short_label, show, show_json, value_rows
+from markovgames.cli.rounding import Stakes
+from markovgames.errors import GameError
 
 Rows = list[tuple[str, str]]
 
@@ -19,57 +18,19 @@ def print_result(title: str, facts: dict[str, Any], rows: Rows, as_json: bool) -
         show(title, rows)
 
 
-def check_out(out: Path | None, suffixes: tuple[str, ...] = ()) -> None:
-    """Refuse, before the work starts, an output that could not be written after it."""
-    if out is not None:
-        from markovgames.io.files import require_writable
-
-        if suffixes and out.suffix.lower() not in suffixes:
-            raise GameError(f"The name {out} must end in one of {', '.join(suffixes)}.")
-        require_writable(out)
-        if out.suffix.lower() == ".xlsx":
-            with missing_extra("excel"):
-                import openpyxl  # noqa: F401
-
-
-def save(solution: Any, out: Path | None) -> None:
-    if out is None:
-        return
-    if out.suffix.lower() not in TABLE_SUFFIXES:
-        return solution.save(out)
-    try:
-        solution.policy.save(out)
-    except GameError as error:  # The run is not lost because its table is too large.
-        spare = out.with_name(f"{out.name}.{int(time.time())}.npz")
-        solution.save(spare)
-        raise GameError(f"{error} The solution is saved as {spare} instead.") from error
-
-
-def described(
-    spec: str, game: Any, solution: Any, out: Path | None
-) -> tuple[str, dict[str, Any], Rows]:
-    names = "concept", "method", "exact", "samples", "seconds", "clipped", "unlearnt"
+def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Rows]:
+    names = "concept", "method", "exact", "samples", "resumed", "seconds", "clipped", "unlearnt"
     facts = {"game": spec, **{name: getattr(solution, name) for name in names}}
     rows = [("game", f"{spec}: {game}"), ("method", solution.method)]
-    try:
-        report = None if type(game) is mg.Simulator else mg.evaluate(game, solution)
-    except TooLargeError:
-        report = None
-    if report is not None:
-        exact, more = exact_summary(game, report, with_ce=solution.concept == "ce")
-        facts, rows = facts | exact, rows + more
-    else:
-        facts |= {
-            **_starts(game),
-            "values": solution.values,
-            "values_are_exact": solution.exact,
-            "gap": None,
-        }
-        rows += value_rows(
-            game, solution.values, "values" if solution.exact else "values (estimated)"
-        )
-        if solution.certificate is None:
-            rows.append(("gap", "not known: bound it with `markovgames certify`, or use --epsilon"))
+    summary = None
+    if type(game) is not mg.Simulator:
+        # The result is printed even if its evaluation fails or is stopped.
+        with contextlib.suppress(GameError, MemoryError, KeyboardInterrupt):
+            report = mg.evaluate(game, solution)
+            summary = exact_summary(game, report, stakes_of(game, report), solution.concept == "ce")
+    exact, more = summary or _own_summary(game, solution)
+    facts |= exact
+    rows += more
     if solution.certificate is not None:
         facts |= {
             "certificate": certificate_facts(solution.certificate),
@@ -82,8 +43,21 @@ def described(
         rows.append(
             ("unlearnt", f"{solution.unlearnt:,} (step, state) pairs came too late for the budget")
         )
-    rows.append(cost_row(solution.samples, solution.seconds))
-    return solution.headline, facts, rows + [("saved", str(out))] * (out is not None)
+    return facts, rows + cost_rows(solution.samples, solution.seconds, solution.resumed)
+
+
+def _own_summary(game: Any, solution: Any) -> tuple[dict[str, Any], Rows]:
+    """The values that came with a solution, where the gap is not known."""
+    facts = {
+        **_starts(game),
+        "values": solution.values,
+        "values_are_exact": solution.exact,
+        "gap": None,
+    }
+    rows = value_rows(game, solution.values, "values" if solution.exact else "values (estimated)")
+    if solution.certificate is None:
+        rows.append(("gap", "not known: bound it with `markovgames certify`, or use --epsilon"))
+    return facts, rows
 
 
 def _starts(game: Any) -> dict[str, Any]:
@@ -93,31 +67,42 @@ def _starts(game: Any) -> dict[str, Any]:
     }
 
 
-def exact_summary(game: Any, report: Any, with_ce: bool) -> tuple[dict[str, Any], Rows]:
-    uniform, scale = mg.evaluate(game, mg.Policy.uniform(game)).gap, abs(game.reward_range).max()
+def stakes_of(game: Any, report: Any, workers: int | None = None) -> Stakes:
+    return Stakes(game, report.responses[0].against, workers)
+
+
+def exact_summary(
+    game: Any, report: Any, stakes: Stakes, with_ce: bool
+) -> tuple[dict[str, Any], Rows]:
+    """JSON gets the numbers as they were computed, and the text gets 0 for a rounding error."""
+    uniform = mg.evaluate(game, mg.Policy.uniform(game), workers=stakes.workers)
     facts = {
         **_starts(game),
         "values": report.values,
         "values_are_exact": True,
         "gains": report.gains,
+        "gap": report.gap,
+        "uniform_gap": uniform.gap,
+        "nash_conv": report.nash_conv,
     }
-    facts |= {"gap": report.gap, "uniform_gap": uniform, "nash_conv": report.nash_conv}
     correlated = report.responses[0].against.correlated
-    gap = f"{number(report.gap, scale)}  (exact; the uniform policy has {number(uniform, scale)})"
-    rows = [*value_rows(game, report.values, "values"), ("CCE gap" if correlated else "gap", gap)]
-    if report.gap < -1e-9 * scale:
+    gap = stakes.rounded(report.gains).max()
+    uniform_gap = stakes_of(game, uniform, stakes.workers).rounded(uniform.gains).max()
+    rows = value_rows(game, stakes.rounded(report.values), "values")
+    text = f"{number(gap)}  (exact; the uniform policy has {number(uniform_gap)})"
+    rows.append(("CCE gap" if correlated else "gap", text))
+    if gap < 0 and correlated:
         rows.append(("", "below 0: every player would lose by ignoring the shared signal"))
     if with_ce:
         facts["ce_gap"] = report.ce_gap
-        rows += [("CE gap", number(report.ce_gap, scale))] * correlated
+    if with_ce and correlated:
+        rows.append(("CE gap", number(stakes.rounded(report.ce_gains).max())))
     return facts, rows
 
 
 def certificate_facts(proof: Any) -> dict[str, Any]:
-    return {
-        name: getattr(proof, name)
-        for name in ("lower", "estimate", "upper", "confidence", "samples", "attacker", "unknown")
-    }
+    names = "lower", "estimate", "upper", "confidence", "samples", "resumed", "attacker", "unknown"
+    return {name: getattr(proof, name) for name in names}
 
 
 def certificate_rows(proof: Any) -> Rows:
@@ -138,18 +123,14 @@ def proof_rows(solution: Any) -> Rows:
     return [certificate_rows(solution.certificate)[0], target]
 
 
-def attack_rows(game: Any, attack: Any, start: int, gains: bool, out: Path | None) -> Rows:
-    first = attack.action(0, game.states[start])
-    rows = [
-        (
-            "best attack",
-            f"player {game.players.text(attack.player)}, opening with {first} "
-            f"in state {short_label(game, start)}",
-        )
-    ]
+def attack_row(game: Any, attack: Any, start: int, gains: bool) -> tuple[str, str]:
+    from markovgames.model.spelling import readable_text
+
     if not gains:
-        rows = [("best attack", "none was shown to gain anything")]
-    if out is not None:
-        attack.policy.save(out)
-        rows.append(("saved", str(out)))
-    return rows
+        return "best attack", "none was shown to gain anything"
+    player = game.players.text(attack.player)
+    first = readable_text(attack.action(0, game.states[start]))
+    return (
+        "best attack",
+        f"player {player}, opening with {first} in state {short_label(game, start)}",
+    )

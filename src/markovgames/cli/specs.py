@@ -12,12 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import markovgames as mg
+from markovgames.cli.states import listed_state, new_state
 from markovgames.errors import GameError, cause_of
 from markovgames.io import TABLE_SUFFIXES
 
 
 def game_from(
-    spec: str, horizon: int | None = None, discount: float | None = None, start: str | None = None
+    spec: str,
+    horizon: int | None = None,
+    discount: float | None = None,
+    start: str | None = None,
+    may_end: bool = False,
 ) -> Any:
     given = {
         name: value
@@ -27,11 +32,11 @@ def game_from(
     if spec.startswith("openspiel:"):
         game = mg.from_openspiel(spec.removeprefix("openspiel:"), **given)
     elif is_python(spec):
-        game = _users_game(spec, given)
+        game = _users_game(spec, given, may_end)
     elif spec.partition("(")[0].replace("-", "_").lower() in mg.games.REGISTRY:
         game = _built_in(spec, given)
     elif Path(spec).suffix and "(" not in Path(spec).suffix and not spec.endswith(")"):
-        game = mg.load(spec, **given)
+        game = mg.load(spec, **given, may_end=may_end)
     else:
         raise GameError(
             f"Unknown game {spec!r}. Give one of {', '.join(mg.games.REGISTRY)}; "
@@ -39,43 +44,13 @@ def game_from(
         )
     if start is None:
         return game
-    if game.open_ended and game.states.find(start) is None:
-        return game.replace(start=_state_like(start, game.states[0]))
-    return game.replace(start=state_from(start, game.states))
+    state = (new_state if game.open_ended else listed_state)(start, game.states)
+    return game.replace(start=state)
 
 
-def _state_like(text: str, example: Any) -> Any:
-    """A new state of the example's class, typed as it prints or as a plain tuple."""
-    kind = type(example)
-    try:
-        if kind is str:
-            return text
-        node = ast.parse(text.strip(), mode="eval").body
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == kind.__name__:
-            return kind(
-                *map(ast.literal_eval, node.args),
-                **{str(k.arg): ast.literal_eval(k.value) for k in node.keywords},
-            )
-        state = ast.literal_eval(node)
-        state = kind(*state) if hasattr(kind, "_fields") else state
-        if isinstance(state, kind) or isinstance(example, type(state)):
-            return state
-    except (SyntaxError, ValueError, TypeError):
-        pass
-    raise GameError(
-        f"Cannot read --start {text!r}. Type it as the start {example!r} is, with plain values."
-    )
-
-
-def state_from(text: str, states: Any) -> Any:
-    """The state that prints as `text`, or that `text` is the Python literal of."""
-    if states.find(text) is not None:
-        return states[states.index(text)]
-    try:
-        state = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-    return state if states.find(state) is None else states[states.index(state)]
+def file_of(spec: str) -> str:
+    """The file that a GAME or a POLICY names, if it names one."""
+    return spec.rpartition(":")[0] if is_python(spec) and not spec.endswith(".py") else spec
 
 
 def policy_from(spec: str | None, game: Any) -> Any:
@@ -111,20 +86,40 @@ def is_python(spec: str) -> bool:
     return spec.endswith(".py") or spec.rpartition(":")[0].endswith(".py")
 
 
-def _users_game(spec: str, given: dict[str, Any]) -> Any:
+def _users_game(spec: str, given: dict[str, Any], may_end: bool) -> Any:
     game = users_object(spec)
     if callable(game):
-        parameters = inspect.signature(game).parameters
-        taken = {name: given.pop(name) for name in parameters if name in given}
-        if all(p.default is not p.empty or name in taken for name, p in parameters.items()):
-            with blamed_on(spec.rpartition(":")[0]):
-                game = game(**taken)
+        signature = inspect.signature(game)
+        offered = given | ({"may_end": True} if may_end else {})
+        named = {name: value for name, value in offered.items() if name in signature.parameters}
+        if _accepts(signature, named):
+            with blamed_on(file_of(spec)):
+                game = _called(game, named, offered if _accepts(signature, offered) else named)
+            given = {name: value for name, value in given.items() if name not in named}
     if not isinstance(game, mg.Game):
         raise GameError(
             f"{spec} is a {type(game).__name__}. It must be a game, such as "
-            "mg.Simulator(step, ...), or a function with no arguments that returns one."
+            "mg.Simulator(step, ...), or a function that needs no arguments and returns one."
         )
     return game.replace(**given) if given else game
+
+
+def _accepts(signature: inspect.Signature, options: dict[str, Any]) -> bool:
+    try:
+        signature.bind(**options)
+    except TypeError:
+        return False
+    return True
+
+
+def _called(build: Callable[..., Any], named: dict[str, Any], offered: dict[str, Any]) -> Any:
+    """`**more` gets the options, unless it hands them to a call that sets or refuses them."""
+    try:
+        return build(**offered)
+    except TypeError as error:
+        if not any(repr(name) in str(error) for name in offered.keys() - named):
+            raise
+    return build(**named)
 
 
 def users_object(spec: str) -> Any:
@@ -167,7 +162,7 @@ def blamed_on(path: str) -> Iterator[None]:
     """Report an exception in a user's file by its line."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(Path(path).resolve())]
         where = f"{path}, line {lines[-1]}" if lines else path

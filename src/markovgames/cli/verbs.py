@@ -8,17 +8,18 @@ import typer
 
 import markovgames as mg
 from markovgames.cli import options as o
-from markovgames.cli.display import cost_row, working
+from markovgames.cli.display import cost_rows, working
+from markovgames.cli.outputs import SOLUTION_SUFFIXES, Outputs
 from markovgames.cli.reports import (
-    attack_rows,
+    attack_row,
     certificate_facts,
     certificate_rows,
-    check_out,
     described,
     exact_summary,
     print_result,
-    save,
+    stakes_of,
 )
+from markovgames.cli.saving import save_attack, save_solution
 from markovgames.cli.specs import game_from, policy_from, usage
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
@@ -40,6 +41,7 @@ def learn(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     confidence: o.Confidence = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
@@ -52,9 +54,12 @@ def learn(
         raise GameError(
             "Give --samples N, a budget of simulator calls, or --epsilon E, a gap to prove."
         )
+    outputs = Outputs()
     with working(checkpoint):
-        check_out(out)
-        model = game_from(game, horizon, discount, start)
+        outputs.declare(out, SOLUTION_SUFFIXES)
+        with outputs.reading(game, checkpoint=checkpoint):
+            model = game_from(game, horizon, discount, start, may_end)
+        outputs.require_saveable(model)
         solution = mg.learn(
             model,
             samples,
@@ -66,9 +71,10 @@ def learn(
             checkpoint=checkpoint,
             progress=True,
         )
-        save(solution, out)
-        report = described(game, model, solution, out)
-    print_result(*report, as_json)
+        save_solution(outputs, solution, out)
+        facts, rows = described(game, model, solution)
+    print_result(solution.headline, facts, rows + outputs.rows, as_json)
+    outputs.finish()
 
 
 def solve(
@@ -85,20 +91,25 @@ def solve(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     workers: o.Threads = None,
     out: o.Out = None,
     as_json: o.Json = False,
 ) -> None:
     """Solve a known game exactly."""
+    outputs = Outputs()
     with working():
-        check_out(out)
-        model = game_from(game, horizon, discount, start)
+        outputs.declare(out, SOLUTION_SUFFIXES)
+        with outputs.reading(game):
+            model = game_from(game, horizon, discount, start, may_end)
+        outputs.require_saveable(model)
         solution = mg.solve(
             model, concept and concept.lower(), select, tolerance=tolerance, workers=workers
         )
-        save(solution, out)
-        report = described(game, model, solution, out)
-    print_result(*report, as_json)
+        save_solution(outputs, solution, out)
+        facts, rows = described(game, model, solution)
+    print_result(solution.headline, facts, rows + outputs.rows, as_json)
+    outputs.finish()
 
 
 def evaluate(
@@ -108,6 +119,7 @@ def evaluate(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     workers: o.Threads = None,
     out: Annotated[
         Path | None, typer.Option(help="Save the best attack as a table (.csv, .xlsx).")
@@ -115,24 +127,33 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Compute a policy's exact values and gap in a known game."""
+    spec = o.policy_of(policy, policy_option)
+    outputs = Outputs()
     with working():
-        check_out(out, TABLE_SUFFIXES)
-        model, spec = game_from(game, horizon, discount, start), policy_option or policy
-        given, started = policy_from(spec, model), time.perf_counter()
+        outputs.declare(out, TABLE_SUFFIXES)
+        with outputs.reading(game, spec):
+            model = game_from(game, horizon, discount, start, may_end)
+            given = policy_from(spec, model)
+        outputs.require_saveable(model)
+        started = time.perf_counter()
         report = mg.evaluate(model, given, workers=workers)
         seconds = time.perf_counter() - started
-        facts, rows = exact_summary(model, report, with_ce=True)
-        attack = report.responses[int(report.gains.max(axis=1).argmax())]
-        origin = int(model.starts[report.gains.max(axis=0).argmax()])
-        gains = report.gap > 1e-9 * abs(model.reward_range).max()
-        rows += attack_rows(model, attack, origin, gains, out)
-    rows = [("game", f"{game}: {model}"), *rows, cost_row(0, seconds)]
-    print_result(
-        f"Exact evaluation of {spec or 'the uniform policy'}",
-        {"game": game, **facts, "seconds": seconds},
-        rows,
-        as_json,
-    )
+        stakes = stakes_of(model, report, workers)
+        gains = stakes.rounded(report.gains)
+        player, origin = divmod(int(gains.argmax()), len(model.starts))
+        attack = report.responses[player]
+        save_attack(outputs, attack, out)
+        facts, summary = exact_summary(model, report, stakes, with_ce=True)
+    rows = [
+        ("game", f"{game}: {model}"),
+        *summary,
+        attack_row(model, attack, int(model.starts[origin]), gains.max() > 0),
+        *cost_rows(0, seconds),
+        *outputs.rows,
+    ]
+    facts = {"game": game, **facts, "seconds": seconds}
+    print_result(f"Exact evaluation of {spec or 'the uniform policy'}", facts, rows, as_json)
+    outputs.finish()
 
 
 def certify(
@@ -143,6 +164,7 @@ def certify(
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    may_end: o.MayEnd = False,
     confidence: o.Confidence = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
@@ -155,10 +177,15 @@ def certify(
     """Bound a policy's gap from simulator calls alone."""
     if samples is None:
         raise GameError("Give --samples N, a budget of simulator calls.")
+    spec = o.policy_of(policy, policy_option)
+    outputs = Outputs()
     with working(checkpoint):
-        check_out(out, TABLE_SUFFIXES)
-        model, spec = game_from(game, horizon, discount, start), policy_option or policy
-        given, started = policy_from(spec, model), time.perf_counter()
+        outputs.declare(out, TABLE_SUFFIXES)
+        with outputs.reading(game, spec, checkpoint=checkpoint):
+            model = game_from(game, horizon, discount, start, may_end)
+            given = policy_from(spec, model)
+        outputs.require_saveable(model)
+        started = time.perf_counter()
         proof = mg.certify(
             model,
             given,
@@ -170,17 +197,17 @@ def certify(
             progress=True,
         )
         seconds = time.perf_counter() - started
-        attack = attack_rows(
-            model, proof.response, model.states.index(proof.state), proof.lower > 0, out
-        )
+        save_attack(outputs, proof.response, out)
     rows = [
         ("game", f"{game}: {model}"),
         *certificate_rows(proof),
-        *attack,
-        cost_row(proof.samples, seconds),
+        attack_row(model, proof.response, model.states.index(proof.state), proof.lower > 0),
+        *cost_rows(proof.samples, seconds, proof.resumed),
+        *outputs.rows,
     ]
     facts = {"game": game, **certificate_facts(proof), "seconds": seconds}
     print_result(f"Certificate for {spec or 'the uniform policy'}", facts, rows, as_json)
+    outputs.finish()
 
 
 def games(as_json: o.Json = False) -> None:

@@ -12,6 +12,8 @@ from markovgames.model.results import Report, Solution
 from markovgames.plots import canvas
 
 MOST_LINES = 8
+ROUNDING = 1e-12
+"""A gain below this share of the value that it adds to counts as 0."""
 
 
 def values(
@@ -69,7 +71,8 @@ def exploitability(
         )
     space = report.responses[0].against.space
     # Rounding errors must not be stretched over the whole scale of colours.
-    noise = 1e-9 * (np.abs(report.step_best_values).max() or 1)
+    # Each entry is judged by its own values: another state may hold a huge penalty.
+    noise = ROUNDING * np.maximum(np.abs(report.step_values), np.abs(report.step_best_values))
     gains = np.where(np.abs(report.step_gains) > noise, report.step_gains, 0)
     top = gains.max() if gains.max() > 0 else 1.0
     title = f"Where the policy is exploitable (exact gap {gains[0, report.starts].max():.4g})"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROUNDING = 1e-12
-"""A gap below this share of the largest counts as 0."""
+"""A gap below this counts as 0. If all gaps are below 1, it is a share of the largest."""
 
 _MARKERS = "osD^PXh*"
 
@@ -38,7 +38,7 @@ def gap_curves(
     }
     drawn = [part.dropna() for curve in curves.values() for part in curve]
     gaps = np.concatenate([*drawn, [] if uniform is None else [uniform]])
-    positive = gaps[gaps > ROUNDING * np.abs(gaps).max()]
+    positive = gaps[gaps > ROUNDING * min(np.abs(gaps).max(), 1)]
     floor = positive.min() / 3 if len(positive) else 1.0
     ax, lines = _axes(title, exact=column == "gap"), []
     for k, (name, curve) in enumerate(curves.items()):

@@ -1,0 +1,38 @@
+"""Tell the rounding errors in an exact result from numbers that are merely small."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import markovgames as mg
+
+ROUNDING = 1e-12
+"""The share of what is at stake below which a number is shown as 0."""
+
+
+class Stakes:
+    """What each player has at stake from each start: the sizes of the rewards that it is paid.
+
+    Neither the value, in which rewards may cancel, nor the largest reward, which may never be
+    paid, says how large the rounding errors are.
+    """
+
+    def __init__(self, game: Any, policy: Any, workers: int | None = None) -> None:
+        self.game = game
+        self.policy = policy
+        self.workers = workers
+
+    def rounded(self, numbers: Any) -> Any:
+        """(players, starts) `numbers`, with 0 for those that are only rounding errors."""
+        game = self.game
+        most = abs(game.reward_range).max(axis=1) * game.weight_of(game.horizon)
+        is_small = (numbers != 0) & (abs(numbers) < ROUNDING * most[:, None])
+        if is_small.any() and isinstance(game, mg.TabularGame):
+            is_small &= abs(numbers) < ROUNDING * self._sizes
+        return numbers * ~is_small
+
+    @cached_property
+    def _sizes(self) -> Any:
+        unsigned = copy.copy(self.game)
+        unsigned.tables = [table._replace(rewards=abs(table.rewards)) for table in unsigned.tables]
+        return mg.evaluate(unsigned, self.policy, workers=self.workers).values

@@ -1,0 +1,111 @@
+"""Save each kind of result, with a form to fall back on that any result can take."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from markovgames.cli.outputs import Outputs
+from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
+
+
+def save_solution(outputs: Outputs, solution: Any, path: Path | None) -> None:
+    def rescue(spare: Path) -> None:
+        policy = _described_policy(solution.policy)
+        proof = solution.certificate
+        if proof is not None:
+            start = solution.policy.space.states.index(proof.state)
+            proof = replace(proof, state=policy.space.states[start])
+        replace(solution, policy=policy, certificate=proof).save(spare)
+
+    is_table = path is not None and path.suffix.lower() in TABLE_SUFFIXES
+    outputs.save(path, solution.policy.save if is_table else solution.save, rescue, ".npz")
+
+
+def save_attack(outputs: Outputs, attack: Any, path: Path | None) -> None:
+    outputs.save(
+        path,
+        lambda target: attack.policy.save(target),
+        lambda spare: _described_policy(attack.policy).save(spare),
+        ".csv",
+    )
+
+
+def save_table(outputs: Outputs, frame: Any, path: Path | None) -> None:
+    if path is not None:
+        from markovgames.io.spreadsheets import write_sheet
+
+        outputs.save(path, partial(write_sheet, frame), suffix=".csv")
+
+
+def save_moves(outputs: Outputs, moves: Any, path: Path | None) -> None:
+    if path is not None:
+        from markovgames.io.cells import cell_of
+
+        save_table(outputs, with_texts(moves, cell_of), path)
+
+
+def with_texts(moves: Any, spell: Any) -> Any:
+    """The frame of `simulate`, with `spell(text)` for each label, and a blank where play ends."""
+    from markovgames.model.labels import Labels
+
+    groups = [["state", "next_state"], *([name] for name in moves if name.startswith("a_"))]
+    columns = {}
+    for names in groups:
+        if all(moves[name].dtype != object and name != "next_state" for name in names):
+            continue
+        labels = {name: moves[name].to_numpy(object, na_value=None) for name in names}
+        seen = [
+            x for x in dict.fromkeys(x for own in labels.values() for x in own) if x is not None
+        ]
+        texts = _described(Labels(seen, "label")).texts()
+        spelled = {None: "", **dict(zip(seen, map(spell, texts), strict=True))}
+        for name in names:
+            if moves[name].dtype == object or name == "next_state":
+                columns[name] = [spelled[label] for label in labels[name]]
+    return moves.assign(**columns)
+
+
+def save_figure(figure: Any, path: Path, **options: Any) -> None:
+    from markovgames.io.files import atomic_write
+
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), **options)
+
+
+def _described_policy(policy: Any) -> Any:
+    old = policy.space
+    space = replace(
+        old,
+        players=_described(old.players),
+        states=_described(old.states),
+        actions=tuple(map(_described, old.actions)),
+    )
+    return replace(policy, space=space)
+
+
+def _described(labels: Any) -> Any:
+    """These labels if a file can hold them, or else texts that list each object's fields."""
+    from markovgames.io.cells import distinct_texts
+    from markovgames.model.labels import Labels
+
+    try:
+        labels.lasting_texts()
+    except GameError:
+        texts = distinct_texts(Labels(list(map(_description, labels)), labels.kind))
+        return Labels(texts, labels.kind)
+    return labels
+
+
+def _description(label: Any) -> str:
+    """The label's text, with `Board(x=1)` for each `<Board object at 0x...>`."""
+    from markovgames.model.spelling import canonical_text, is_plain, parts_of, readable_text
+    from markovgames.sampling.watch import attributes
+
+    text = readable_text(label)
+    for part in parts_of(label):
+        if not is_plain(part) and len(list(parts_of(part))) == 1:
+            fields = (f"{name}={canonical_text(x)}" for name, x in attributes(part).items())
+            text = text.replace(readable_text(part), f"{type(part).__name__}({', '.join(fields)})")
+    return text

@@ -65,7 +65,9 @@ def test_nash(shape, total, steps):
 def test_correlated_with_own_discounts_and_early_ends(shape, steps, concept, select):
     rewards, moves = arrays(shape, steps=steps)
     moves *= np.random.default_rng(1).uniform(0.5, 1, (*moves.shape[:-1], 1))
-    game = mg.TabularGame(rewards, moves, horizon=4, discount=np.linspace(0.5, 1, len(shape)))
+    game = mg.TabularGame(
+        rewards, moves, horizon=4, discount=np.linspace(0.5, 1, len(shape)), may_end=True
+    )
     solution = mg.solve(game, concept, select)
     assert solution.concept == concept
     assert_exact(game, rewards, moves, solution)
@@ -92,20 +94,14 @@ def test_scale_and_shift_cost_no_accuracy(total, duration, scale, shift):
 
 
 @pytest.mark.parametrize("concept", ["nash", "ce"])
-def test_stages_that_go_to_highs(monkeypatch, concept):
-    """Tiny differences among ties defeat the compiled simplex now and then."""
+def test_tiny_differences_among_ties(concept):
     rewards, moves = arrays((6, 6), states=150, total=0)
     noise = arrays((6, 6), 150, seed=4, total=0)[0] * np.logspace(-11, -7, 150)[:, None, None, None]
     rewards = np.round(rewards) + noise
-    module = f"markovgames.planning.{'nash' if concept == 'nash' else 'correlated'}"
-    name = "rescue_zero_sum" if concept == "nash" else "rescue_correlated"
-    rescue, calls = getattr(pytest.importorskip(module), name), []
-    monkeypatch.setattr(f"{module}.{name}", lambda *stage: calls.append(1) or rescue(*stage))
     game = mg.TabularGame(rewards, moves, horizon=8, discount=1e-9)
     rules, values = backward_induction(
         game.space.layout, game.tables, 8, game.discounts, concept, "welfare"
     )
-    assert calls
     truth, gap = judge(game, rewards, moves, mg.Policy(game.space, rules), concept == "ce")
     assert gap <= 1e-9
     assert values[0] == approx(truth, abs=1e-9)
@@ -129,14 +125,6 @@ def test_the_stated_tolerance_holds(discount, share):
     for game in [*games, mg.games.soccer(discount=min(discount, 0.999))]:
         tolerance = share / (1 - discount)
         assert mg.evaluate(game, mg.solve(game, tolerance=tolerance).policy).gap <= tolerance
-
-
-def test_start_values_lead_to_the_same_answer():
-    game = mg.games.random(60, (3, 3), discount=0.95)
-    problem = game.space.layout, game.tables[0], 0.95, 1e-9
-    _, cold, _ = stationary.stationary_nash(*problem)
-    _, warm, _ = stationary.stationary_nash(*problem, start_values=cold[::-1] * 3)
-    assert warm == approx(cold, abs=1e-9)
 
 
 @pytest.mark.parametrize("concept", ["cce", "ce"])
@@ -232,5 +220,6 @@ def test_what_memory_cannot_hold_is_refused(monkeypatch):
         mg.solve(wide, "ce")
     with pytest.raises(mg.TooLargeError, match=r"1,000,000 steps.*GB.*`learn`"):
         mg.solve(long)
+    cycling = mg.games.random(12, (3, 3), discount=1 - 1e-6, zero_sum=False, successors=1, seed=2)
     with pytest.raises(mg.TooLargeError, match="larger `tolerance`"):
-        mg.solve(mg.games.random(2, (2, 2, 2), discount=1 - 1e-7))
+        mg.solve(cycling, "ce", "welfare")

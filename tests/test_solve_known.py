@@ -119,7 +119,9 @@ def test_a_game_on_which_policy_iteration_cycles(monkeypatch, patience):
     monkeypatch.setattr(stationary, "_PATIENCE", patience)
     rewards = np.array([[[3, 6], [2, 1]]])
     goes_on = np.array([[[1, 1 / 3], [1, 1]]])[..., None]
-    game = mg.TabularGame(np.stack([rewards, -rewards], axis=-1), goes_on, discount=0.75)
+    game = mg.TabularGame(
+        np.stack([rewards, -rewards], axis=-1), goes_on, discount=0.75, may_end=True
+    )
     assert mg.solve(game).values[:, 0] == approx([8, -8], abs=1e-7)
 
 

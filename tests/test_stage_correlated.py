@@ -1,27 +1,43 @@
 """Correlated equilibria of one state, judged by constraints written out in NumPy."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
 from markovgames.stage.correlated import SELECTIONS, solve_correlated
 from markovgames.stage.deviations import Stage, deviation_count
-from markovgames.stage.highs import rescue_correlated
+from markovgames.stage.digits import PAIR_NOISE
+from markovgames.stage.precise import rescue_correlated, solve_correlated_precisely
 from markovgames.stage.simplex import tableau_entries, workspace
 
 SHAPES = [(4,), (2, 2), (1, 3), (3, 4), (6, 6), (2, 3, 2), (3, 1, 3), (4, 4, 4), (2, 2, 3, 2)]
 
 
-def solve(game, coarse, select, compiled=True):
-    """The distribution for a game `(players, A1..Am)`, and whether HiGHS was needed."""
-    actions, p = np.array(game.shape[1:]), np.empty(game[0].size)
-    rows = deviation_count(actions, coarse) + 1
-    work = workspace(rows, p.size, tableau_entries(rows, p.size))
-    stage = Stage(game.ravel(), actions, p.size, coarse), SELECTIONS[select], p
-    rescued = not (compiled and solve_correlated(*stage, work))
-    if rescued:
-        rescue_correlated(*stage)
-    return p, rescued
+QUICK, PAIRS, DECIMALS = range(3)
+
+
+@numba.njit
+def solve_in_pairs(stage, select, p):
+    return solve_correlated_precisely(stage, select, p, np.inf, PAIR_NOISE)
+
+
+def solve(game, coarse, select, first=QUICK):
+    """The distribution for a game `(players, A1..Am)`, and the kind of number that it took."""
+    p = np.empty(game[0].size)
+    rows = deviation_count(np.array(game.shape[1:]), coarse) + 1
+    work = workspace(rows, p.size, tableau_entries(rows, p.size) + len(game))
+
+    def problem():
+        stage = Stage(game.flatten(), np.array(game.shape[1:]), p.size, coarse)
+        return stage, SELECTIONS[select], p
+
+    if first == QUICK and solve_correlated(*problem(), work):
+        return p, QUICK
+    if first <= PAIRS and solve_in_pairs(*problem()):
+        return p, PAIRS
+    rescue_correlated(*problem())
+    return p, DECIMALS
 
 
 def gain_rows(game, coarse):
@@ -44,7 +60,7 @@ def assert_equilibrium(game, coarse, p):
         )
         worth = told @ played.T
         best = worth.sum(axis=0).max() if coarse else worth.max(axis=1).sum()
-        assert best - worth.trace() <= 1e-9 * np.ptp(own)
+        assert best - worth.trace() <= 1e-9 * np.ptp(own) + 1e-13 * abs(own.min())
 
 
 def awkward_game(rng, shape):
@@ -67,35 +83,43 @@ def awkward_game(rng, shape):
 @pytest.mark.parametrize("select", SELECTIONS)
 @pytest.mark.parametrize("coarse", [True, False])
 def test_awkward_games_are_all_solved(coarse, select):
-    rng, rescued = np.random.default_rng(0), 0
+    rng, kinds = np.random.default_rng(0), []
     for shape in SHAPES * 100:
         game = awkward_game(rng, shape)
-        p, failed = solve(game, coarse, select)
+        p, kind = solve(game, coarse, select)
         assert_equilibrium(game, coarse, p)
-        rescued += failed
-    assert rescued < 90
+        kinds.append(kind)
+    assert kinds.count(PAIRS) < 250
+    assert kinds.count(DECIMALS) < 15
 
 
-@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("first", [QUICK, PAIRS, DECIMALS])
 @pytest.mark.parametrize(("select", "sign"), [("welfare", -1), ("worst", 1)])
 @pytest.mark.parametrize("coarse", [True, False])
-def test_welfare_matches_a_linear_program(coarse, select, sign, compiled):
+def test_welfare_matches_a_linear_program(coarse, select, sign, first):
     rng = np.random.default_rng(1)
     for shape in SHAPES * 2:
         game = rng.normal(size=(len(shape), *shape))
         game = np.round(game) if rng.random() < 0.5 else game
         costs, gains = sign * game.sum(axis=0).ravel(), gain_rows(game, coarse)
         best = linprog(costs, gains, np.zeros(len(gains)), [np.ones(len(costs))], [1])
-        p, _ = solve(game, coarse, select, compiled)
+        p, _ = solve(game, coarse, select, first)
         assert_equilibrium(game, coarse, p)
         assert costs @ p == pytest.approx(best.fun, abs=1e-7)
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-def test_slack_makes_the_best_deviation_lose_the_most(compiled):
-    rng = np.random.default_rng(2)
-    for shape in SHAPES * 2:
+def has_dominated_action(game):
+    rows = [np.moveaxis(own, i, 0).reshape(own.shape[i], -1) for i, own in enumerate(game)]
+    return any((own[:, None] > own).all(axis=2).any() for own in rows)
+
+
+def test_slack_makes_the_best_deviation_lose_the_most():
+    rng, checked = np.random.default_rng(2), 0
+    for shape in SHAPES * 5:
         game = rng.normal(size=(len(shape), *shape))
+        if has_dominated_action(game):
+            continue
+        checked += 1
         gains = gain_rows(game, True)
         rows, cells = gains.shape
         best = linprog(
@@ -106,5 +130,6 @@ def test_slack_makes_the_best_deviation_lose_the_most(compiled):
             [1],
             bounds=[(0, None)] * cells + [(None, None)],
         )
-        p, _ = solve(game, True, "slack", compiled)
+        p, _ = solve(game, True, "slack")
         assert (gains @ p).max() == pytest.approx(best.fun, abs=1e-8)
+    assert checked > 12

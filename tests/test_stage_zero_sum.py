@@ -1,11 +1,14 @@
 """Matrix games, judged by best replies worked out in NumPy and by SciPy's linear programs."""
 
+from fractions import Fraction
+
 import numba
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from markovgames.stage.highs import rescue_zero_sum
+from markovgames.stage.digits import PAIR_NOISE, in_decimals
+from markovgames.stage.precise import solve_zero_sum_precisely
 from markovgames.stage.simplex import tableau_entries, workspace
 from markovgames.stage.zero_sum import UNSOLVED, solve_zero_sum
 
@@ -20,15 +23,28 @@ def _solve_each(payoffs, x, y):
     return values, errors
 
 
+@numba.njit
+def _solve_in_pairs(payoffs, x, y):
+    return solve_zero_sum_precisely(payoffs, x, y, np.inf, PAIR_NOISE)
+
+
+def solve_in_decimals(payoffs, x, y):
+    in_decimals(lambda noise: solve_zero_sum_precisely(payoffs, x, y, np.inf, noise)[1] != UNSOLVED)
+    return x @ payoffs.reshape(len(x), -1) @ y
+
+
 def solve_all(games, guesses=None):
-    """Values, strategies, and how many games went to HiGHS."""
+    """Values, strategies, and how many games needed pairs of floats and decimals."""
     count, rows, columns = games.shape
     x, y = guesses or (np.zeros((count, rows)), np.zeros((count, columns)))
     flat = games.reshape(count, -1)
     values, errors = _solve_each(flat, x, y)
+    in_pairs = np.flatnonzero(errors == UNSOLVED)
+    for k in in_pairs:
+        values[k], errors[k] = _solve_in_pairs(flat[k], x[k], y[k])
     for k in np.flatnonzero(errors == UNSOLVED):
-        values[k], _ = rescue_zero_sum(flat[k], x[k], y[k])
-    return values, x, y, np.sum(errors == UNSOLVED)
+        values[k] = solve_in_decimals(flat[k], x[k], y[k])
+    return values, x, y, np.array([len(in_pairs), np.sum(errors == UNSOLVED)])
 
 
 def assert_solved(games, values, x, y):
@@ -36,8 +52,8 @@ def assert_solved(games, values, x, y):
     shifted = games - low[:, None, None]
     lower = np.einsum("ki,kij->kj", x, shifted).min(axis=1)
     upper = np.einsum("kij,kj->ki", shifted, y).max(axis=1)
-    assert np.all(upper - lower <= 1e-9 * span)
-    assert np.all(np.abs(values - low - lower) <= 1e-9 * span + 1e-15 * np.abs(low))
+    assert np.all(upper - lower <= 1e-9 * span + 1e-13 * np.abs(low))
+    assert np.all(np.abs(values - low - lower) <= 1e-9 * span + 1e-13 * np.abs(low))
     for strategy in (x, y):
         assert strategy.min() >= 0
         np.testing.assert_allclose(strategy.sum(axis=1), 1, rtol=1e-14)
@@ -79,7 +95,8 @@ def test_a_million_awkward_games_are_all_solved():
         values, x, y, failures = solve_all(games)
         assert_solved(games, values, x, y)
         rescued += failures
-    assert rescued < 5000
+    assert rescued[0] < 100_000
+    assert rescued[1] < 200
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (4, 7), (10, 10)])
@@ -105,12 +122,28 @@ def test_values_match_a_linear_program(shape):
         bounds=[(0, None)] * columns + [(None, None)],
     )
     values, _, _, failures = solve_all(game[None])
-    assert failures == 0
+    assert not failures.any()
     assert values[0] == pytest.approx(program.fun, abs=1e-8)
 
 
-def test_highs_alone_solves_awkward_games():
+def test_decimals_alone_solve_awkward_games():
     games = awkward_games(np.random.default_rng(3), 150, 5, 4)
     x, y = np.zeros((150, 5)), np.zeros((150, 4))
-    values = [rescue_zero_sum(games[k].ravel(), x[k], y[k])[0] for k in range(150)]
+    values = [solve_in_decimals(games[k].ravel(), x[k], y[k]) for k in range(150)]
     assert_solved(games, np.array(values), x, y)
+
+
+@pytest.mark.parametrize("sizes", [[1e15], [1e6, 1e9, 1e12, 1e15], [1e30, 1e250]])
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 7), (9, 9)])
+def test_scattered_penalties_leave_a_gap_that_is_small_beside_the_payoffs_played(shape, sizes):
+    rng = np.random.default_rng(4)
+    games = rng.uniform(0.5, 3.5, (60, *shape))
+    games[::2] = games[::2].round()
+    games -= (rng.random(games.shape) < 0.15) * rng.choice(sizes, games.shape)
+    values, x, y, failures = solve_all(games)
+    assert failures[0]
+    exact = np.vectorize(Fraction)
+    for game, value, rows, columns in zip(*map(exact, (games, values, x, y)), strict=True):
+        allowed = rows @ abs(game) @ columns / 10**11
+        assert value - allowed <= (rows @ game).min()
+        assert (game @ columns).max() <= value + allowed

@@ -18,7 +18,7 @@ from markovgames.model.space import Space
 from markovgames.sampling.batch import Batch
 from markovgames.stage.correlated import ANY
 from markovgames.stage.deviations import Stage
-from markovgames.stage.highs import rescue_correlated
+from markovgames.stage.precise import rescue_correlated
 
 
 @dataclass(frozen=True)

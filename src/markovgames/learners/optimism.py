@@ -145,7 +145,7 @@ def solve(
     cell_start: np.ndarray,
     policy: np.ndarray,
 ) -> np.ndarray:
-    """Write a CCE of each state, and return the states that must go to `stage.highs`."""
+    """Write a CCE of each state, and return the states that must go to `stage.precise`."""
     rows = columns = entries = 1
     for s in range(len(actions)):
         constraints, cells = (
@@ -154,7 +154,8 @@ def solve(
         )
         rows, columns = max(rows, constraints), max(columns, cells)
         entries = max(entries, tableau_entries(constraints, cells))
-    work, payoffs = workspace(rows, columns, entries), np.empty(len(upper) * columns)
+    work = workspace(rows, columns, entries + len(upper))
+    payoffs = np.empty(len(upper) * columns)
     failed = np.zeros(len(actions), np.bool_)
     select: Any = np.int64(ANY)  # A literal would have Numba compile the solver once more.
     for s in range(len(actions)):
@@ -163,7 +164,7 @@ def solve(
             for i in range(len(upper)):
                 for cell in range(len(p)):
                     payoffs[i * len(p) + cell] = upper[i, first + cell]
-            stage = Stage(payoffs, actions[s], len(p), True)
+            stage = Stage(payoffs, actions[s].copy(), len(p), True)
             failed[s] = not solve_correlated(stage, select, p, work)
     return np.flatnonzero(failed)
 

@@ -1,4 +1,8 @@
-"""The values of a discounted Markov chain."""
+"""The values of a discounted Markov chain, each accurate beside its own state's stakes.
+
+A state's *stakes* are the size of its reward plus the mean size of the values that follow it. A
+solve that is accurate only beside the largest value would let one doomed state swamp the others.
+"""
 
 import numpy as np
 
@@ -8,6 +12,18 @@ from markovgames.model.table import Rows
 DENSE_STATES = 50
 """Up to this many states, a dense solve beats an iterative one."""
 
+ROUNDING = 2e-15
+"""The share of a state's stakes that may be rounding error."""
+
+PRECISION = 1e-11
+"""The relative error allowed in a value that is small beside the largest."""
+
+UNDERFLOW = 1e-300
+"""Smaller numbers have too few digits to be compared."""
+
+_REFINEMENTS = 8
+_SWAMPED = 1e-10
+"""The share of a correction below which a value may be nothing but that correction's error."""
 _KRYLOV_STEPS = 200
 _ENTRIES_PER_CALL = 10_000_000
 """Few enough that Python soon gets to look for Ctrl-C."""
@@ -21,33 +37,103 @@ def chain_values(
     discount: float,
     guess: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Solve V = rewards + discount * P V, with P in compressed rows, to near machine precision."""
-    states, scale = len(rewards), np.abs(rewards).max()
-    if scale == 0:
+    """Solve V = rewards + discount * P V, with P in compressed rows."""
+    rows = start, successors, probabilities
+    discount = float(discount)
+    states = len(rewards)
+    if not rewards.any():
         return np.zeros(states)
     if states <= DENSE_STATES:
-        flat = np.repeat(np.arange(states) * states, np.diff(start)) + successors
-        moves = np.bincount(flat, probabilities, states * states).reshape(states, states)
-        return np.linalg.solve(np.eye(states) - discount * moves, rewards)
-    rows, target = (start, successors, probabilities), rewards / scale
-    values, residual = np.zeros(states) if guess is None else guess / scale, np.empty(states)
+        values = rewards.copy()
+        _eliminate(rows, discount, np.zeros((states, states)), values)
+        return values
+    values = np.zeros(states) if guess is None else guess.copy()
+    residual = np.empty(states)
     # Krylov steps are quick on chains that mix, which are the ones that a factorisation fills in.
-    for _ in range(6):
-        _apply(rows, float(discount), values, residual)
-        residual = target - residual
-        size, enough = np.abs(residual).max(), 1e-15 * max(1, np.abs(values).max())
-        if size <= 2 * enough:
-            return values * scale
-        values += size * _correction(rows, float(discount), residual / size, enough / size)
-    return _factorised(rows, discount, target) * scale
+    for _ in range(_REFINEMENTS):
+        size, enough = _unsettled_residual(rows, discount, rewards, values, residual)
+        if size == 0:
+            return values
+        correction = size * _correction(rows, discount, residual / size, 0.5 * enough / size)
+        values += correction
+        # Starting these from zero leaves a true zero exact, which no correction could make it.
+        values[np.abs(values) < _SWAMPED * np.abs(correction).max()] = 0
+    return _factorised(rows, discount, rewards)
+
+
+@fast
+def state_stakes(
+    rows: Rows, discount: float, rewards: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Write each state's stakes."""
+    start, successors, probabilities = rows
+    for s in range(len(values)):
+        onward = 0.0
+        for k in range(np.uint64(start[s]), np.uint64(start[s + 1])):
+            onward += probabilities[k] * abs(values[np.uint32(successors[k])])
+        out[s] = abs(rewards[s]) + discount * onward
+
+
+@fast
+def _unsettled_residual(
+    rows: Rows, discount: float, rewards: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> tuple[float, float]:
+    """Write the residual, with zero where it is small enough.
+
+    Returns its largest size, and the least size that would have been small enough in such a state.
+    """
+    start, successors, probabilities = rows
+    largest = 0.0
+    for s in range(len(values)):
+        largest = max(largest, abs(values[s]), abs(rewards[s]))
+    share = max(ROUNDING, PRECISION * (1 - discount))
+    size = 0.0
+    enough = ROUNDING * largest
+    for s in range(len(values)):
+        mean = onward = 0.0
+        for k in range(np.uint64(start[s]), np.uint64(start[s + 1])):
+            term = probabilities[k] * values[np.uint32(successors[k])]
+            mean += term
+            onward += abs(term)
+        residual = rewards[s] + discount * mean - values[s]
+        allowed = min(ROUNDING * largest, share * (abs(rewards[s]) + onward)) + UNDERFLOW
+        out[s] = residual if abs(residual) > allowed else 0.0
+        size = max(size, abs(out[s]))
+        enough = min(enough, allowed) if out[s] else enough
+    return size, enough
+
+
+@fast
+def _eliminate(rows: Rows, discount: float, matrix: np.ndarray, values: np.ndarray) -> None:
+    """Gaussian elimination, which turns the rewards in `values` into values.
+
+    The diagonal dominates, so no rows need swapping. Without swaps, a state's equation is combined
+    only with those of states that it can reach.
+    """
+    start, successors, probabilities = rows
+    states = len(values)
+    for s in range(states):
+        matrix[s, s] = 1.0
+        for k in range(start[s], start[s + 1]):
+            matrix[s, successors[k]] -= discount * probabilities[k]
+    for s in range(states):
+        for row in range(s + 1, states):
+            factor = matrix[row, s] / matrix[s, s]
+            if factor:
+                _add(matrix[row, s + 1 :], -factor, matrix[s, s + 1 :])
+                values[row] -= factor * values[s]
+    for s in range(states - 1, -1, -1):
+        values[s] = (values[s] - _dot(matrix[s, s + 1 :], values[s + 1 :])) / matrix[s, s]
 
 
 def _factorised(rows: Rows, discount: float, rewards: np.ndarray) -> np.ndarray:
+    """Sparse elimination, with pivots on the diagonal as in `_eliminate`."""
     from scipy import sparse
-    from scipy.sparse.linalg import spsolve
+    from scipy.sparse.linalg import splu
 
     moves = sparse.csr_array(rows[::-1], shape=(len(rewards), len(rewards)))
-    return spsolve((sparse.eye_array(len(rewards)) - discount * moves).tocsc(), rewards)
+    matrix = sparse.eye_array(len(rewards)) - discount * moves
+    return splu(matrix.tocsc(), diag_pivot_thresh=0).solve(rewards)
 
 
 def _correction(rows: Rows, discount: float, residual: np.ndarray, shrink: float) -> np.ndarray:

@@ -10,9 +10,11 @@ from markovgames.model.rules import Joint
 from markovgames.model.space import Layout
 from markovgames.model.table import Table
 from markovgames.planning.sweeps import back_up, sweep
-from markovgames.stage.correlated import solve_cautiously
+from markovgames.stage.correlated import reduced, solve_cautiously, write_values
 from markovgames.stage.deviations import Stage, deviation_count
-from markovgames.stage.highs import rescue_correlated
+from markovgames.stage.digits import Number
+from markovgames.stage.dominance import put_back
+from markovgames.stage.precise import solve_correlated_precisely
 from markovgames.stage.simplex import Workspace, tableau_entries, workspace
 
 
@@ -41,17 +43,9 @@ def correlated_pass(
     """Fill `values`, and return the rule for each step."""
     steps = len(values) - 1
     chances = np.empty((steps, table.cell_start[-1]))
-
-    def rescue(t: int, state: int) -> None:
-        p = chances[t, table.cell_start[state] : table.cell_start[state + 1]]
-        payoffs, actions = np.empty(layout.players * len(p)), np.empty(layout.players, np.int64)
-        _count_actions(layout, state, actions)
-        _back_up_all(table, state, discounts, values[t + 1], payoffs)
-        rescue_correlated(Stage(payoffs, actions, len(p), goal.coarse), goal.select, p)
-        _record(payoffs, p, values[t, state])
-
-    advance = partial(_advance, layout, table, discounts, values, chances, goal)
-    sweep(advance, rescue, table, steps, correlated_effort(layout, goal.coarse), workers)
+    arrays = layout, table, discounts, values, chances, goal
+    effort = correlated_effort(layout, goal.coarse)
+    sweep(partial(_advance, *arrays), partial(_rescue, *arrays), table, steps, effort, workers)
     start, ends, cells, probabilities = _played_cells(table.cell_start, chances)
     spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
     return [Joint(own, cells[at], probabilities[at]) for own, at in zip(start, spans, strict=True)]
@@ -89,14 +83,34 @@ def _back_up_all(
         back_up(table, state, player, discounts[player], onward, payoffs[player * cells :])
 
 
-@inline
-def _record(payoffs: np.ndarray, p: np.ndarray, values: np.ndarray) -> None:
-    for player in range(len(values)):
-        values[player] = 0.0
-    for cell in range(len(p)):
-        if p[cell] > 0.0:
-            for player in range(len(values)):
-                values[player] += p[cell] * payoffs[player * len(p) + cell]
+@kernel
+def _rescue(
+    layout: Layout,
+    table: Table,
+    discounts: np.ndarray,
+    values: np.ndarray,
+    chances: np.ndarray,
+    goal: Goal,
+    t: int,
+    states: np.ndarray,
+    excused: float,
+    noise: Number,
+) -> np.ndarray:
+    """See `sweep`."""
+    failed = np.zeros(len(states), np.bool_)
+    actions = np.empty(layout.players, np.int64)
+    for k, s in enumerate(states):
+        p = chances[t, table.cell_start[s] : table.cell_start[s + 1]]
+        payoffs = np.empty(layout.players * len(p))
+        kept = np.empty(len(p), np.int64)
+        _count_actions(layout, s, actions)
+        _back_up_all(table, s, discounts, values[t + 1], payoffs)
+        cells = reduced(Stage(payoffs, actions, len(p), goal.coarse), goal.select, kept)
+        stage = Stage(payoffs, actions, cells, goal.coarse)
+        failed[k] = not solve_correlated_precisely(stage, goal.select, p[:cells], excused, noise)
+        write_values(stage, p[:cells], values[t, s])
+        put_back(p, kept[:cells])
+    return states[failed]
 
 
 @kernel
@@ -107,15 +121,16 @@ def _advance(
     values: np.ndarray,
     chances: np.ndarray,
     goal: Goal,
+    unsolved: np.ndarray,
     first: int,
     last: int,
-    done: int,
+    latest: int,
 ) -> int:
     rows, columns, entries = _largest_stage(layout, goal.coarse, first, last)
     payoffs, actions = np.empty(layout.players * columns), np.empty(layout.players, np.int64)
-    scratch = workspace(rows, columns, entries), payoffs, actions
+    scratch = workspace(rows, columns, entries + layout.players), payoffs, actions
     return _solve_states(
-        layout, table, discounts, values, chances, goal, first, last, done, scratch
+        layout, table, discounts, values, chances, goal, unsolved, first, last, latest, scratch
     )
 
 
@@ -127,26 +142,26 @@ def _solve_states(
     values: np.ndarray,
     chances: np.ndarray,
     goal: Goal,
+    unsolved: np.ndarray,
     first: int,
     last: int,
-    done: int,
+    latest: int,
     scratch: tuple[Workspace, np.ndarray, np.ndarray],
 ) -> int:
     work, payoffs, actions = scratch
-    back, offset = divmod(done, last - first)
-    for t in range(len(values) - 2 - back, -1, -1):
-        for s in range(first + offset, last):
+    for t in range(latest, -1, -1):
+        failed = False
+        for s in range(first, last):
             _count_actions(layout, s, actions)
             _back_up_all(table, s, discounts, values[t + 1], payoffs)
             p = chances[t][table.cell_start[s] : table.cell_start[s + 1]]
             caution = goal.caution[table.cell_start[s] : table.cell_start[s + 1]]
             stage = Stage(payoffs, actions, len(p), goal.coarse)
-            if not solve_cautiously(stage, goal.select, p, work, caution):
-                return done
-            _record(payoffs, p, values[t, s])
-            done += 1
-        offset = 0
-    return done
+            unsolved[s] = not solve_cautiously(stage, goal.select, p, work, caution, values[t, s])
+            failed |= unsolved[s]
+        if failed:
+            return t
+    return -1
 
 
 @kernel

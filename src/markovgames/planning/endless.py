@@ -9,12 +9,12 @@ from markovgames.model.rules import Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Rows, Table
-from markovgames.planning.chain import chain_values
+from markovgames.planning.chain import ROUNDING, UNDERFLOW, chain_values, state_stakes
 from markovgames.planning.responses import Backup, back_up, listed
 
 
 @kernel
-def _chain(
+def markov_chain(
     table: Table, start: np.ndarray, cells: np.ndarray, chances: np.ndarray
 ) -> tuple[Rows, np.ndarray]:
     """The Markov chain, in compressed rows, and the (m, S) rewards of playing the listed cells."""
@@ -52,35 +52,39 @@ def settle(
         return _iterate(model, rule, backup)
     players, values = len(backup.discounts), backup.values[1]
     start, cells, chances = listed(space, rule, 0, len(space.states))
-    chain, rewards = _chain(model, start, cells, chances)
+    chain, rewards = markov_chain(model, start, cells, chances)
     for i in range(players):
         values[:, i] = values[:, players + i] = chain_values(
             *chain, rewards[i], backup.discounts[i]
         )
     states = np.repeat(np.arange(len(space.states)), np.diff(start))
     ranks = space.ranks(states, cells)
-    # Policy iteration. After a player's first turn its values only rise, so it ends when they stop.
-    unsettled, first_turn = set(range(players)), True
+    own_stakes = np.empty((players, len(space.states)))
+    for i in range(players):
+        state_stakes(chain, backup.discounts[i], rewards[i], values[:, i].copy(), own_stakes[i])
+    # Policy iteration. A player's values only rise from turn to turn, so it ends when they stop.
+    highest = np.full_like(own_stakes, -np.inf)
+    unsettled = set(range(players))
     while unsettled:
         back_up(model, space, [rule], backup, workers)
         for i in sorted(unsettled):
             own = values[:, players + i]
-            noise = 2e-15 * np.abs(own).max()
-            if np.abs(backup.values[0, :, players + i] - own).max() <= noise:
+            change = np.abs(backup.values[0, :, players + i] - own)
+            if (change <= ROUNDING * own_stakes[i] + UNDERFLOW).all():
                 unsettled.remove(i)
                 continue
             slots = states * players + i
             if backup.informed:
                 slots = space.layout.slot_start[slots] + ranks[:, i]
-            change = (backup.replies[0, slots] - ranks[:, i]) * space.counts[:, i + 1 :].prod(
-                axis=1
-            )[states]
-            chain, rewards = _chain(model, start, cells + change, chances)
+            strides = space.counts[:, i + 1 :].prod(axis=1)[states]
+            replied = cells + (backup.replies[0, slots] - ranks[:, i]) * strides
+            chain, rewards = markov_chain(model, start, replied, chances)
             better = chain_values(*chain, rewards[i], backup.discounts[i], own)
-            if not first_turn and ((better - own).max() <= 8 * noise or better.sum() <= own.sum()):
+            state_stakes(chain, backup.discounts[i], rewards[i], better, own_stakes[i])
+            if not (better > highest[i] + 8 * ROUNDING * own_stakes[i] + UNDERFLOW).any():
                 unsettled.remove(i)
+            highest[i] = np.maximum(highest[i], better)
             own[:] = better
-        first_turn = False
     backup.values[0] = values
 
 

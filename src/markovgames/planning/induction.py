@@ -22,6 +22,7 @@ def backward_induction(
     select: str | None = None,
     workers: int | None = None,
     cautions: np.ndarray | None = None,
+    final_values: np.ndarray | None = None,
 ) -> tuple[list[Rule], np.ndarray]:
     """A rule for each step, and the values (horizon, S, m).
 
@@ -31,9 +32,12 @@ def backward_induction(
         concept: "cce", "ce", or "nash" for one player or a zero-sum pair.
         select: Which CCE or CE: None, "welfare", "worst" or "slack".
         cautions: (tables, cells), for "slack". See `stage.correlated.solve_cautiously`.
+        final_values: (S, m), what each state is worth after the last step. By default nothing.
     """
     discounts = np.full(layout.players, discounts, np.float64)
     values = np.zeros((horizon + 1, len(tables[0].cell_start) - 1, layout.players))
+    if final_values is not None:
+        values[-1] = final_values
     if concept == "nash":
         rules = _nash_rules(layout, tables, discounts[0], values, workers)
     else:

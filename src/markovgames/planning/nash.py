@@ -9,9 +9,13 @@ from markovgames._jit import inline, kernel, tight
 from markovgames.model.space import Layout
 from markovgames.model.table import Table
 from markovgames.planning.sweeps import back_up, cell_value, sweep
-from markovgames.stage.highs import rescue_zero_sum
+from markovgames.stage.digits import Number
+from markovgames.stage.precise import solve_zero_sum_precisely
 from markovgames.stage.simplex import Workspace, tableau_entries, workspace
 from markovgames.stage.zero_sum import UNSOLVED, solve_zero_sum
+
+OUTSIZED = 100.0
+"""The multiple of a state's value beyond which a payoff has lost digits that the value needs."""
 
 
 def nash_effort(table: Table) -> float:
@@ -32,38 +36,68 @@ def nash_pass(
     Returns, for each state, the error bound of its stage game at the first step.
     """
     errors = np.empty(values.shape[1])
-
-    def rescue(t: int, state: int) -> None:
-        payoffs = np.empty(table.cell_start[state + 1] - table.cell_start[state])
-        back_up(table, state, 0, discount, values[t + 1], payoffs)
-        x, y = _strategies(layout, state, shares[t])
-        value, errors[state] = rescue_zero_sum(payoffs, x, y)
-        _record(table, state, discount, values, t, payoffs[0], value)
-
-    advance = partial(_advance, layout, table, discount, values, shares, errors)
-    sweep(advance, rescue, table, len(values) - 1, nash_effort(table), workers)
+    arrays = layout, table, discount, values, shares, errors
+    steps = len(values) - 1
+    advance = partial(_advance, *arrays)
+    sweep(advance, partial(_rescue, *arrays), table, steps, nash_effort(table), workers)
     return errors
 
 
-def _strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Views of both players' slots. The second is empty if there is one player."""
+@inline
+def strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Views of both players' slots. The second is empty if there is one player.
+
+    For `tight` callers only: the views are not reference-counted.
+    """
     slots, at = layout.slot_start, state * layout.players
     return shares[slots[at] : slots[at + 1]], shares[slots[at + 1] : slots[at + layout.players]]
 
 
-strategies = inline(_strategies)
-"""For `tight` callers only: its views are not reference-counted."""
-
-
 @inline
 def _record(
-    table: Table, s: int, discount: float, values: np.ndarray, t: int, corner: float, value: float
+    table: Table,
+    s: int,
+    discount: float,
+    values: np.ndarray,
+    t: int,
+    payoffs: np.ndarray,
+    value: float,
 ) -> None:
-    """The players' payoffs have the same sum in every cell, so the first cell gives it."""
+    """The players' payoffs have the same sum in every cell, so any cell but a huge one gives it."""
     values[t, s, 0] = value
-    for other in range(1, values.shape[2]):
-        both = corner + cell_value(table, table.cell_start[s], other, discount, values[t + 1])
-        values[t, s, other] = both - value
+    if values.shape[2] == 1:
+        return
+    first = table.cell_start[s]
+    cell = 0
+    if abs(payoffs[0]) > OUTSIZED * abs(value):
+        for other in range(table.cell_start[s + 1] - first):
+            cell = other if abs(payoffs[other]) < abs(payoffs[cell]) else cell
+    both = payoffs[cell] + cell_value(table, first + cell, 1, discount, values[t + 1])
+    values[t, s, 1] = both - value
+
+
+@kernel
+def _rescue(
+    layout: Layout,
+    table: Table,
+    discount: float,
+    values: np.ndarray,
+    shares: np.ndarray,
+    errors: np.ndarray,
+    t: int,
+    states: np.ndarray,
+    excused: float,
+    noise: Number,
+) -> np.ndarray:
+    """See `sweep`. A lone player's choice is always read off exactly, so there are two."""
+    for s in states:
+        payoffs = np.empty(table.cell_start[s + 1] - table.cell_start[s])
+        back_up(table, s, 0, discount, values[t + 1], payoffs)
+        x = shares[t, layout.slot_start[2 * s] : layout.slot_start[2 * s + 1]]
+        y = shares[t, layout.slot_start[2 * s + 1] : layout.slot_start[2 * s + 2]]
+        value, errors[s] = solve_zero_sum_precisely(payoffs, x, y, excused, noise)
+        _record(table, s, discount, values, t, payoffs, value)
+    return states[errors[states] == UNSOLVED]
 
 
 @kernel
@@ -74,9 +108,10 @@ def _advance(
     values: np.ndarray,
     shares: np.ndarray,
     errors: np.ndarray,
+    unsolved: np.ndarray,
     first: int,
     last: int,
-    done: int,
+    latest: int,
 ) -> int:
     rows = columns = entries = 1
     for s in range(first, last):
@@ -87,7 +122,7 @@ def _advance(
         entries = max(entries, tableau_entries(own, other))
     scratch = workspace(rows, columns, entries), np.empty(entries + 1)
     return _solve_states(
-        layout, table, discount, values, shares, errors, first, last, done, scratch
+        layout, table, discount, values, shares, errors, unsolved, first, last, latest, scratch
     )
 
 
@@ -99,26 +134,27 @@ def _solve_states(
     values: np.ndarray,
     shares: np.ndarray,
     errors: np.ndarray,
+    unsolved: np.ndarray,
     first: int,
     last: int,
-    done: int,
+    latest: int,
     scratch: tuple[Workspace, np.ndarray],
 ) -> int:
     work, payoffs = scratch
-    back, offset = divmod(done, last - first)
-    for t in range(len(values) - 2 - back, -1, -1):
+    for t in range(latest, -1, -1):
         now, guess = shares[t], shares[t + 1]
-        slots = layout.slot_start[(first + offset) * layout.players : last * layout.players + 1]
+        slots = layout.slot_start[first * layout.players : last * layout.players + 1]
         for slot in range(np.uint64(slots[0]), np.uint64(slots[-1])):
             now[slot] = guess[slot]
-        for s in range(first + offset, last):
+        failed = False
+        for s in range(first, last):
             back_up(table, s, 0, discount, values[t + 1], payoffs)
             x, y = strategies(layout, s, now)
             # A lone player faces an opponent with one action.
             value, errors[s] = solve_zero_sum(payoffs, x, y if len(y) else payoffs[-1:], work)
-            if errors[s] == UNSOLVED:
-                return done
-            _record(table, s, discount, values, t, payoffs[0], value)
-            done += 1
-        offset = 0
-    return done
+            unsolved[s] = errors[s] == UNSOLVED
+            failed |= unsolved[s]
+            _record(table, s, discount, values, t, payoffs, value)
+        if failed:
+            return t
+    return -1

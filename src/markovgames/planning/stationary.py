@@ -7,6 +7,8 @@ A Newton step (Pollatschek and Avi-Itzhak) replaces V by the value of those solu
 but can cycle, so each step that fails to halve the bound doubles the applications of T that follow
 it. If that fails too, Hoffman-Karp steps take over for a while: they replace V by what the first
 player's strategy secures, which rises to the game's value at least as fast as value iteration.
+
+Each state's TV - V is judged beside that state's own stakes, as `planning.chain` defines them.
 """
 
 from dataclasses import dataclass, replace
@@ -19,76 +21,83 @@ from markovgames.execution.threads import for_blocks
 from markovgames.model.rules import Mixture, Rule
 from markovgames.model.space import Layout
 from markovgames.model.table import Rows, Table
-from markovgames.planning.chain import chain_values
+from markovgames.planning.accuracy import Accuracy
+from markovgames.planning.chain import UNDERFLOW, chain_values
 from markovgames.planning.nash import nash_pass, strategies
 from markovgames.planning.sweeps import cell_value
+from markovgames.stage.zero_sum import smallest_size
 
 _PATIENCE = 7
 """How many Newton steps in a row may fail to halve the bound."""
 
-_ROUNDING = 2.0**-52
-_NOISE = 64 * _ROUNDING
-"""A change under this share of the values may be rounding alone."""
+_NOISE = 64 * 2.0**-52
+"""A change under this share of a state's stakes may be rounding alone."""
+
+_NEGLIGIBLE = 1e-6
+"""Mixed play may approach a value of 0 for ever. So with two players, stakes count as at least this
+share of the smallest reward."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Iterate:
     values: np.ndarray  # (S,): TV, for the first player
     shares: np.ndarray  # (slots,): the stage solutions
-    gap: float  # A bound on their gap.
-    settled: bool  # Whether rounding would hide any further progress.
+    excess: float  # The largest |TV - V| among the states in which it is still too large, or 0.
+    is_proved: bool  # Whether the accuracy asked for is proved.
+    stalled: bool = False  # Whether rounding hides any further progress.
 
-    def meets(self, tolerance: float) -> bool:
-        return self.gap <= tolerance or self.settled
+    def meets(self, target: float) -> bool:
+        return self.excess <= target or self.stalled
 
 
 def stationary_nash(
-    layout: Layout,
-    table: Table,
-    discount: float,
-    tolerance: float,
-    start_values: np.ndarray | None = None,
-    workers: int | None = None,
-) -> tuple[Rule, np.ndarray, float]:
-    """A rule, its values (S, m), and a bound on its gap: `tolerance`, or what rounding allows.
+    layout: Layout, table: Table, discount: float, tolerance: float, workers: int | None = None
+) -> tuple[Rule, np.ndarray, bool]:
+    return stationary_optimum(layout, table, discount, Accuracy(tolerance=tolerance), workers)
 
-    `start_values` (S, m), from a similar game, saves steps.
+
+def stationary_optimum(
+    layout: Layout, table: Table, discount: float, accuracy: Accuracy, workers: int | None
+) -> tuple[Rule, np.ndarray, bool]:
+    """A rule, its values (S, m), and whether they are proved to have the accuracy asked for.
+
+    If they are not, they are as accurate as rounding lets them be.
     """
     states = len(table.cell_start) - 1
-    game = _Game(layout, table, float(discount), workers)
-    start = np.zeros(states) if start_values is None else start_values.reshape(states, -1)[:, 0]
-    best = game.improve(start, np.zeros(len(layout.slot_action)))
-    while not best.meets(tolerance):
-        best = _newton(game, best, tolerance)
-        best = _hoffman_karp(game, best, max(tolerance, best.gap / 16))
-    return Mixture.product(best.shares, states), game.values_for_all(best), best.gap
+    rewards = table.rewards[:, 0]
+    largest = max(rewards.max(), -rewards.min())
+    least_stakes = _NEGLIGIBLE * smallest_size(rewards) if layout.players == 2 else 0.0
+    game = _Game(layout, table, float(discount), accuracy, least_stakes, largest, workers)
+    best = game.improve(np.zeros(states), np.zeros(len(layout.slot_action)))
+    while not best.meets(0):
+        best = _newton(game, best)
+        best = _hoffman_karp(game, best, best.excess / 16)
+    return Mixture.product(best.shares, states), game.values_for_all(best), best.is_proved
 
 
-def _newton(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
-    current, target, misses = best, best.gap / 2, 0
-    while not best.meets(tolerance) and misses < _PATIENCE:
+def _newton(game: "_Game", best: _Iterate) -> _Iterate:
+    current = best
+    target = best.excess / 2
+    misses = 0
+    while not best.meets(0) and misses < _PATIENCE:
         values = game.worth(current.shares, current.values)
         current = game.improve(values, current.shares, 2 << misses)
-        best = current if current.gap < best.gap else best
-        target, misses = (best.gap / 2, 0) if best.gap < target else (target, misses + 1)
+        best = current if current.excess < best.excess else best
+        target, misses = (best.excess / 2, 0) if best.excess < target else (target, misses + 1)
     return best
 
 
-def _hoffman_karp(game: "_Game", best: _Iterate, tolerance: float) -> _Iterate:
-    current, floor = best, np.full(len(best.values), -np.inf)
-    while not best.meets(tolerance):
+def _hoffman_karp(game: "_Game", best: _Iterate, target: float) -> _Iterate:
+    current = best
+    floor = np.full(len(best.values), -np.inf)
+    while not best.meets(target):
         secured = game.secured(current.shares, current.values)
-        if not _exceeds(secured, floor):
-            return replace(best, settled=True)
+        if not game.exceeds(secured, floor, current.shares):
+            return replace(current, stalled=True)
         floor = np.maximum(floor, secured)
         current = game.improve(floor, current.shares)
-        best = current if current.gap < best.gap else best
+        best = current if current.excess < best.excess else best
     return best
-
-
-def _exceeds(values: np.ndarray, others: np.ndarray) -> bool:
-    """Whether some value is higher by more than rounding."""
-    return (values - others).max() > _NOISE * np.abs(values).max()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +107,9 @@ class _Game:
     layout: Layout
     table: Table
     discount: float
+    accuracy: Accuracy
+    least_stakes: float
+    largest_reward: float
     workers: int | None
 
     def improve(self, values: np.ndarray, guess: np.ndarray, times: int = 1) -> _Iterate:
@@ -107,10 +119,27 @@ class _Game:
         for _ in range(times):
             steps[1], shares[1] = steps[0], shares[0]
             errors = nash_pass(self.layout, self.table, self.discount, steps, shares, self.workers)
-        improved, size = steps[0, :, 0], np.abs(steps).max()
-        change = np.abs(improved - steps[1, :, 0])
-        gap = 2 * ((change + errors).max() + _ROUNDING * size) / (1 - self.discount)
-        return _Iterate(improved, shares[0], gap, change.max() <= _NOISE / 8 * size)
+        improved, before = steps[:, :, 0]
+        change = np.abs(improved - before)
+        beyond_errors = change - errors
+        # Until the largest change is small beside the largest stakes, no other matters.
+        most_stakes = self.largest_reward + np.abs(before).max()
+        if beyond_errors.max() > self.accuracy.allowed_change(most_stakes, self.discount):
+            return _Iterate(improved, shares[0], beyond_errors.max(), is_proved=False)
+        stakes = self.stakes(shares[0], before)
+        unsettled = beyond_errors > self.accuracy.allowed_change(stakes, self.discount)
+        is_proved = self.accuracy.is_proved_by(change + errors, stakes, self.discount)
+        return _Iterate(improved, shares[0], beyond_errors[unsettled].max(initial=0), is_proved)
+
+    def stakes(self, shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(S,): each state's stakes when both players follow `shares`."""
+        stakes = np.full(len(values), self.least_stakes)
+        _add_stakes(self.layout, self.table, self.discount, shares, values, stakes)
+        return stakes
+
+    def exceeds(self, values: np.ndarray, others: np.ndarray, shares: np.ndarray) -> bool:
+        """Whether some value is higher by more than rounding."""
+        return bool((values - others > _NOISE * self.stakes(shares, values) + UNDERFLOW).any())
 
     def worth(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The values when both players follow `shares`."""
@@ -129,7 +158,7 @@ class _Game:
             reply = partial(_reply, self.layout, self.table, self.discount, onward, shares)
             for_blocks(reply, self.table.cell_start, self.workers)
             values = self.worth(shares, ceiling)
-            if not _exceeds(ceiling, values):
+            if not self.exceeds(ceiling, values, shares):
                 break
             ceiling = np.minimum(ceiling, values)
         return ceiling
@@ -145,6 +174,30 @@ class _Game:
                 iterate.shares, both
             )
         return np.column_stack([iterate.values, both - iterate.values])
+
+
+@tight
+def _add_stakes(
+    layout: Layout,
+    table: Table,
+    discount: float,
+    shares: np.ndarray,
+    values: np.ndarray,
+    stakes: np.ndarray,
+) -> None:
+    for s in range(len(values)):
+        x, y = strategies(layout, s, shares)
+        columns = max(1, len(y))
+        for i in range(len(x)):
+            for j in range(columns if x[i] > 0.0 else 0):
+                cell = table.cell_start[s] + i * columns + j
+                chance = x[i] * y[j] if len(y) else x[i]
+                if chance == 0.0:
+                    continue
+                onward = 0.0
+                for k in range(table.row_start[cell], table.row_start[cell + 1]):
+                    onward += table.probabilities[k] * abs(values[table.successors[k]])
+                stakes[s] += chance * (abs(table.rewards[cell, 0]) + discount * onward)
 
 
 @tight

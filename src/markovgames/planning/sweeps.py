@@ -5,15 +5,21 @@ given, and fills the others from the back.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from markovgames._jit import inline
 from markovgames.execution.threads import BLOCK_WEIGHT, for_blocks
 from markovgames.model.table import Table
+from markovgames.stage.digits import PAIR_NOISE, in_decimals
 
 _BLOCKS_PER_CALL = 32
 """About how much work a compiled call may take on before Python looks for Ctrl-C."""
+
+_REWARDS_SAMPLED = 500
+_NEGLIGIBLE = 1e-9
 
 
 @inline
@@ -43,8 +49,8 @@ def steps_per_pass(table: Table, effort: float) -> int:
 
 
 def sweep(
-    advance: Callable[[int, int, int], int],
-    rescue: Callable[[int, int], None],
+    advance: Callable[[np.ndarray, int, int, int], int],
+    rescue: Callable[..., np.ndarray],
     table: Table,
     steps: int,
     effort: float,
@@ -52,16 +58,34 @@ def sweep(
 ) -> None:
     """Solve every pair of step and state, for at most `steps_per_pass` steps.
 
-    `advance(first, last, done)` works through the states from `first` up to `last`, step by step
-    from the back, after skipping `done` pairs. It returns how many are done when it ends or fails.
-    `rescue(t, state)` then solves the pair that it failed on.
+    Args:
+        advance: `advance(unsolved, first, last, t)` gives quick answers for the states from `first`
+            up to `last`, at step `t` and then at earlier ones. It stops after a step in which it
+            has marked states as `unsolved`, and returns that step, or -1 at the end.
+        rescue: A kernel, with its first arguments bound. `rescue(t, states, excused, noise)`
+            solves those states by `stage.precise`, and returns the ones that it failed on.
     """
+    unsolved = np.zeros(len(table.cell_start) - 1, bool)
 
     def work(first: int, last: int) -> None:
-        done = 0
-        while (done := advance(first, last, done)) < steps * (last - first):
-            back, offset = divmod(done, last - first)
-            rescue(steps - 1 - back, first + offset)
-            done += 1
+        t = advance(unsolved, first, last, steps - 1)
+        excused = _excused_gain(table) if t >= 0 else 0.0
+        while t >= 0:
+            states = first + np.flatnonzero(unsolved[first:last])
+            for state in rescue(t, states, excused, PAIR_NOISE):
+                _rescue_in_decimals(rescue, t, state, excused)
+            t = advance(unsolved, first, last, t - 1)
 
     for_blocks(work, table.cell_start, workers, BLOCK_WEIGHT / effort if steps == 1 else np.inf)
+
+
+def _excused_gain(table: Table) -> float:
+    """A gain that is negligible beside the table's ordinary rewards, judged from a sample."""
+    stride = len(table.rewards) // _REWARDS_SAMPLED | 1
+    sizes = np.abs(table.rewards[::stride])
+    return _NEGLIGIBLE * float(np.median(sizes[sizes > 0])) if sizes.any() else np.inf
+
+
+def _rescue_in_decimals(rescue: Any, t: int, state: int, excused: float) -> None:
+    in_python = partial(rescue.func.py_func, *rescue.args, t, np.array([state]), excused)
+    in_decimals(lambda noise: not len(in_python(noise)))

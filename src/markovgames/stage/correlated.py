@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from markovgames._jit import inline, tight
+from markovgames._jit import fast, inline, tight
 from markovgames.stage.deviations import (
     Stage,
     deviation_count,
     mean_gains,
     measure,
+    player_gain,
     pure_equilibrium,
-    stage_gap,
     write_gains,
 )
+from markovgames.stage.dominance import put_back, without_dominated
 from markovgames.stage.lanes import padded
 from markovgames.stage.simplex import (
     FEASIBLE,
@@ -28,7 +29,7 @@ from markovgames.stage.simplex import (
     read_primal,
     start_at_origin,
 )
-from markovgames.stage.zero_sum import ACCEPTED_GAP, play_pure
+from markovgames.stage.zero_sum import SHARE_OF_SPREAD, SHARE_OF_VALUE, play_pure, smallest_size
 
 ANY, WELFARE, WORST, SLACK = range(4)
 SELECTIONS = {None: ANY, "welfare": WELFARE, "worst": WORST, "slack": SLACK}
@@ -39,37 +40,94 @@ _GOLDEN = 0.6180339887498949
 _TEMPTING = 0.4
 """A deviation joins if it breaks its constraint by this share of the worst breach."""
 
+ROUNDING_LOSS = 1e-13
+PROHIBITIVE_LOSS = 1e4
+"""Multiples of a player's stakes. An action is left out if it always loses more than rounding
+explains. But the best or worst CCE may use a dominated action, so there an action is left out only
+if its loss is so large that it can only be meant as a ban."""
+
+WIDEST_RANGE = 1e4
+"""The multiple of a player's stakes that its range may be, for floats to resolve the program."""
+
+CAUTIOUS_RANGE = 10.0
+"""The multiple of a player's stakes beyond which its range gives no more room for caution."""
+
 
 @tight
 def solve_correlated(stage: Stage, select: int, p: np.ndarray, work: Workspace) -> bool:
-    """Write an equilibrium to `p`. False if the game must go to `stage.highs`.
+    """Write an equilibrium to `p`. False if the game must go to `stage.precise`.
 
-    The workspace needs one row more than `deviation_count`.
+    It overwrites the arrays of `stage`. The workspace needs one row more than `deviation_count`,
+    and `len(stage.actions)` entries more than its tableau.
     """
-    return solve_cautiously(stage, select, p, work, p[:0])
+    return solve_cautiously(stage, select, p, work, p[:0], work.bound[:0])
 
 
 @tight
 def solve_cautiously(
-    stage: Stage, select: int, p: np.ndarray, work: Workspace, caution: np.ndarray
+    stage: Stage,
+    select: int,
+    p: np.ndarray,
+    work: Workspace,
+    caution: np.ndarray,
+    values: np.ndarray,
 ) -> bool:
-    """`solve_correlated`, where SLACK may count `caution[cell]` on top of every gain in a cell.
+    """`solve_correlated`, which also writes each player's mean payoff to `values`.
 
-    It is a share of the payoffs' range, under 1, and steers play away from badly estimated cells.
+    SLACK may count `caution[cell]` on top of every gain in a cell. It is a share of the payoffs'
+    range, under 1, and steers play away from badly estimated cells.
     """
-    allowed = ACCEPTED_GAP
-    for extra in caution:
-        allowed = max(allowed, ACCEPTED_GAP + extra)
-    cells, count = stage.cells, deviation_count(stage.actions, stage.coarse)
-    cell = pure_equilibrium(stage, p) if select == ANY or cells == 1 else -1
+    cell = pure_equilibrium(stage, p) if select == ANY or stage.cells == 1 else -1
     if cell >= 0:
         play_pure(p, cell)
+        write_values(stage, p, values)
         return True
-    scales, gains = work.matrix[:count], work.matrix[count : 2 * count]
-    joined, line = work.matrix[2 * count : 3 * count], work.matrix[3 * count :]
+    stage = Stage(stage.payoffs, stage.actions, reduced(stage, select, work.kept), stage.coarse)
+    played = p[: stage.cells]
+    if not _solve_program(stage, select, played, work, caution):
+        return False
+    write_values(stage, played, values)
+    put_back(p, work.kept[: stage.cells])
+    return True
+
+
+@inline
+def reduced(stage: Stage, select: int, kept: np.ndarray) -> int:
+    """`without_dominated`, for the dominated actions that this selection leaves out."""
+    is_extreme = select in (WELFARE, WORST)
+    return without_dominated(stage, PROHIBITIVE_LOSS if is_extreme else ROUNDING_LOSS, kept)
+
+
+@inline
+def write_values(stage: Stage, p: np.ndarray, values: np.ndarray) -> None:
+    for player in range(len(values)):
+        values[player] = 0.0
+    for cell in range(len(p)):
+        if p[cell] > 0.0:
+            for player in range(len(values)):
+                values[player] += p[cell] * stage.payoffs[player * len(p) + cell]
+
+
+@inline
+def irregular(cell: int) -> float:
+    """A number from 0 to 1 that differs for every cell."""
+    return cell * _GOLDEN - np.floor(cell * _GOLDEN)
+
+
+@inline
+def _solve_program(
+    stage: Stage, select: int, p: np.ndarray, work: Workspace, caution: np.ndarray
+) -> bool:
+    cells = stage.cells
+    count = deviation_count(stage.actions, stage.coarse)
+    scales = work.matrix[:count]
+    gains = work.matrix[count : 2 * count]
+    joined = work.matrix[2 * count : 3 * count]
+    line = work.matrix[3 * count : 3 * count + cells]
+    ranges = work.matrix[3 * count + cells :]
     for deviation in range(count):
         joined[deviation] = 0.0
-    measure(stage, scales, line)
+    measure(stage, ranges, scales, line)
     _pose(work, cells, select, line)
     rows: Any = np.int64(1)  # A literal would have Numba compile every callee twice.
     while optimise(work, rows, cells) and read_primal(work, rows, p):
@@ -77,16 +135,48 @@ def solve_cautiously(
         inside, outside = _largest_gains(gains, joined)
         level = inside if select == SLACK else 0.0
         if outside <= level + FEASIBLE:
-            return stage_gap(stage, gains) <= allowed
+            return _is_accurate(stage, p, gains, ranges, caution)
         for deviation in range(count):
             if not joined[deviation] and gains[deviation] - level >= _TEMPTING * (outside - level):
-                write_gains(stage, deviation, scales[deviation], line)
-                for j in range(len(caution)):
-                    line[j] += caution[j]
+                write_gains(stage, deviation, stage.payoffs, stage.payoffs, scales[deviation], line)
+                for j in range(cells if len(caution) else 0):
+                    line[j] += caution[work.kept[j]]
                 _add_deviation(work, rows, cells, select, line)
                 joined[deviation] = 1.0
                 rows += 1
     return False
+
+
+@inline
+def _is_accurate(
+    stage: Stage, p: np.ndarray, gains: np.ndarray, ranges: np.ndarray, caution: np.ndarray
+) -> bool:
+    """Whether each player's gain is small beside the payoffs that it gets under `p`."""
+    most_caution = 0.0
+    for extra in caution:
+        most_caution = max(most_caution, extra)
+    for player in range(len(stage.actions)):
+        own = stage.payoffs[player * stage.cells : (player + 1) * stage.cells]
+        value, spread = _mean_and_spread(own, p)
+        stakes = abs(value) + spread
+        if ranges[player] > WIDEST_RANGE * (stakes or smallest_size(own)):
+            return False
+        allowed = SHARE_OF_VALUE * abs(value) + SHARE_OF_SPREAD * spread
+        allowed += most_caution * min(ranges[player], CAUTIOUS_RANGE * stakes)
+        if not player_gain(stage, gains, player) * ranges[player] <= allowed:
+            return False
+    return True
+
+
+@fast
+def _mean_and_spread(payoffs: np.ndarray, p: np.ndarray) -> tuple[float, float]:
+    """The mean under `p`, and the mean distance from it."""
+    mean = spread = 0.0
+    for cell in range(len(p)):
+        mean += p[cell] * payoffs[cell]
+    for cell in range(len(p)):
+        spread += p[cell] * abs(payoffs[cell] - mean)
+    return mean, spread
 
 
 @inline
@@ -99,9 +189,8 @@ def _pose(work: Workspace, cells: int, select: int, welfare: np.ndarray) -> None
         work.tableau[j] = work.tableau[width + j] = 0.0
     for j in range(cells):
         cost = 1.0 + welfare[j] if select == WORST else 2.0 - welfare[j]
-        noise = j * _GOLDEN - np.floor(j * _GOLDEN)
         work.tableau[j] = -3.0 if select == SLACK else -1.0
-        work.tableau[width + j] = 1.0 if select == SLACK else cost + shake * noise
+        work.tableau[width + j] = 1.0 if select == SLACK else cost + shake * irregular(j)
     work.bound[0] = work.bound[1] = -1.0
     start_at_origin(work, 1, cells)
 

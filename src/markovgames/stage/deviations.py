@@ -46,14 +46,15 @@ def _extent(values: np.ndarray) -> tuple[float, float]:
 
 
 @tight
-def measure(stage: Stage, scales: np.ndarray, welfare: np.ndarray) -> None:
-    """Write 1 over each deviation's player's range, and each cell's welfare scaled to [0, 1]."""
+def measure(stage: Stage, ranges: np.ndarray, scales: np.ndarray, welfare: np.ndarray) -> None:
+    """Write each player's range, its inverse for each deviation, and welfare scaled to [0, 1]."""
     cells, row, spans = stage.cells, 0, LEAST_RANGE
     for cell in range(cells):
         welfare[cell] = 0.0
     for player in range(len(stage.actions)):
         own = stage.payoffs[player * cells : (player + 1) * cells]
         low, span = _extent(own)
+        ranges[player] = span
         spans += span
         for cell in range(cells):
             welfare[cell] += own[cell] - low
@@ -65,8 +66,18 @@ def measure(stage: Stage, scales: np.ndarray, welfare: np.ndarray) -> None:
 
 
 @tight
-def write_gains(stage: Stage, deviation: int, scale: float, out: np.ndarray) -> None:
-    """Write what one deviation wins in each cell, times `scale`."""
+def write_gains(
+    stage: Stage,
+    deviation: int,
+    deviating: np.ndarray,
+    following: np.ndarray,
+    scale: float,
+    out: np.ndarray,
+) -> None:
+    """Write what one deviation wins in each cell, times `scale`.
+
+    `deviating` and `following` are the payoffs that count for each, laid out as the stage's are.
+    """
     stride = stage.cells
     for player in range(len(stage.actions)):
         stride //= stage.actions[player]
@@ -74,7 +85,9 @@ def write_gains(stage: Stage, deviation: int, scale: float, out: np.ndarray) -> 
         if deviation < passed:
             break
         deviation -= passed
-    own, count = stage.payoffs[player * stage.cells :], stage.actions[player]
+    after = deviating[player * stage.cells :]
+    before = following[player * stage.cells :]
+    count = stage.actions[player]
     told_from, told_to, played = 0, count, deviation
     if not stage.coarse:
         told_from, other = deviation // (count - 1), deviation % (count - 1)
@@ -85,7 +98,7 @@ def write_gains(stage: Stage, deviation: int, scale: float, out: np.ndarray) -> 
         for told in range(told_from, told_to):
             first, shift = (block * count + told) * stride, (played - told) * stride
             for cell in range(first, first + stride):
-                gain = own[np.uint64(cell + shift)] - own[np.uint64(cell)]
+                gain = after[np.uint64(cell + shift)] - before[np.uint64(cell)]
                 out[np.uint64(cell)] = gain * scale
 
 
@@ -112,18 +125,18 @@ def mean_gains(stage: Stage, p: np.ndarray, scales: np.ndarray, out: np.ndarray)
 
 
 @tight
-def stage_gap(stage: Stage, gains: np.ndarray) -> float:
-    """The most that any player can win, from `mean_gains`. Swaps of different actions add up."""
-    row, gap = 0, 0.0
-    for count in stage.actions:
-        choices, won = count if stage.coarse else max(count - 1, 1), 0.0
-        for _ in range(_own_deviations(count, stage.coarse) // choices):
-            best = 0.0
-            for choice in range(row, row + choices):
-                best = max(best, gains[choice])
-            row, won = row + choices, won + best
-        gap = max(gap, won)
-    return gap
+def player_gain(stage: Stage, gains: np.ndarray, player: int) -> float:
+    """The most that a player can win, from `mean_gains`. Swaps of different actions add up."""
+    count = stage.actions[player]
+    first = deviation_count(stage.actions[:player], stage.coarse)
+    choices = count if stage.coarse else max(count - 1, 1)
+    won = 0.0
+    for row in range(first, first + _own_deviations(count, stage.coarse), choices):
+        best = 0.0
+        for choice in range(row, row + choices):
+            best = max(best, gains[choice])
+        won += best
+    return won
 
 
 @tight

@@ -46,6 +46,7 @@ class Workspace(NamedTuple):
     length: np.ndarray  # One plus the sum of the squares in each row.
     basic: np.ndarray  # The variable in each row: j for q[j], and ~i for the slack of row i.
     free: np.ndarray  # The variable in each column, coded likewise.
+    kept: np.ndarray  # The caller's own: one integer a column.
 
 
 @kernel
@@ -64,6 +65,7 @@ def workspace(rows: int, columns: int, entries: int) -> Workspace:
         np.empty(rows + 1),
         np.empty(rows + 1),
         np.empty(rows, np.int64),
+        np.empty(columns, np.int64),
         np.empty(columns, np.int64),
     )
 

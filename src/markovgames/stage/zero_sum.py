@@ -19,8 +19,13 @@ from markovgames.stage.simplex import (
     start_at_origin,
 )
 
-ACCEPTED_GAP = 1e-10
-"""The largest gap, as a share of the payoffs' range, that a compiled solver may return."""
+SHARE_OF_SPREAD = 1e-11
+SHARE_OF_VALUE = 1e-13
+"""A quick answer's gap may be this share of how much the played payoffs vary, plus this share of
+their mean. The second is smaller because the mean holds all later steps, whose errors add up."""
+
+RANGE_ROUNDING = 5e-16
+"""The share of the payoffs' range that a check of an answer cannot see."""
 
 _WARM_GAP = 1e-13
 """A guess must be exact up to rounding, or an outdated one could linger for many steps."""
@@ -29,7 +34,7 @@ LEAST_RANGE = 1e-300
 """Keeps the reciprocal of a range finite."""
 
 UNSOLVED = -1.0
-"""In place of an error bound: the game must go to `stage.highs`."""
+"""In place of an error bound: the game must go to `stage.precise`."""
 
 
 @tight
@@ -47,14 +52,43 @@ def solve_zero_sum(
         play_pure(x, row)
         play_pure(y, column)
         return maximin, 0.0
-    if len(x) == 2 and len(y) == 2:
-        return _two_by_two(payoffs, x, y), 0.0
     span = max(high - low, LEAST_RANGE)
-    _normalise(payoffs, len(x), len(y), low, span, work.matrix)
-    lower, upper = _solve_normalised(x, y, work)
-    if not upper - lower <= ACCEPTED_GAP:
+    if len(x) == 2 and len(y) == 2:
+        value = _two_by_two(payoffs, x, y)
+        gap = 0.0
+    else:
+        _normalise(payoffs, len(x), len(y), low, span, work.matrix)
+        lower, upper = _solve_normalised(x, y, work)
+        value = low + span * (0.5 * (lower + upper) + 2.0)
+        gap = span * abs(upper - lower)
+    if not _is_accurate(payoffs, x, y, value, gap + RANGE_ROUNDING * span):
         return 0.0, UNSOLVED
-    return low + span * (0.5 * (lower + upper) + 2.0), 0.5 * span * abs(upper - lower)
+    return value, 0.5 * gap
+
+
+@inline
+def _is_accurate(
+    payoffs: np.ndarray, x: np.ndarray, y: np.ndarray, value: float, gap: float
+) -> bool:
+    """Whether the gap is small beside the payoffs that are played. Most rows need no visit."""
+    allowed = SHARE_OF_VALUE * abs(value)
+    for i in range(len(x)):
+        if gap <= allowed:
+            break
+        deviation = 0.0
+        for j in range(len(y)):
+            deviation += y[j] * abs(payoffs[np.uint64(i * len(y) + j)] - value)
+        allowed += SHARE_OF_SPREAD * x[i] * deviation
+    return gap <= allowed
+
+
+@tight
+def smallest_size(payoffs: np.ndarray) -> float:
+    """The least size of a payoff that is not 0, or 0 if there is none."""
+    smallest = np.inf
+    for payoff in payoffs:
+        smallest = min(smallest, abs(payoff) if payoff else np.inf)
+    return smallest if smallest < np.inf else 0.0
 
 
 @inline

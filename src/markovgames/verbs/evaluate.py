@@ -9,6 +9,7 @@ from markovgames.model.game import Game, require_game
 from markovgames.model.policy import policy_for
 from markovgames.model.results import Report, Response
 from markovgames.model.structured import StructuredGame
+from markovgames.planning.accuracy import require_resolvable
 from markovgames.planning.evaluation import values_and_replies
 
 
@@ -26,6 +27,8 @@ def evaluate(game: Game, policy: Any, *, workers: int | None = None) -> Report:
         game = game.tabular()
         models = game.tables
     policy, players = policy_for(game, policy), len(game.players)
+    if game.horizon is None and not isinstance(game, StructuredGame):
+        require_resolvable(game.space, models[0], policy.rules, game.discounts)
     compute = partial(
         values_and_replies,
         models,

@@ -199,6 +199,11 @@ def test_a_penalty_neither_hides_nor_breaks_a_constant_sum(duration):
     assert zero_sum(first, 0.3 - first)
 
 
+def test_a_zero_that_is_left_by_cancelling_is_zero():
+    rewards = [[[[1, -1], [0.1 + 0.2 - 0.3, 0]], [[0, 0], [2, -2]]]]
+    assert mg.TabularGame(rewards, np.ones((1, 2, 2, 1)), horizon=2).zero_sum
+
+
 def test_a_discount_near_one_keeps_its_digits():
     discount = 1 - 3e-13
     game = mg.games.big_match(horizon=50, discount=discount)

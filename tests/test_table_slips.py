@@ -32,6 +32,7 @@ def load(frame, **options):
         ("rabais", 0.9),
         ("final?", ["no", "no", "yes"]),
         ("then", "busy"),
+        ("start id", [1, 1, 0]),
     ],
 )
 def test_a_column_that_could_change_the_game_is_refused(heading, cells):
@@ -40,7 +41,7 @@ def test_a_column_that_could_change_the_game_is_refused(heading, cells):
 
 
 def test_notes_are_ignored():
-    notes = {"Notes": 3, "row id": [1, 2, 3], "why": "as agreed", "discount": None, "": 1}
+    notes = {"Notes": 3, "row id": 7, "No.": [1, 2, 3], "state name": "as agreed", "discount": None}
     assert load(FRAME.assign(**notes)).table(0).rewards.tolist() == [[0.5], [1], [0]]
 
 
@@ -66,6 +67,16 @@ def test_distinct_labels_may_differ_only_in_case():
     game = mg.TabularGame(np.ones((2, 2, 1)), np.eye(2)[[[0, 0], [1, 1]]], horizon=2, **labels)
     again = mg.load(mg.to_frame(game))
     assert (again.states, again.actions[0]) == (["a", "A"], ["go", "Go"])
+
+
+def test_a_start_that_is_a_number_goes_by_its_text():
+    frame = FRAME.replace({"calm": 1, "busy": 2})
+    assert load(frame, start=1).starts.tolist() == load(frame, start={1: 1}).starts.tolist() == [0]
+
+
+def test_discounts_go_by_player():
+    game = mg.games.big_match().replace(discount=pd.Series({"column": 0.5, "row": 0.9}))
+    assert game.discounts.tolist() == [0.9, 0.5]
 
 
 def test_a_state_named_delta_is_not_a_discount():

@@ -9,16 +9,15 @@ import numpy as np
 from markovgames.io import cells
 from markovgames.io.sheet import Sheet
 
-NOTE_WORDS = frozenset(
-    """note notes comment comments remark remarks description explanation memo source reference ref
-    author checked reviewed updated modified created date id index row line unnamed""".split()  # noqa: SIM905
-)
-"""A heading with one of these words is a note, whatever its cells hold."""
+NOTE = re.compile(r"note|comment|remark|description|explanation|memo\b")
+"""A heading with a word that starts so is a note, whatever else it says."""
+BOOKKEEPING = re.compile(r"id|index|row|line|unnamed|source|ref|checked|reviewed|updated|date")
+"""Under one of these words, numbers and flags are about the table, and not the game."""
 
 REMEDIES = {
     "discount gamma delta beta": "Pass `discount`, or give it in a row whose state is `delta`.",
     "start initial init": "Pass `start`, or give a column `start_probability`.",
-    "probability prob chance p phi next successor transition to": (
+    "probability prob chance p phi next successor transition": (
         "Give each row's next states in `to_state`, as in 'a: 0.8, b: 0.2'."
     ),
     "step t time period stage round": "Steps go in a column `step`, counted from 0.",
@@ -29,8 +28,8 @@ REMEDIES = {
 }
 """Words in a heading that speak of the game, and how a table says what they mean."""
 
-MISSPELT = 0.8
-"""How alike a word must be to one of those: `horizn` is, and `status` is not."""
+MISSPELT = 0.82
+"""How alike a word must be to one of those: `horizn` is, and `state` is not."""
 FLAGS = frozenset({"true", "false", "yes", "no", "y", "n", "x"})
 
 
@@ -39,14 +38,15 @@ def refuse_unread(sheet: Sheet, states: Collection[str]) -> None:
     for column in sheet.unread():
         heading = sheet.headings[column]
         words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
-        if not words or heading.startswith("#") or NOTE_WORDS.intersection(words):
+        if not words or heading.startswith("#") or any(map(NOTE.match, words)):
             continue
         texts = sheet.texts(column)[1]
         texts = texts[texts != ""]
         if not len(texts) and column not in sheet.unreadable:
             continue
         remedy = _remedy(words)
-        if remedy or _holds_data(texts, states):
+        is_bookkeeping = any(map(BOOKKEEPING.fullmatch, words)) or _counts_rows(texts)
+        if remedy or (_holds_data(texts, states) and not is_bookkeeping):
             line = f"column {heading} is not one that a game table has, and could change the game."
             way_out = "If it is only a note, put the word `note` in its heading."
             sheet.lacks([" ".join(filter(None, [line, remedy, way_out]))], 1)
@@ -58,6 +58,11 @@ def _remedy(words: list[str]) -> str | None:
             if difflib.get_close_matches(word, names.split(), 1, MISSPELT if word[3:] else 1):
                 return remedy
     return None
+
+
+def _counts_rows(texts: np.ndarray) -> bool:
+    first = int(texts[0] == "1") if len(texts) else 0
+    return len(texts) > 2 and all(text == str(k) for k, text in enumerate(texts, first))
 
 
 def _holds_data(texts: np.ndarray, states: Collection[str]) -> bool:

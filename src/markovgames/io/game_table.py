@@ -13,6 +13,7 @@ from markovgames.io.reach import first_uncovered
 from markovgames.io.sheet import SHOWN, Sheet, key_of
 from markovgames.io.twins import refuse_twin_actions, refuse_twin_states
 from markovgames.model import limits
+from markovgames.model.game import Game
 from markovgames.model.illegal import PARTLY_MARKED, legal_slots
 from markovgames.model.labels import Labels
 from markovgames.model.rounding import Scaled, scaled
@@ -66,7 +67,7 @@ def game_from_sheet(
     rows = _row_of_each_cell(sheet, body, length, steps)
     short = np.zeros(len(sheet), bool)
     short[sums.missed[sums.totals < 1]] = not may_end
-    if horizon != 1 and (discount is None or np.any(discount)):
+    if horizon != 1 and Game(space, horizon or 1, discount, None).discounts.any():
         _refuse_short(sheet, short, rows[: max(length - 1, 1)], sums)
     sheet.check()
     if horizon is None and discount is None:
@@ -165,7 +166,7 @@ def _without_delta(
     if not len(others):
         raise GameError(f"{sheet.name} has no rows but `delta`.")
     sheet.keep(others)
-    return discounts
+    return np.clip(np.nan_to_num(discounts), 0, 1)  # Any that this changes is already a fault.
 
 
 def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.ndarray, np.ndarray]:

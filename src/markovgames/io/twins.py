@@ -16,13 +16,18 @@ from markovgames.model.rows import Rows
 
 def twins_among(labels: Sequence[str]) -> list[list[int]]:
     """The groups of positions whose labels are twins."""
-    folded = [x.casefold().replace(" ", "").replace("_", "").removesuffix(".0") for x in labels]
+    folded = list(map(_folded, labels))
     if len(set(folded)) == len(folded):
         return []
     groups = defaultdict(list)
     for position, text in enumerate(folded):
         groups[text].append(position)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _folded(label: str) -> str:
+    text = label.casefold().replace(" ", "").replace("_", "").replace("\N{ZERO WIDTH SPACE}", "")
+    return text.removesuffix(".0").removesuffix(".")
 
 
 def refuse_twin_states(

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 PRINTED = 1e-10
 """The share of a reward that is lost when it is printed, or computed in a roundabout way."""
+CANCELLED = 1e-15
+"""What 0.1 + 0.2 - 0.3 leaves of a reward of 0, as a share of the state's other rewards."""
+ORDINARY = 100.0
+"""The largest reward that counts for `CANCELLED`, so that a penalty cannot widen it."""
 SUMMED = 1e-14
 """The share of later steps' sums that is lost in taking their mean over next states."""
 
@@ -74,7 +78,9 @@ def _errors(rewards: np.ndarray, cell_start: np.ndarray, precision: float) -> np
     # What every cell of a state pays alike is not at stake, and must not hide what is.
     stakes = np.maximum.reduceat(first, starts) - np.minimum.reduceat(first, starts)
     at_stake = np.minimum(sizes, np.repeat(stakes, np.diff(cell_start)))
-    return PRINTED * at_stake + 2 * precision * sizes
+    terms = np.minimum(np.maximum.reduceat(sizes, starts), ORDINARY)
+    cancelled = CANCELLED * np.repeat(terms, np.diff(cell_start))
+    return PRINTED * at_stake + 2 * precision * sizes + cancelled
 
 
 def _mean(table: Table, by_state: np.ndarray) -> np.ndarray:

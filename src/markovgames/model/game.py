@@ -12,6 +12,7 @@ from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.display import card
 from markovgames.model.labels import Labels
+from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rounding import scaled
 from markovgames.model.space import Space
 
@@ -61,6 +62,8 @@ class Game:
 
     def _set_duration(self, horizon: int | None, discount: Any) -> None:
         players = len(self.players)
+        if hasattr(discount, "keys"):  # A dict or a Series, whose order need not be the players'.
+            discount = _by_player(discount, self.players)
         given = as_floats(1.0 if discount is None else discount, "`discount`")
         if given.shape not in ((), (players,)) or not ((given >= 0) & (given <= 1)).all():
             raise GameError(
@@ -180,6 +183,13 @@ def require_game(game: Any) -> Game:
     return game
 
 
+def _by_player(discounts: Any, players: Labels) -> list[float]:
+    try:
+        return rewards_by_player(discounts, players)
+    except GameError:
+        raise GameError(f"`discount` needs one number for each of the players {players}.") from None
+
+
 def _discounted_length(discount: float, steps: float) -> float:
     if discount == 1:
         return steps
@@ -189,6 +199,13 @@ def _discounted_length(discount: float, steps: float) -> float:
         return 1 / (1 - discount)
     rate = math.log(discount)  # 1 - discount**steps would lose its digits near a discount of 1.
     return math.expm1(steps * rate) / math.expm1(rate)
+
+
+def _position(state: Any, states: Labels) -> int:
+    """A table's states are text, so there 1 is the state "1", and not the second state."""
+    if state not in states and str(state) in states:
+        return states.index(str(state))
+    return states.index(state)
 
 
 def _start_distribution(start: Any, states: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -202,12 +219,12 @@ def _start_distribution(start: Any, states: Labels) -> tuple[np.ndarray, np.ndar
         and not any(isinstance(state, tuple) for state in states)
     )
     if isinstance(start, Mapping):
-        where = [states.index(state) for state in start]
+        where = [_position(state, states) for state in start]
         np.add.at(weights, where, as_floats(list(start.values()), "The chances in `start`"))
     elif is_sequence:
         weights = as_floats(start, "`start`")
     else:
-        weights[states.index(start)] = 1
+        weights[_position(start, states)] = 1
     if weights.shape != (len(states),):
         raise GameError(
             f"`start` has shape {weights.shape}. Give one state, a dict of states and chances, "

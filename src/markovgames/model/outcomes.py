@@ -129,7 +129,7 @@ class _Lister:
 
     def _position_of_new(self, state: Any) -> int:
         if not self.room:
-            raise GameError(f"The next state {state!r} is not among `states`.")
+            raise GameError(f"The next state {state!r} is not among `states`; None ends the play.")
         if len(self.positions) > self.room:
             raise too_many_states(self.room, state)
         self.found.append(state)
@@ -202,8 +202,8 @@ def _tables(
     short_rows = {}
     for t, step in enumerate(steps):
         named_step = None if stationary else t
-        rewards = checked_rewards(space, named_step, step.rewards)
         rows, short = checked_rows(space, named_step, step.rows, may_end)
+        rewards = checked_rewards(space, named_step, step.rewards)
         _require_rewards(space, named_step, step)
         tables.append(Table(space.cell_start, rewards, *rows))
         short_rows[t] = short[step.listed[short]]

@@ -122,8 +122,9 @@ class _Lister:
     def _add_known(self, listing: Listing, successors: list[Any], new: int | None) -> bool:
         """Number all the successors at once, unless one of them is new or cannot be a state."""
         try:
-            listing.successors.fromlist([self.positions.get(x, new) for x in successors])
-        except TypeError:
+            positions: list[Any] = [self.positions.get(state, new) for state in successors]
+            listing.successors.fromlist(positions)
+        except TypeError:  # A position is None, or a state is not hashable.
             return False
         return True
 

@@ -241,6 +241,24 @@ def test_bots_play_the_policy(name):
     assert returns(loaded(spec).new_initial_state(), 3) == pytest.approx(expected)
 
 
+def test_bots_share_a_signal_after_one_has_sat_out_a_turn():
+    spiel = python_game()
+    game = mg.from_openspiel(spiel)
+    alone = game.space.counts[:, 0] == 1
+    joint = np.where(alone[:, None, None], [[0.5, 0.5], [0, 0]], [[0.5, 0], [0, 0.5]])
+    shared = mg.Policy.from_function(
+        lambda t, state: {a: p for a, p in np.ndenumerate(joint[game.states.index(state)]) if p},
+        game,
+    )
+    bots = [mg.openspiel_bot(shared, player, seed=0) for player in range(2)]
+    endings = set()
+    for seed in range(20):
+        state = spiel.new_initial_state()
+        pyspiel.evaluate_bots(state, bots, seed)
+        endings.add(tuple(state.history()[-2:]))
+    assert endings == {(0, 0), (1, 1)}
+
+
 def test_a_bot_knows_who_has_been_paid():
     game = mg.from_openspiel(PATHS, 4)
     right, left, stay = 3, 1, 0

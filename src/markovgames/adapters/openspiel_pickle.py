@@ -24,6 +24,9 @@ from markovgames.errors import GameError
 CHECKED_MOVES = 50
 """The moves that a copy must play as the original does."""
 
+MOST_STAGE_CELLS = 100_000
+"""The payoffs of a repeated game can only be read by playing each joint action."""
+
 GAME_INFO = (
     "num_distinct_actions",
     "max_chance_outcomes",
@@ -38,6 +41,12 @@ GAME_INFO = (
 
 class PortableDriver(Driver):
     """A driver whose pickle holds the game's content, and none of the states that were found."""
+
+    def __init__(self, game: SpielGame, naming: Naming) -> None:
+        super().__init__(game, naming)
+        # A checkpoint is tied to these attributes, and it cannot see inside a C++ object.
+        self.parameters = game.get_parameters()
+        self.payoffs = _own_payoffs(game)
 
     def __reduce__(self) -> tuple[Any, ...]:
         buffer = io.BytesIO()
@@ -82,9 +91,23 @@ def _recipe(game: SpielGame) -> tuple[Any, ...]:
         return pyspiel.MatrixGame, (kind, parameters, *names, *payoffs)
     if isinstance(game, pyspiel.TensorGame):
         return pyspiel.TensorGame, (kind, parameters, *_first_move(game))
-    if kind.short_name == "repeated_game" and "stage_game" not in parameters:
+    if _repeats_own_game(game):
         return partial(_repeated_game, parameters), _first_move(game)
     return _registered_game, (kind.short_name, parameters)
+
+
+def _repeats_own_game(game: SpielGame) -> bool:
+    is_repeated = game.get_type().short_name == "repeated_game"
+    return is_repeated and "stage_game" not in game.get_parameters()
+
+
+def _own_payoffs(game: SpielGame) -> Any:
+    """The payoffs that a user gave to a game, as far as they can be read quickly."""
+    pyspiel = import_pyspiel()
+    if isinstance(game, pyspiel.MatrixGame | pyspiel.TensorGame):
+        return [game.player_utilities(i) for i in range(game.num_players())]
+    is_small = game.num_distinct_actions() ** game.num_players() <= MOST_STAGE_CELLS
+    return _first_move(game)[1] if _repeats_own_game(game) and is_small else None
 
 
 def _first_move(game: SpielGame) -> tuple[list[list[str]], list[list[float]]]:

@@ -1,44 +1,35 @@
 """Play one move of a PettingZoo environment from any state, on our random numbers."""
 
-import copy
-import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovgames.adapters.pettingzoo_generators import Generators
+from markovgames.adapters.pettingzoo_states import Turn, carrying
 from markovgames.errors import GameError
+from markovgames.sampling.watch import global_generators
 
-Turn = tuple[tuple[int, ...] | None, ...]
-"""For each possible agent its legal actions, or None if it is not in play."""
+Result = tuple[Any, list[float]]
+"""The next state and the rewards."""
+
+INCOMPLETE_STATE = (
+    "Either `get_state` and `set_state` leave out part of the state, such as a clock that the "
+    "rules read, or the environment draws from a generator that is not one of its attributes, "
+    "such as `np_random`."
+)
 
 
-@cache
-def _carrier_of(kind: Any) -> type:
-    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
-        return _carrying, (self._plain, self._turn)
-
-    return type(kind.__name__, (kind,), {"__reduce_ex__": reduce})
+def pays_alike(rewards: list[float], others: list[float]) -> bool:
+    return rewards == others or np.allclose(rewards, others, 1e-9, 0, equal_nan=True)
 
 
-def _carrying(state: Any, turn: Turn) -> Any:
-    """An equal state that also holds its masks, which another process could not ask for."""
-    plain = state.item() if isinstance(state, np.generic) else state
-    if isinstance(plain, tuple):
-        carrier: Any = tuple.__new__(_carrier_of(type(plain)), plain)
-    elif type(plain) in (bool, int, float, str, bytes, frozenset):
-        kind: Any = int if type(plain) is bool else type(plain)
-        carrier = _carrier_of(kind)(plain)
-    elif dataclasses.is_dataclass(plain) and hasattr(plain, "__dict__"):
-        carrier = copy.copy(plain)
-    else:
-        raise GameError(f"`get_state` returned a {type(state).__name__}. Wrap it in a tuple.")
-    vars(carrier).update(_plain=state, _turn=turn)
-    return carrier
+def is_alike(result: Result, other: Result) -> bool:
+    return result[0] == other[0] and pays_alike(result[1], other[1])
 
 
 def _is_factory(source: Any) -> bool:
@@ -75,6 +66,7 @@ class Driver:
     would give just after a `reset`, which is the only standard way to set that clock back.
 
     Attributes:
+        steps: How long a play must be for the rest not to matter.
         moves_per_reset: How many calls in a row are known to be untouched by the clock.
         last_step: The step at which the clock runs out, if the environment pays that move
             differently and the game ends with it. That step alone is played at its true time.
@@ -88,12 +80,12 @@ class Driver:
         self.get_state = get_state
         self.set_state = set_state
         self.generators = Generators()
+        self.steps = 1
         self.moves_per_reset = 1
         self.last_step: int | None = None
         self.idle_moves: list[Move] = []
         self.copy_fault = ""
         self.masked = False
-        self.states: dict[Any, Any] = {}
         self.needs_reset = True
         self.clock = 0
 
@@ -106,6 +98,15 @@ class Driver:
     @cached_property
     def env(self) -> Any:
         return self.source() if _is_factory(self.source) else self.source
+
+    @cached_property
+    def states(self) -> dict[Any, Any]:
+        """Each state that was met, and its equal that carries the masks."""
+        return {}
+
+    @cached_property
+    def kinds_met(self) -> Counter[tuple[int, ...]]:
+        return Counter()
 
     @cached_property
     def actions(self) -> dict[Any, tuple[int, ...]]:
@@ -151,18 +152,50 @@ class Driver:
         pairs = zip(self.actions, self.turn(state), strict=True)
         return [agent for agent, allowed in pairs if allowed is not None]
 
-    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> Result:
         if t == self.last_step:
             return None, self.play_at(t, state, actions, rng).rewards
         if self.needs_reset or self.clock >= self.moves_per_reset or self._lacks_an_agent(state):
-            played = self.play_at(0, state, actions, rng)
-        else:
-            draws = rng.bit_generator.state
-            self.restore(state)
-            played = self.play(state, actions, rng)
-            if played.truncated:  # Earlier calls may be the cause, as with a limit on idle moves.
-                rng.bit_generator.state = draws
-                played = self.play_at(0, state, actions, rng)
+            return self._result(self.play_at(0, state, actions, rng))
+        draws = rng.bit_generator.state
+        self.restore(state)
+        played = self.play(state, actions, rng)
+        if not played.truncated and not self._is_due_for_a_check(played):
+            return self._result(played)
+
+        def again(clock: int) -> Result:
+            rng.bit_generator.state = draws
+            return self._result(self.play_at(clock, state, actions, rng))
+
+        if played.truncated:  # Earlier calls may be the cause, as with a limit on idle moves.
+            return again(0)
+        return self._checked(self._result(played), again)
+
+    def _is_due_for_a_check(self, played: Played) -> bool:
+        """The 1st, 2nd, 4th, … move of each kind, which includes kinds that trials never met."""
+        kind = len(played.live), *[(reward > 0) - (reward < 0) for reward in played.rewards]
+        self.kinds_met[kind] += 1
+        return self.kinds_met[kind].bit_count() == 1
+
+    def _checked(self, result: Result, again: Callable[[int], Result]) -> Result:
+        """Test that the clock left the latest move alone. `again` plays it at a given time."""
+        moves = self.clock
+        readers = global_generators().values()
+        positions = [read() for read in readers]
+        fresh = again(0)
+        drew_globally = positions != [read() for read in readers]
+        if is_alike(fresh, result) or (drew_globally and not self.generators.seeds_globals):
+            return result
+        late = result if moves <= self.steps else again(self.steps - 1)
+        if not is_alike(fresh, late):
+            raise GameError(
+                f"The environment gave {fresh} just after a `reset`, but {late} at move "
+                f"{min(moves, self.steps)} of an episode. {INCOMPLETE_STATE}"
+            )
+        self.moves_per_reset = 1  # The clock matters, but only later than any play lasts.
+        return fresh
+
+    def _result(self, played: Played) -> Result:
         return self.successor(played), played.rewards
 
     def _lacks_an_agent(self, state: Any) -> bool:
@@ -248,7 +281,7 @@ class Driver:
                 "turn each list or array in it into one."
             ) from None
         if known is None:
-            known = self.states[state] = _carrying(state, turn)
+            known = self.states[state] = carrying(state, turn)
             self.masked |= turn != tuple(self.actions.values())
         elif trusted and known._turn != turn:
             raise GameError(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from markovgames.adapters.pettingzoo_driver import Driver, Move
+from markovgames.adapters.pettingzoo_driver import INCOMPLETE_STATE, Driver, Move, pays_alike
 from markovgames.errors import GameError
 from markovgames.sampling.watch import global_generators
 
@@ -46,6 +46,7 @@ def try_out(driver: Driver, horizon: int | None, steps: int) -> None:
     Args:
         steps: How long a play must be for the rest not to matter.
     """
+    driver.steps = steps
     moves = _episodes(driver, horizon, steps)
     differences = [(move, _difference(driver, move, horizon)) for move in moves]
     driver.idle_moves = _idle(driver, [move for move, fault in differences if not fault])
@@ -95,19 +96,13 @@ def _difference(driver: Driver, move: Move, horizon: int | None) -> str:
     played = driver.play_at(clock, move.state, move.actions, np.random.default_rng(move.seed))
     successor = driver.successor(played) if clock == 0 else None
     is_last = move.t + 1 == horizon and (move.successor is None or clock > 0)
-    if (is_last or successor == move.successor) and _pays_alike(played.rewards, move.rewards):
+    if (is_last or successor == move.successor) and pays_alike(played.rewards, move.rewards):
         return ""
     return (
         f"In state {move.state!r}, the actions {move.actions} gave {move.successor, move.rewards} "
         f"at step {move.t} of an episode, but {successor, played.rewards} after `set_state`. "
-        "Either `get_state` and `set_state` leave out part of the state, such as a clock that the "
-        "rules read, or the environment draws from a generator that is not one of its "
-        "attributes, such as `np_random`."
+        f"{INCOMPLETE_STATE}"
     )
-
-
-def _pays_alike(rewards: list[float], others: list[float]) -> bool:
-    return rewards == others or np.allclose(rewards, others, 1e-9, 0, equal_nan=True)
 
 
 def _idle(driver: Driver, moves: list[Move]) -> list[Move]:
@@ -132,7 +127,7 @@ def _find_limit(driver: Driver, steps: int) -> Limit | None:
             return Limit(t, truncates=bool(played.live), ends=not played.live)
         same_state = driver.get_state(driver.env) == move.successor
         same_agents = played.live == driver.live(move.successor)
-        if not (same_state and same_agents and _pays_alike(played.rewards, move.rewards)):
+        if not (same_state and same_agents and pays_alike(played.rewards, move.rewards)):
             return Limit(t, truncates=False, ends=False)
     return None
 
@@ -163,7 +158,7 @@ def _settle_last_step(driver: Driver, moves: list[Move], horizon: int) -> None:
             driver.play_at(clock, move.state, move.actions, np.random.default_rng(move.seed))
             for clock in (0, last)
         )
-        if not _pays_alike(early.rewards, late.rewards):
+        if not pays_alike(early.rewards, late.rewards):
             driver.last_step = last
             break
     for move in played_last:

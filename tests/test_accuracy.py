@@ -211,11 +211,8 @@ def test_a_discount_too_close_to_one_is_refused_only_where_rewards_never_stop():
 
 def test_an_equilibrium_that_floats_cannot_hold_is_refused():
     """Two rows pin the ratio of two columns within 1e-16, or else one of them wins big."""
-    matrix = np.array(
-        [[0.5, 0.1, 0.9], [0.2, 0.7, 0.8], [2e15, -1e15, -1e15], [-2e15, 1e15, -1e15]]
-    )
-    matrix[2:, :2] *= [np.pi / 3.1, 1]
-    matrix[:2] /= 1000
+    matrix = np.array([[5e-4, 1e-4, 1], [2e-4, 7e-4, 1], [2, -1, -1], [-2, 1, -1]])
+    matrix[2:] *= [1e15 * np.pi / 3.1, 1e15, 1e15]
     game = mg.TabularGame(np.stack([matrix, -matrix], -1)[None], np.ones((1, 4, 3, 1)), horizon=1)
     with pytest.raises(mg.GameError, match="Rounding"):
         mg.solve(game)

@@ -80,10 +80,11 @@ def sweep(
 
 
 def _excused_gain(table: Table) -> float:
-    """A gain that is negligible beside the table's ordinary rewards, judged from a sample."""
-    stride = len(table.rewards) // _REWARDS_SAMPLED | 1
-    sizes = np.abs(table.rewards[::stride])
-    return _NEGLIGIBLE * float(np.median(sizes[sizes > 0])) if sizes.any() else np.inf
+    """A gain that is negligible beside ordinary rewards, even if most rewards are penalties."""
+    sample = table.rewards[:: len(table.rewards) // _REWARDS_SAMPLED | 1]
+    rewards = sample if sample.any() else table.rewards
+    sizes = np.sort(np.abs(rewards[rewards != 0]))
+    return _NEGLIGIBLE * float(sizes[len(sizes) // 5]) if len(sizes) else np.inf
 
 
 def _rescue_in_decimals(rescue: Any, t: int, state: int, excused: float) -> None:

@@ -46,17 +46,59 @@ def _scrambled(x: Any, seed: Any) -> Any:
 
 
 @inline
+def _reordered(index: Any, seed: Any) -> Any:
+    """The index after a random permutation of its block, which has up to 64 indices.
+
+    Without this, calls 2k and 2k + 1 would fall in opposite halves in every draw. An outcome such
+    as the tie of two coins would then be the same in both, as if only one had been made. The first
+    blocks are smaller, so that they end at 4, 6, 8, 12, 16, 24, … calls.
+    """
+    mask = uint32(min(index, uint64(255))) >> uint32(2)
+    mask |= mask >> uint32(1)
+    mask |= mask >> uint32(2)
+    mask = uint32(mask | mask >> uint32(4))
+    block = uint32(index) & ~mask
+    bits = mix(seed + (uint64(block) + uint64(1)) * GOLDEN)
+    low, high = uint32(bits), uint32(bits >> uint64(32))
+    x = uint32(index) & mask
+    x ^= (x >> uint32(1)) & low
+    x = uint32(x * ((low >> uint32(6)) | uint32(1)) + (low >> uint32(12))) & mask
+    x ^= x >> uint32(3)
+    x ^= (x >> uint32(2)) & (low >> uint32(18))
+    x = uint32(x * (high | uint32(1)) + (high >> uint32(6))) & mask
+    x ^= x >> uint32(3)
+    x ^= (x >> uint32(1)) & (high >> uint32(12))
+    x ^= (x >> uint32(2)) & (high >> uint32(18))
+    return uint32(block | x)
+
+
+@inline
+def _second_coordinate(x: Any) -> Any:
+    """The bits of `x` times Pascal's triangle, modulo 2."""
+    x = uint32(x ^ ((x >> 1) & 0x55555555))
+    x = uint32(x ^ ((x >> 2) & 0x33333333))
+    x = uint32(x ^ ((x >> 4) & 0x0F0F0F0F))
+    x = uint32(x ^ ((x >> 8) & 0x00FF00FF))
+    return uint32(x ^ (x >> 16))
+
+
+@inline
 def random_bits(key: Any, index: Any, draw: Any, stratified: bool) -> Any:
     """The 64 bits of one draw of one call."""
     seed = mix(key + uint64(draw) * GOLDEN)
     fresh = mix(seed + (uint64(index) + uint64(1)) * GOLDEN)
     if not stratified:
         return fresh
-    # A van der Corput sequence, shuffled and scrambled (Owen 1995; Burley 2020). Any aligned run
-    # of 2**k indices puts one point in each of 2**k equal strata, in an order of this draw's own.
-    seed = mix(seed ^ (uint64(index) >> uint64(32)))
-    shuffled = _reversed(_scrambled(_reversed(uint32(index)), seed))
-    point = _reversed(_scrambled(shuffled, mix(seed)))
+    # Draws 2j and 2j + 1 are the first two Sobol' coordinates, shuffled and scrambled (Owen 1995;
+    # Burley 2020), so they cover their square evenly. Each pair has an order of its own. In every
+    # draw the first 2**k indices put one point in each of 2**k equal strata, and from 64 up so
+    # does any aligned run of 2**k.
+    lap = uint64(index) >> uint64(32)
+    order = mix(mix(key + (uint64(draw) & ~uint64(1)) * GOLDEN) ^ lap)
+    shuffled = _reversed(_scrambled(_reversed(_reordered(uint64(index), order)), order))
+    if uint64(draw) & uint64(1):
+        shuffled = _second_coordinate(shuffled)
+    point = _reversed(_scrambled(shuffled, mix(mix(seed ^ lap))))
     return (uint64(point) << uint64(32)) | (fresh >> uint64(32))
 
 

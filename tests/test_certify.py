@@ -4,14 +4,16 @@ from scipy import stats
 from truth import as_simulator, dense_game, random_joint, random_marginals
 
 import markovgames as mg
-from markovgames.certificates.bounds import thetas, upper_bound
+from markovgames.certificates import gap as certificates
+from markovgames.certificates import rollouts
+from markovgames.certificates.bounds import add_compensated, thetas, upper_bound
 
 
 @pytest.mark.parametrize("draws", [1, 5, 40, 1000])
 @pytest.mark.parametrize("delta", [0.3, 0.01])
 def test_the_bound_fails_less_often_than_delta_for_every_coin(draws, delta):
     theta, heads = thetas(draws, delta), np.arange(draws + 1)
-    bounds = upper_bound(1 + np.expm1(theta) * heads[:, None] / draws, theta, draws, delta)
+    bounds = upper_bound(np.expm1(theta) * heads[:, None] / draws, theta, draws, delta)
     coins = np.concatenate([np.geomspace(1e-5, 0.5, 200), np.linspace(0.5, 1, 100)])
     failures = [stats.binom.pmf(heads[bounds < p], draws, p).sum() for p in coins]
     assert max(failures) <= delta
@@ -52,6 +54,76 @@ def test_coverage(case, samples):
     )
     if samples > 1500:
         assert np.mean([proof.estimate for proof in proofs]) == pytest.approx(gap, abs=0.01)
+
+
+@pytest.mark.parametrize("confidence", [0.99, 1 - 1e-6, 1 - 1e-12])
+@pytest.mark.parametrize("paid", [0.0, 1.0])
+def test_no_certificate_rules_out_an_outcome_that_its_calls_could_have_missed(confidence, paid):
+    """Had the other action paid `1 - paid` this often, all its calls could still look the same."""
+    played = []
+
+    def step(t, state, actions, rng):
+        played.append(actions[0])
+        return 0, paid * actions[0]
+
+    game = mg.Simulator(step, states=1, actions=[2], horizon=1, reward_range=(0, 1))
+    proof = mg.certify(game, lambda state: 0, 4000, confidence=confidence, seed=0, workers=1)
+    unseen = 1 - (1 - confidence) ** (1 / sum(played))
+    assert proof.lower <= abs(paid - unseen) <= proof.upper
+    assert proof.upper - proof.lower < 150 * unseen
+
+
+@pytest.mark.parametrize("samples", [2e9, 1e11, 1e13, 1e15])
+@pytest.mark.parametrize("horizon", [1, 7])
+def test_the_arithmetic_holds_at_any_budget(monkeypatch, samples, horizon):
+    """All calls of a sure game are alike, so the means of a few stand in for the means of all."""
+    sweep, mean_over = certificates.sweep, rollouts.mean_over
+    monkeypatch.setattr(certificates, "sweep", lambda *a: sweep(*a[:3], 1 << 16, *a[4:]))
+    monkeypatch.setattr(rollouts, "mean_over", lambda episodes, *a: mean_over(20_000, *a))
+    game = mg.TabularGame([[[0.75], [1.0]]], np.ones((1, 2, 1)), horizon=horizon)
+    proof = mg.certify(game, lambda state: 0, samples, seed=0)
+    assert proof.lower < 0.25 * horizon < proof.upper
+    assert proof.upper - proof.lower < horizon**2 * (1e-8 + 1000 / samples)
+
+
+def test_a_long_sum_keeps_its_digits():
+    total, lost = np.array([[2.0**53], [0.0]])
+    for _ in range(1000):
+        add_compensated(total, lost, np.array([0.75]))
+    assert total[0] - 2.0**53 + lost[0] == 750
+
+
+def test_a_real_run_of_many_calls_holds_a_sure_gap():
+    game = mg.TabularGame([[[0.75], [1.0]]], np.ones((1, 2, 1)), horizon=1)
+    proof = mg.certify(game, lambda state: 0, 3e7, seed=0)
+    assert 0.25 - 1e-4 < proof.lower < 0.25 < proof.upper < 0.25 + 1e-4
+
+
+def test_a_transition_too_rare_for_a_table_to_draw_is_allowed_for(monkeypatch):
+    sweep, mean_over = certificates.sweep, rollouts.mean_over
+    monkeypatch.setattr(certificates, "sweep", lambda *a: sweep(*a[:3], 1 << 10, *a[4:]))
+    monkeypatch.setattr(rollouts, "mean_over", lambda episodes, *a: mean_over(1000, *a))
+    transitions = [[[1, 0], [1 - 5e-11, 5e-11]], [[0, 1], [0, 1]]]
+    game = mg.TabularGame([[[0], [0]], [[1], [1]]], transitions, horizon=2, start=0)
+    assert mg.certify(game, lambda state: 0, 1e15, seed=0).upper >= 2.0**-31
+
+
+def test_more_states_than_the_budget_covers_give_wide_bounds_and_no_error():
+    calls = []
+
+    def step(t, state, actions, rng):
+        calls.append(1)
+        return int(rng.integers(10**6)), float(actions[0] == 0)
+
+    game = mg.Simulator(step, start=0, actions=[9], horizon=4, reward_range=(0, 1))
+    with pytest.raises(mg.BudgetError) as refusal:
+        mg.certify(game, lambda state: 0, 10)
+    assert not calls
+    for samples in (refusal.value.least, 100, 5000):
+        calls.clear()
+        proof = mg.certify(game, lambda state: 1, samples, seed=0, workers=1)
+        assert proof.lower <= 4 <= proof.upper
+        assert proof.samples == len(calls) <= samples
 
 
 def test_ten_thousand_calls_a_slot_come_within_a_hundredth_of_the_range():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.certificates.bounds import thetas, upper_bound
+from markovgames.certificates.bounds import ROUNDING_PER_STEP, thetas, upper_bound
 from markovgames.certificates.rollouts import least_gain, least_values
 from markovgames.certificates.sweep import even_rounds, remaining_bounds, sweep
 from markovgames.execution.run import Run
@@ -13,8 +13,10 @@ from markovgames.learners.explore import explore
 from markovgames.learners.method import require_budget, steps_to_learn
 from markovgames.model.policy import policy_for
 from markovgames.model.results import Certificate, Response
+from markovgames.model.tabular import TabularGame
 from markovgames.sampling.batch import deviation_groups
 from markovgames.sampling.guard import TOLERANCE
+from markovgames.sampling.tables import drawing_error
 
 SHARE = 0.1
 """Of the budget, for each of: finding states, episodes of the policy, episodes of the attack."""
@@ -30,15 +32,37 @@ def least_budget(run: Run) -> int:
     return round_cost(run, steps) + 2 * steps
 
 
+def _affordable(run: Run, layers: list[np.ndarray], calls: int) -> tuple[list[np.ndarray], int]:
+    """The earliest pairs of step and state that one round can cover, and that round's calls.
+
+    The others count as the worst that they could be, so the bounds are wider but still hold.
+    """
+    kept = []
+    cost = 0
+    for layer in layers:
+        costs = deviation_groups(run.space.counts[layer])
+        fits = cost + costs.cumsum() <= calls
+        kept.append(layer[fits])
+        cost += int(costs[fits].sum())
+    return kept, cost
+
+
+def _rounding(run: Run, steps: int) -> float:
+    """The most that rounding can move a difference of two values, as a share of their range."""
+    tables = run.game.tables if isinstance(run.game, TabularGame) else ()
+    return 2 * steps * (ROUNDING_PER_STEP + max(map(drawing_error, tables), default=0.0))
+
+
 def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
     """A certificate that fails with chance at most `delta`, from calls that nothing else uses."""
     game, before, purpose = run.game, run.calls, f"certify after {run.calls}"
-    require_budget(samples, least_budget(run), "a certificate for this game", not game.open_ended)
+    require_budget(samples, least_budget(run), "a certificate for this game")
     per_step = round_cost(run, 1)
     steps = min(steps_to_learn(game, samples, per_step), samples // (per_step + 2))
     layers = [np.arange(len(run.space.states))] * steps
     if game.open_ended:
-        layers = explore(run, steps, int(2 * SHARE * samples), purpose)
+        spare = samples - per_step - 2 * steps
+        layers = explore(run, steps, min(int(2 * SHARE * samples), spare), purpose)
     policy = policy_for(game, given, run.space)
     run.remember(
         "policy", (getattr(rule, part.name) for rule in policy.rules for part in fields(rule))
@@ -48,14 +72,9 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
             np.union1d(layer, np.flatnonzero(known))
             for layer, known in zip(layers, policy.known, strict=False)
         ] + layers[len(policy.known) :]
-    cost = sum(int(deviation_groups(run.space.counts[layer]).sum()) for layer in layers)
     left = samples - (run.calls - before)
-    require_budget(
-        samples,
-        samples - left + cost + 2 * steps,
-        "a certificate over the states found so far",
-        False,
-    )
+    found = layers
+    layers, cost = _affordable(run, found, left - 2 * steps)
 
     # Episodes of the policy pay if, from each start, they outnumber the sweep's rounds.
     own_episodes = int(SHARE * left) // (steps * len(game.starts))
@@ -76,12 +95,14 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
         least = least_values(run, policy, steps, own_episodes, spans, delta / 3, purpose)
     else:
         least = -upper_bound(following[..., 1:], theta, rounds, delta / 3)
-    upper = float(np.minimum((most - least) * spans[:, None], ranges[:, None]).max())
+    rounding = _rounding(run, steps)
+    upper = float(np.minimum((most - least + rounding) * spans[:, None], ranges[:, None]).max())
 
     gains = (replying[..., 0] + following[..., 0]) * spans[:, None]
     player, start = map(int, np.unravel_index(gains.argmax(), gains.shape))
     attack, state = Response(policy, player, replies[..., player]), int(game.starts[start])
     lower, held_out = least_gain(run, attack, state, pairs, spans[player], delta / 3, purpose)
+    lower -= float(rounding * spans[player])
     floor = -float(ranges.min()) if policy.correlated else 0.0
     upper = max(upper, floor)
     lower = min(max(lower, floor), upper)
@@ -92,7 +113,7 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
         if policy.known is None
         else sum(
             int((~policy.known[min(t, len(policy.known) - 1), layer]).sum())
-            for t, layer in enumerate(layers)
+            for t, layer in enumerate(found)
         )
     )
     return Certificate(

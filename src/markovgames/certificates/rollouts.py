@@ -1,8 +1,10 @@
 """Fresh episodes, which bound a fixed policy's value far more cheaply than a sweep does."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from markovgames.certificates.bounds import thetas, upper_bound
+from markovgames.certificates.bounds import PLAIN_TERMS, add_compensated, thetas, upper_bound
 from markovgames.certificates.sweep import remaining_bounds
 from markovgames.execution.run import Run
 from markovgames.learners.episodes import play
@@ -54,26 +56,28 @@ def least_values(
     purpose: str,
 ) -> np.ndarray:
     """(m, starts): a lower bound on each value, in units of `spans`. Each holds with 1 - delta."""
-    starts, theta = run.game.starts, thetas(episodes, delta)
-    totals, each = np.zeros((len(starts), len(spans), len(theta))), max(1, CHUNK // len(starts))
-    for first in range(0, episodes, each):
-        count, keys = (
-            min(each, episodes - first),
-            (run.key(purpose, "own", first), run.key(purpose, "game", first)),
-        )
+    starts = run.game.starts
+    theta = thetas(episodes, delta)
+
+    def excess(first: int, count: int) -> np.ndarray:
+        keys = run.key(purpose, "own", first), run.key(purpose, "game", first)
         least = _returns(run, policy, None, np.tile(starts, count), steps, keys)[1] / spans
-        totals += np.exp(-least[..., None] * theta).reshape(count, *totals.shape).sum(axis=0)
-    return -upper_bound(totals / episodes, theta, episodes, delta).T
+        return np.expm1(-least[..., None] * theta).reshape(count, len(starts), len(spans), -1)
+
+    means = mean_over(episodes, max(1, CHUNK // len(starts)), excess)
+    return -upper_bound(means, theta, episodes, delta).T
 
 
 def least_gain(
     run: Run, attack: Response, start: int, episodes: int, span: float, delta: float, purpose: str
 ) -> tuple[float, float]:
     """A lower bound on the attack's gain, and its mean, from paired episodes."""
-    policy, steps, theta = attack.against, len(attack.ranks), thetas(episodes, delta)
-    totals, seen = np.zeros(len(theta)), 0.0
-    for first in range(0, episodes, CHUNK):
-        starts = np.full(min(CHUNK, episodes - first), start)
+    policy = attack.against
+    steps = len(attack.ranks)
+    theta = thetas(episodes, delta)
+
+    def gain_and_excess(first: int, count: int) -> np.ndarray:
+        starts = np.full(count, start)
         pair = []
         for side, response in enumerate((attack, None)):
             # Pairs must stay independent of each other, which shared streams of actions or of a
@@ -81,8 +85,22 @@ def least_gain(
             stream = side if run.sampler.kind == "vectorized" else 0
             keys = run.key(purpose, "side", side, first), run.key(purpose, "pair", stream, first)
             pair.append(_returns(run, policy, response, starts, steps, keys)[..., attack.player])
-        seen += (pair[0][0] - pair[1][0]).sum()
-        totals += np.exp((pair[1][2] - pair[0][1])[:, None] / (2 * span) * theta).sum(axis=0)
-    return -2 * span * float(
-        upper_bound(totals / episodes, theta, episodes, delta)
-    ), seen / episodes
+        (attacking, least_attacking, _), (following, _, most_following) = pair
+        most_lost = (most_following - least_attacking) / (2 * span)
+        return np.column_stack([attacking - following, np.expm1(most_lost[:, None] * theta)])
+
+    means = mean_over(episodes, CHUNK, gain_and_excess)
+    return -2 * span * float(upper_bound(means[1:], theta, episodes, delta)), float(means[0])
+
+
+def mean_over(episodes: int, chunk: int, terms: Callable[[int, int], np.ndarray]) -> np.ndarray:
+    """The mean of all episodes' terms. `terms(first, count)` has one row for each of a chunk."""
+    sums = None
+    for first in range(0, episodes, chunk):
+        rows = terms(first, min(chunk, episodes - first))
+        if sums is None:
+            sums = np.zeros((2, *rows.shape[1:]))
+        for part in range(0, len(rows), PLAIN_TERMS):
+            add_compensated(sums[0], sums[1], rows[part : part + PLAIN_TERMS].sum(axis=0))
+    assert sums is not None
+    return sums[0] / episodes

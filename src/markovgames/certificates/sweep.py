@@ -1,14 +1,15 @@
 """Backward induction on fresh samples, for every player's best reply and for the policy itself."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._jit import fast
+from markovgames._jit import fast, inline
+from markovgames.certificates.bounds import PLAIN_TERMS, add_compensated
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
 from markovgames.learners.backward import alike
-from markovgames.learners.ftrl_update import exp_of_negative
 from markovgames.learners.tally import CALLS_PER_UNIT
 from markovgames.model.policy import Policy
 from markovgames.model.rules import Rule
@@ -29,7 +30,7 @@ from markovgames.sampling.streams import keys_for
 
 
 class Sweep(NamedTuple):
-    """For each player and state: the mean of a return G, then the J means of exp(theta G).
+    """For each player and state: the mean of a return G, then the J means of exp(theta G) - 1.
 
     Returns count from step 0, in units of their range. The policy's are negated, so that an upper
     bound on them is a lower bound on its value.
@@ -39,15 +40,28 @@ class Sweep(NamedTuple):
     following: np.ndarray
 
 
+_INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(17, 0, -1))
+
+
+@inline
+def _expm1(x: float) -> float:
+    """exp(x) - 1 for x up to about 1 in size, in a form that LLVM vectorises."""
+    series = 0.0
+    for coefficient in _INVERSE_FACTORIALS:
+        series = (series + coefficient) * x
+    return series
+
+
 @fast
 def _add(
     onward: np.ndarray, reward: float, growth: float, successor: int, totals: np.ndarray
 ) -> None:
+    """`growth` is exp(theta reward) - 1 for the lowest theta. Each next theta is three times it."""
     later = onward[min(successor + 1, len(onward) - 1)]
     totals[0] += reward + later[0]
     for j in range(1, len(totals)):
-        totals[j] += growth * later[j]
-        growth *= growth * growth
+        totals[j] += growth * later[j] + (growth + later[j])
+        growth *= 3 + growth * (3 + growth)
 
 
 @fast
@@ -67,10 +81,8 @@ def _add_pass(
         for a in range(count):
             group = deviation_group(slot, i, a)
             rewards = batch.rewards[group, i]
-            for lane in range(
-                lanes
-            ):  # The exponent is at most about 1, far from the function's limits.
-                growths[lane] = exp_of_negative(lowest * scales[i] * rewards[lane])
+            for lane in range(lanes):
+                growths[lane] = _expm1(lowest * scales[i] * rewards[lane])
             for first in range(0, lanes, states):
                 for s in range(states):
                     lane = first + s
@@ -81,7 +93,7 @@ def _add_pass(
                         _add(
                             onward.following[i],
                             -reward,
-                            1 / growths[lane],
+                            -growths[lane] / (1 + growths[lane]),
                             successor,
                             following[s, i],
                         )
@@ -112,8 +124,15 @@ class _Block(Job):
     def advance(self, sampler: Sampler, first: int, last: int) -> int:
         size, width = len(self.states), self.weights[2].replying.shape[2]
         if first == 0:
-            self.arrays["replying"] = np.zeros((size, sum(self.space.shape), width))
-            self.arrays["following"] = np.zeros((size, len(self.space.shape), width))
+            for name, rows in (
+                ("replying", sum(self.space.shape)),
+                ("following", len(self.space.shape)),
+            ):
+                # The total, what rounding has dropped from it, and the terms not yet in it.
+                self.arrays[name] = np.zeros((3, size, rows, width))
+        sums = self.arrays["replying"], self.arrays["following"]
+        recent = [own[2] for own in sums]
+        units_per_sum = max(1, PLAIN_TERMS // self.copies)
         local = np.tile(np.arange(size), self.copies)
         # Sharing a stream among a round's calls lowers the noise between actions. A vectorised
         # step could pass a shared draw on to another state's call, which the bound forbids.
@@ -137,9 +156,11 @@ class _Block(Job):
             ).T
             fill_deviations(batch)
             sampler.require(draw(source, batch), source, batch)
-            _add_pass(
-                batch, *self.weights, self.arrays["replying"], self.arrays["following"], growths
-            )
+            _add_pass(batch, *self.weights, *recent, growths)
+            if (unit + 1) % units_per_sum == 0 or unit + 1 == self.units:
+                for total, lost, terms in sums:
+                    add_compensated(total, lost, terms)
+                    terms[...] = 0
         return (last - first) * self.calls_per_unit
 
 
@@ -189,13 +210,13 @@ def sweep(
         onward = _worst_case(run, space, t, theta, spans)
         for block in blocks:
             own = np.split(
-                block.arrays["replying"] / rounds, np.cumsum(block.space.shape)[:-1], axis=1
+                block.arrays["replying"][0] / rounds, np.cumsum(block.space.shape)[:-1], axis=1
             )
             for i, means in enumerate(own):
                 onward.replying[i, block.states + 1] = means.max(axis=1)
                 replies[t, block.states, i] = means[..., 0].argmax(axis=1)
             onward.following[:, block.states + 1] = (
-                block.arrays["following"].transpose(1, 0, 2) / rounds
+                block.arrays["following"][0].transpose(1, 0, 2) / rounds
             )
     return Sweep(onward.replying[:, 1:-1], onward.following[:, 1:-1]), replies
 
@@ -224,6 +245,6 @@ def remaining_bounds(run: Run, t: int) -> np.ndarray:
 def _worst_case(run: Run, space: Space, t: int, theta: np.ndarray, spans: np.ndarray) -> Sweep:
     low, high = remaining_bounds(run, t).T / spans
     means = np.zeros((2, len(spans), len(space.states) + 2, 1 + len(theta)))
-    means[..., 1:] = np.exp(np.array([high, -low])[:, :, None, None] * theta)
-    means[:, :, 0, 1:] = 1
+    means[..., 1:] = np.expm1(np.array([high, -low])[:, :, None, None] * theta)
+    means[:, :, 0, 1:] = 0
     return Sweep(*means)

@@ -51,6 +51,12 @@ def aliases_of(table: Table) -> Aliases:
     return Aliases(table.cell_start, table.rewards.T.copy(), widths, column_start, columns)
 
 
+def drawing_error(table: Table) -> float:
+    """The most by which the draws of one cell miss its distribution, in total variation."""
+    columns = int(np.diff(table.row_start).max()) + 1
+    return columns * 2.0**-31
+
+
 def table_source(aliases: Aliases, batch: Batch) -> TableSource:
     lanes = np.zeros((6, len(batch.states)), uint32)
     for row, by_state in enumerate((aliases.widths, aliases.cell_start, aliases.column_start)):

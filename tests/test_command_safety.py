@@ -227,3 +227,23 @@ def test_a_result_from_a_checkpoint_says_so(run, verb):
     assert "checkpoint" not in run(line).out
     assert "from the checkpoint" in run(line).out
     assert json.loads(run(f"{line} --json").out)["resumed"] > 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "solve leaky.csv",
+        "learn leaky.csv --samples 99 --workers 1",
+        "evaluate leaky.csv",
+        "certify leaky.csv --samples 99 --workers 1",
+        "check leaky.csv --samples 99",
+        "simulate leaky.csv --workers 1",
+        "plot leaky.csv",
+        "convert leaky.csv out.npz",
+        "compare leaky.csv --model leaky.csv --samples 99 --method plugin --seeds 1 --workers 1",
+    ],
+)
+def test_every_verb_takes_may_end(run, line):
+    Path("leaky.csv").write_text("state,a_me,u_me,to_state,horizon\nx,go,1,x: 0.6,3\n")
+    assert "may_end" in run(line, ok=False).err
+    run(f"{line} --may-end")

@@ -292,7 +292,13 @@ def test_a_column_that_could_change_the_policy_is_refused(columns, message):
 
 
 def test_notes_are_ignored():
-    notes = {"why": "my guess", "value": [0, -1.5, 7], "note on time": 1, "Unnamed: 0": range(3)}
+    notes = {
+        "why": "my guess",
+        "value": [0, -1.5, 7],
+        "note on time": 1,
+        "A comment": "x",
+        "Unnamed: 0": range(3),
+    }
     assert mg.evaluate(shop(), mg.Policy.from_frame(TABLE.assign(**notes), shop())).gap == 0
 
 
@@ -300,3 +306,20 @@ def test_a_repeated_row_is_refused():
     frame = pd.concat([TABLE, TABLE], ignore_index=True).assign(probability=0.5)
     with pytest.raises(mg.GameError, match="row 3: an earlier row has the same"):
         mg.Policy.from_frame(frame, shop())
+
+
+def test_an_export_with_merged_cells_is_the_same_policy(tmp_path):
+    pytest.importorskip("openpyxl")
+    game = mg.games.big_match(horizon=3)
+    frame = mg.solve(game).policy.to_frame()
+    frame.set_index(["step", "state", "player", "action"]).to_excel(tmp_path / "p.xlsx")
+    again = mg.Policy.load(tmp_path / "p.xlsx", game).to_frame()
+    pd.testing.assert_frame_equal(again, frame)
+
+
+def test_a_policy_for_one_start_is_refused_for_another():
+    one_start = mg.Policy.from_frame(TABLE[:1], shop(start=1))
+    with pytest.raises(mg.GameError, match="nothing for step 0, state 3"):
+        mg.evaluate(shop(start=3), one_start)
+    lenient = mg.Policy.from_frame(TABLE[:1].assign(otherwise="uniform"), shop(start=1))
+    assert mg.evaluate(shop(start=3), lenient).gap == 0.5

@@ -156,3 +156,10 @@ def test_one_state_in_two_spellings_is_refused():
     frame = pd.DataFrame({"state": ["(0, 1)", "(0,1)"], "player": 0, "action": ["a", "b"]})
     with pytest.raises(mg.GameError, match="two entries"):
         mg.Policy.from_frame(frame, chain([(0, 1)]))
+
+
+def test_a_large_table_finds_states_that_print_alike_and_equal_ones():
+    states = [1, "1", *((k, 0) for k in range(10_001))]
+    frame = mg.Policy.uniform(chain(states, listed=True)).to_frame()
+    table = mg.Policy.from_frame(frame, chain(states)).space.states
+    assert [table[table.index(x)] for x in (1, "1", (7.0, False))] == ["1", "'1'", "(7, 0)"]

@@ -50,7 +50,11 @@ class Outputs:
             inputs += [checkpoint, *checkpoint.glob("checkpoint.*")]
             inputs.append(checkpoint / "checkpoint.sqlite")  # A link may lead to it in advance.
         self._refuse_any(inputs)
-        with _files_read() as opened:  # A user's FILE.py may load its data from a table.
+        # A user's FILE.py may load its data from a table. Only a file that exists can be read.
+        if not any(path.exists() for path in self._paths):
+            yield
+            return
+        with _files_read() as opened:
             yield
         self._refuse_any(opened)
 

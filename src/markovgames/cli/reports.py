@@ -27,7 +27,7 @@ def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Rows
         # The result is printed even if its evaluation fails or is stopped.
         with contextlib.suppress(GameError, MemoryError, KeyboardInterrupt):
             report = mg.evaluate(game, solution)
-            summary = exact_summary(game, report, stakes_of(game, report), solution.concept == "ce")
+            summary = exact_summary(game, report, Stakes(game, report), solution.concept == "ce")
     exact, more = summary or _own_summary(game, solution)
     facts |= exact
     rows += more
@@ -67,10 +67,6 @@ def _starts(game: Any) -> dict[str, Any]:
     }
 
 
-def stakes_of(game: Any, report: Any, workers: int | None = None) -> Stakes:
-    return Stakes(game, report.responses[0].against, workers)
-
-
 def exact_summary(
     game: Any, report: Any, stakes: Stakes, with_ce: bool
 ) -> tuple[dict[str, Any], Rows]:
@@ -87,7 +83,7 @@ def exact_summary(
     }
     correlated = report.responses[0].against.correlated
     gap = stakes.rounded(report.gains).max()
-    uniform_gap = stakes_of(game, uniform, stakes.workers).rounded(uniform.gains).max()
+    uniform_gap = Stakes(game, uniform, stakes.workers).rounded(uniform.gains).max()
     rows = value_rows(game, stakes.rounded(report.values), "values")
     text = f"{number(gap)}  (exact; the uniform policy has {number(uniform_gap)})"
     rows.append(("CCE gap" if correlated else "gap", text))

@@ -17,9 +17,9 @@ class Stakes:
     paid, says how large the rounding errors are.
     """
 
-    def __init__(self, game: Any, policy: Any, workers: int | None = None) -> None:
+    def __init__(self, game: Any, report: Any, workers: int | None = None) -> None:
         self.game = game
-        self.policy = policy
+        self.report = report
         self.workers = workers
 
     def rounded(self, numbers: Any) -> Any:
@@ -27,7 +27,8 @@ class Stakes:
         game = self.game
         most = abs(game.reward_range).max(axis=1) * game.weight_of(game.horizon)
         is_small = (numbers != 0) & (abs(numbers) < ROUNDING * most[:, None])
-        if is_small.any() and isinstance(game, mg.TabularGame):
+        is_in_doubt = is_small & (abs(numbers) >= ROUNDING * abs(self.report.values))
+        if is_in_doubt.any() and isinstance(game, mg.TabularGame):
             is_small &= abs(numbers) < ROUNDING * self._sizes
         return numbers * ~is_small
 
@@ -35,4 +36,5 @@ class Stakes:
     def _sizes(self) -> Any:
         unsigned = copy.copy(self.game)
         unsigned.tables = [table._replace(rewards=abs(table.rewards)) for table in unsigned.tables]
-        return mg.evaluate(unsigned, self.policy, workers=self.workers).values
+        policy = self.report.responses[0].against
+        return mg.evaluate(unsigned, policy, workers=self.workers).values

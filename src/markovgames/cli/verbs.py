@@ -17,8 +17,8 @@ from markovgames.cli.reports import (
     described,
     exact_summary,
     print_result,
-    stakes_of,
 )
+from markovgames.cli.rounding import Stakes
 from markovgames.cli.saving import save_attack, save_solution
 from markovgames.cli.specs import game_from, policy_from, usage
 from markovgames.errors import GameError
@@ -138,7 +138,7 @@ def evaluate(
         started = time.perf_counter()
         report = mg.evaluate(model, given, workers=workers)
         seconds = time.perf_counter() - started
-        stakes = stakes_of(model, report, workers)
+        stakes = Stakes(model, report, workers)
         gains = stakes.rounded(report.gains)
         player, origin = divmod(int(gains.argmax()), len(model.starts))
         attack = report.responses[player]

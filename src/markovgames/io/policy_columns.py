@@ -1,4 +1,4 @@
-"""Refuse a policy table's unknown columns, unless they can only be notes."""
+"""The columns of a policy table. An unknown one is refused, unless it can only be a note."""
 
 import difflib
 import re
@@ -7,7 +7,8 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.io import cells
-from markovgames.io.sheet import Sheet, key_of
+from markovgames.io.columns import BOOKKEEPING, NOTE
+from markovgames.io.sheet import Sheet
 from markovgames.model.game import Game
 
 OTHER_NAMES = {
@@ -21,28 +22,44 @@ OTHER_NAMES = {
     "horizon": set(),
 }
 """The columns that a table may leave out, and what else people call them."""
-NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "id", "index", "unnamed"}
-_KNOWN = {"state", "player", "action", *OTHER_NAMES}
 MISSPELT = 0.75
 """How alike two headings must be for one to pass as a misspelling: `stpe` for `step`."""
 
 
-def require_known_columns(sheet: Sheet, game: Game) -> None:
-    absent = [name for name in OTHER_NAMES if sheet.column(name) is None]
-    joint = sheet.prefixed("a_")
-    for player, position in zip(joint, cells.positions_of(joint, game.players), strict=True):
-        if position < 0:
+def action_columns(sheet: Sheet, game: Game) -> dict[int, int]:
+    """The `a_<player>` columns, by the player's position."""
+    named = sheet.prefixed("a_")
+    columns: dict[int, int] = {}
+    for name, player in zip(named, cells.positions_of(named, game.players).tolist(), strict=True):
+        heading = sheet.headings[named[name]]
+        if player < 0 and not any(map(NOTE.match, _words(heading))):
             raise GameError(
-                f"{sheet.name} has a column {sheet.headings[joint[player]]!r}, but the game has no "
-                f"player {player!r}. The players are {game.players}."
+                f"{sheet.name} has a column {heading!r}, but the game has no player {name!r}. "
+                f"The players are {game.players}."
             )
-    for column, heading in enumerate(sheet.headings):
-        if key_of(heading) in _KNOWN or column in joint.values() or sheet.blank(column).all():
+        if player in columns:
+            raise GameError(f"{sheet.name} has two columns for player {name!r}. Remove one.")
+        if player >= 0:
+            columns[player] = named[name]
+    return columns
+
+
+def _words(heading: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+|%", heading.casefold()))
+
+
+def require_known_columns(sheet: Sheet, game: Game) -> None:
+    """Call this once the columns for states, players and actions have been looked up."""
+    absent = [name for name in OTHER_NAMES if sheet.column(name) is None]
+    for column in sheet.unread():
+        heading = sheet.headings[column]
+        words = _words(heading)
+        is_empty = sheet.blank(column).all() and column not in sheet.unreadable
+        if is_empty or not words or any(map(NOTE.match, words)):
             continue
-        words = set(re.findall(r"[^\W_]+|%", heading.casefold()))
-        if not words or words & NOTE_WORDS:
-            continue
-        meant = _named_like(words, absent) or _filled_like(sheet, column, game, absent)
+        meant = _named_like(words, absent)
+        if not meant and not any(map(BOOKKEEPING.fullmatch, words)):
+            meant = _filled_like(sheet, column, game, absent)
         if meant:
             raise GameError(
                 f"{sheet.name} has an unknown column {heading!r}, which could change the policy. "

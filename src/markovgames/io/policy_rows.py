@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import GameError
-from markovgames.io import cells
-from markovgames.io.policy_columns import require_known_columns
+from markovgames.io.policy_columns import action_columns, require_known_columns
 from markovgames.io.positions import positions_in
 from markovgames.io.sheet import Sheet
 from markovgames.model import limits
@@ -31,11 +30,12 @@ class PolicyRows:
 
 
 def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
-    state_column, joint = sheet.required("state"), sheet.prefixed("a_")
+    state_column = sheet.required("state")
+    joint = action_columns(sheet, game)
     player_column = sheet.column("player") if joint else sheet.required("player")
     chance_column = sheet.column("probability")
-    require_known_columns(sheet, game)
     choice_columns = sheet.column("action"), *joint.values()
+    require_known_columns(sheet, game)
     sheet.drop_empty_rows([state_column, player_column, chance_column, *choice_columns])
     _require_same_horizon(sheet, game)
     step = sheet.whole_numbers(sheet.column("step"), (game.horizon or limits.MAX_HORIZON) - 1)
@@ -89,7 +89,7 @@ def _require_same_horizon(sheet: Sheet, game: Game) -> None:
         )
 
 
-def _fault_mixed_forms(sheet: Sheet, joint: dict[str, int], own: np.ndarray) -> None:
+def _fault_mixed_forms(sheet: Sheet, joint: dict[int, int], own: np.ndarray) -> None:
     """A cell that belongs to the other form of row would be ignored."""
     for column in joint.values():
         sheet.fault(
@@ -133,22 +133,21 @@ def _positions(sheet: Sheet, column: int | None, labels: Labels, rows: np.ndarra
 
 
 def _choices(
-    sheet: Sheet, game: Game, joint: dict[str, int], player: np.ndarray, is_joint: np.ndarray
+    sheet: Sheet, game: Game, joint: dict[int, int], player: np.ndarray, is_joint: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the player and the action of every action that the sheet names, by player."""
-    columns = dict(zip(cells.positions_of(joint, game.players), joint.values(), strict=True))
     found = []
     for i, labels in enumerate(game.actions):
         action = np.full(len(sheet), -1)
         if (mine := player == i).any():
             action[mine] = _positions(sheet, sheet.required("action"), labels, mine)[mine]
         if is_joint.any():
-            if i not in columns:
+            if i not in joint:
                 raise GameError(
                     f"{sheet.name} says nothing for player {game.players[i]!r}: "
                     f"add a column a_{game.players.text(i)}."
                 )
-            action[is_joint] = _positions(sheet, columns[i], labels, is_joint)[is_joint]
+            action[is_joint] = _positions(sheet, joint[i], labels, is_joint)[is_joint]
         rows = np.flatnonzero(action >= 0)
         found.append((rows, np.full(len(rows), i), action[rows]))
     row, who, action = map(np.concatenate, zip(*found, strict=True))

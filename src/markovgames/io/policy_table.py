@@ -63,7 +63,7 @@ def _policy_of(sheet: Sheet, game: Game) -> Policy:
     has_otherwise = _has_otherwise(sheet)
     horizon = game.horizon if steps == game.horizon and steps > 1 else None
     rules = [made[t][0] for t in sources]
-    partial = has_otherwise and game.open_ended
+    partial = has_otherwise and (game.open_ended or not known.all())
     policy = Policy(space, rules, None if known.all() else known, partial, horizon)
     if rows.step.min() >= 0 and not states_horizon(sheet):
         _require_long_enough(sheet, game, policy, int(rows.step.max()) + 1)

@@ -38,7 +38,7 @@ def _is_by_player(answer: Mapping[Any, Any], players: Labels) -> bool:
 
 def _per_player(space: Space, answer: Any) -> Sequence[Any]:
     players = space.players
-    if set(getattr(answer, "_fields", ())) == set(players):
+    if hasattr(answer, "_fields") and set(answer._fields) == set(players):
         answer = answer._asdict()
     if isinstance(answer, Mapping):
         return _in_players_order(players, answer)

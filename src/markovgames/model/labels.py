@@ -19,6 +19,9 @@ from markovgames.model.spelling import (
 )
 from markovgames.model.texts import loose, nameless, tidy
 
+MOST_TYPED = 10_000
+"""A table with more states than this was written by a program, which spells each in one way."""
+
 
 def printable(text: str, keep: str = "") -> str:
     """`text` with its control characters spelled out, so that a terminal shows it as text."""
@@ -128,8 +131,10 @@ class Labels(Sequence[Any]):
 
     def texts(self) -> list[str]:
         """Each `text`. Labels that print alike, as 1 and "1" do, have their canonical text."""
-        if self._given_texts is not None:
-            return list(self._given_texts)
+        return list(self._given_texts or self._texts)
+
+    @cached_property
+    def _texts(self) -> list[str]:
         texts = list(map(readable_text, self.items))
         if len(set(texts)) < len(texts):
             # One label may be listed twice while a file is read; its text then stays as it is.
@@ -217,6 +222,10 @@ class TypedLabels(Labels):
 
     def match(self, label: Any) -> int | None:
         label = portable(label) if isinstance(label, list) else label
+        if len(self) > MOST_TYPED:
+            is_quoted = isinstance(label, str) and repr(label) in self.positions
+            if not is_quoted and (exact := self.positions.get(readable_text(label))) is not None:
+                return exact
         if label not in self._matches:
             found = sorted(set(self._candidates(label)))
             if len(found) > 1:

@@ -127,7 +127,8 @@ class Policy:
         if len(lacking):
             raise GameError(
                 f"The policy says nothing for {self.space.place(t, lacking[0])}, which play can "
-                "reach. In a table, add its rows, or a column `otherwise` with the word `uniform`."
+                "reach. Make a policy for this start or, in a table, add the rows or a column "
+                "`otherwise` with the word `uniform`."
             )
 
     def _position(self, t: int, state: Any) -> int:
@@ -269,9 +270,17 @@ def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
             "Wrap arrays with Policy.from_marginals or Policy.from_joint."
         )
     if game.horizon is None:  # Its last step repeats.
-        return replace(given, horizon=None).on(space or game.space)
-    steps = given.horizon or (len(given.rules) if len(given.rules) > 1 else None)
-    cut_short = game.discounts.max() < 1 and given.horizon is None and (steps or 0) <= game.horizon
-    if steps is not None and steps != game.horizon and not cut_short:
-        raise GameError(f"The policy is for a horizon of {steps}, but the game has {game.horizon}.")
-    return given.on(space or game.space)
+        given = replace(given, horizon=None)
+    else:
+        _require_horizon(given, game, game.horizon)
+    policy = given.on(space or game.space)
+    if policy.known is not None and not policy.known[0, game.starts].any():
+        policy.require_known(0, game.starts)  # It was made for other starts.
+    return policy
+
+
+def _require_horizon(policy: Policy, game: Game, horizon: int) -> None:
+    steps = policy.horizon or (len(policy.rules) if len(policy.rules) > 1 else None)
+    cut_short = game.discounts.max() < 1 and policy.horizon is None and (steps or 0) <= horizon
+    if steps is not None and steps != horizon and not cut_short:
+        raise GameError(f"The policy is for a horizon of {steps}, but the game has {horizon}.")

@@ -1,8 +1,7 @@
 """Turn a user's policy function into rules, and refuse one that samples its action."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -117,8 +116,7 @@ class PolicyFunction:
 
     def _draws(self, space: Space, t: int, s: int) -> bool:
         before = self._sources.positions()
-        with _blamed(space, t, s):
-            self._call(t, space.states[s])
+        self._ask(space, t, s)
         return self._sources.positions() != before
 
     def _repeat(self, space: Space, questions: list[Question]) -> None:
@@ -127,12 +125,11 @@ class PolicyFunction:
         started = time.monotonic()
         for rounds in range(1, 2 + MOST_REPEATS // max(len(questions), 1)):
             for t, s in questions:
-                with _blamed(space, t, s):
-                    given = self._call(t, space.states[s])
-                    text = repr(given)
-                    if rounds > 1 and text == first[t, s][0]:
-                        continue
-                    answer = read_answer(space, s, given)
+                given = self._ask(space, t, s)
+                text = repr(given)
+                if rounds > 1 and text == first[t, s][0]:
+                    continue
+                answer = self._read(space, t, s, given)
                 _require_alike(space, (t, s), first.setdefault((t, s), (text, answer))[1], answer)
             is_enough = (rounds - 1) * len(questions) >= FEWEST_REPEATS
             seconds = REPEAT_SECONDS if is_enough else MOST_SECONDS
@@ -140,16 +137,23 @@ class PolicyFunction:
                 return
 
     def _answer(self, space: Space, t: int, s: int) -> Answer:
-        with _blamed(space, t, s):
-            return read_answer(space, s, self._call(t, space.states[s]))
+        return self._read(space, t, s, self._ask(space, t, s))
+
+    def _ask(self, space: Space, t: int, s: int) -> Any:
+        try:
+            return self._call(t, space.states[s])
+        except (Exception, SystemExit) as error:
+            raise _failure(space.place(t, s), error) from error
+
+    def _read(self, space: Space, t: int, s: int, given: Any) -> Answer:
+        try:
+            return read_answer(space, s, given)
+        except Exception as error:
+            raise _failure(space.place(t, s), error) from error
 
 
-@contextmanager
-def _blamed(space: Space, t: int, s: int) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise GameError(f"The policy failed at {space.place(t, s)}: {cause_of(error)}") from error
+def _failure(place: str, error: BaseException) -> GameError:
+    return GameError(f"The policy failed at {place}: {cause_of(error)}")
 
 
 def _require_alike(space: Space, question: Question, first: Answer, second: Answer) -> float:

@@ -46,7 +46,8 @@ def readable_text(label: Any) -> str:
     Unlike `canonical_text` it keeps what helps a reader, such as `True` and the names of fields.
     """
     kind = type(label)
-    if kind in _PLAIN or isinstance(label, str | np.generic | enum.Enum):
+    is_flat_tuple = isinstance(label, tuple) and _PLAIN.issuperset(map(type, label))
+    if kind in _PLAIN or is_flat_tuple or isinstance(label, str | np.generic | enum.Enum):
         return str(label)
     if kind.__str__ is not object.__str__ and not _holds_set(label):
         return tidy(str(label))
@@ -149,6 +150,8 @@ def portable(label: Any) -> Hashable:
     """`label` in the plain types that a file can hold: scalars, text, tuples and frozen sets."""
     if type(label) in _PLAIN:
         return label
+    if isinstance(label, tuple | list):
+        return tuple(map(portable, label))
     if isinstance(label, enum.Enum):
         return label.value if _is_mixed_in(label) else _spelled(label)
     if _is_numpy_scalar(label):
@@ -158,8 +161,6 @@ def portable(label: Any) -> Hashable:
     for plain in (int, float, str):
         if isinstance(label, plain):
             return plain(label)
-    if isinstance(label, tuple | list):
-        return tuple(map(portable, label))
     if isinstance(label, frozenset | set):
         return frozenset(map(portable, label))
     if _is_record(label):

@@ -28,7 +28,7 @@ def test_the_strategy_over_time_is_the_known_one():
 
 
 def test_many_actions_are_gathered_and_still_add_up():
-    game = mg.TabularGame(np.zeros((30, 40, 1)), np.zeros((30, 40, 30)), horizon=2)
+    game = mg.TabularGame(np.zeros((30, 40, 1)), np.zeros((30, 40, 30)), horizon=2, may_end=True)
     figure = mg.plots.strategy(mg.Policy.uniform(game))
     assert sum(bar.get_width() for bar in figure.axes[0].patches) == pytest.approx(24)
     assert {"31 more", "Strategy at every step, in 24 of 30 states"} <= set(texts(figure))

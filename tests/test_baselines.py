@@ -1,5 +1,8 @@
 """Nash-VI and V-learning, against plain transcriptions and known values."""
 
+import ctypes
+
+import numba
 import numpy as np
 import pytest
 from truth import as_simulator, dense_game, joint_of
@@ -23,6 +26,22 @@ def recorded(table):
     options = {"actions": table.space.shape, "horizon": table.horizon, "zero_sum": table.zero_sum}
     states, ends = len(table.states), table.reward_range
     return mg.Simulator(step, states=states, reward_range=ends, start=0, **options), trace
+
+
+def counted(table, kind, calls):
+    """The table as a simulator that notes every call, also from compiled code."""
+    if kind != "compiled":
+        return as_simulator(table, kind, calls)
+    game = as_simulator(table, kind)
+    inner, note = game.function, ctypes.CFUNCTYPE(None)(lambda: calls.append(1))
+
+    @numba.njit
+    def step(t, state, actions, rng):
+        note()
+        return inner(t, state, actions, rng)
+
+    game.function = step
+    return game
 
 
 def gap_share(game, solution):
@@ -116,10 +135,9 @@ def test_the_units_of_rewards_do_not_matter(method):
 @pytest.mark.parametrize("kind", ["plain", "vectorized", "compiled"])
 def test_every_kind_of_simulator_is_learnt_and_counted(method, kind):
     table, calls = mg.games.random(2, (2, 2), 2, seed=3), []
-    solution = mg.learn(as_simulator(table, kind, calls), 20_001, method=method, seed=0)
+    solution = mg.learn(counted(table, kind, calls), 20_001, method=method, seed=0)
     assert gap_share(table, solution) < 0.5
-    assert solution.samples == 20_000
-    assert kind == "compiled" or sum(calls) == 20_000
+    assert 19_750 < solution.samples == sum(calls) <= 20_001
 
 
 @BOTH

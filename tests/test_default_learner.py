@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from truth import as_simulator, dense_game
 
 import markovgames as mg
+from markovgames.learners import auto
 
 
 def mean_gap(table, game, samples, method=None, seeds=3):
@@ -151,3 +152,45 @@ def test_the_policy_is_stationary_also_where_the_joint_actions_are_too_many():
     assert len(solution.policy.rules) == 1
     assert all(solution.policy.marginal(i, 9, s) @ ranks > 0.97 for i in (0, 1) for s in (0, 1))
     assert solution.values[0, 0] == pytest.approx(0.5 / 0.75, abs=0.05)
+
+
+def test_calls_go_where_an_error_would_cost_most():
+    """Of 40 noisy actions, two are nearly tied for best, and the others are far behind."""
+    means, tried = np.append([0.6, 0.62], np.zeros(38)), np.zeros(40)
+
+    def step(t, states, actions, rng):
+        np.add.at(tried, actions[:, 0], 1)
+        return states, means[actions[:, 0]] + rng.uniform(-0.4, 0.4, len(states))
+
+    game = mg.Simulator.vectorized(step, states=1, actions=[40], horizon=1, reward_range=(-1, 1.1))
+    mg.learn(game, 40_000, seed=0, workers=1)
+    assert tried[:2].min() > 5 * tried[2:].max()
+
+
+def test_a_game_too_long_for_an_estimate_names_a_budget_that_works(monkeypatch):
+    monkeypatch.setattr(auto, "MOST_BYTES", 1e5)
+    game = mg.games.random(3, (2, 2), horizon=200).replace(start=0)
+    with pytest.raises(mg.BudgetError) as refusal:
+        mg.learn(game, 100)
+    least = refusal.value.least
+    for budget in (least, least + 1, 2 * least):
+        assert mg.learn(game, budget, seed=0).samples <= budget
+
+
+@pytest.mark.parametrize("method", ["default", "adaptive", "plugin", "qftrl-paper", "vlearning"])
+@pytest.mark.parametrize(
+    "options", [{"horizon": 5}, {"horizon": 30, "discount": 0.5}, {"discount": 0.5}]
+)
+@pytest.mark.parametrize("stationary", [True, False])
+def test_a_refusal_comes_before_any_call_and_names_a_budget_that_works(method, options, stationary):
+    calls, table = [], mg.games.random(6, (2, 3), successors=2, **options).replace(start=0)
+    game = as_simulator(table, "plain", calls, stationary=stationary)
+    with pytest.raises(mg.BudgetError) as refusal:
+        mg.learn(game, 4, method=method)
+    least = refusal.value.least
+    for budget in (4, least // 2, least, least + 1, 3 * least // 2, 5 * least):
+        calls.clear()
+        try:
+            assert mg.learn(game, budget, method=method, seed=0).samples == len(calls) <= budget
+        except mg.BudgetError:
+            assert budget < least and not calls

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from truth import as_simulator
 
 import markovgames as mg
 from markovgames import theory
@@ -87,3 +90,19 @@ def test_a_simulator_can_be_recorded():
 def test_only_the_papers_algorithm_is_recorded():
     with pytest.raises(mg.GameError, match=r"QFTRL\.paper"):
         theory.record(GAME, 10, mg.QFTRL())
+
+
+@pytest.mark.parametrize("low", [100, -101])
+@pytest.mark.parametrize("kind", ["table", "plain"])
+def test_lemma_2_where_play_may_end_and_rewards_are_far_from_zero(low, kind):
+    rng = np.random.default_rng(0)
+    moves = rng.integers(-1, 3, (3, 4, 1)), np.ones((3, 4, 1))
+    rewards = low + rng.permutation(np.linspace(0, 1, 12)).reshape(3, 4, 1)
+    table = mg.TabularGame(rewards, moves, horizon=3)
+    run = theory.record(table if kind == "table" else as_simulator(table, kind), 50)
+    scaled = run.q / 101  # The range that holds 0.
+    assert 0.9 < np.ptp(scaled[0]) <= 3
+    for t, state in np.ndindex(3, 3):
+        learner = theory.WeightedFTRL(4, theory.Schedule.paper(50, 3))
+        assert np.allclose(learner.update(-scaled[t, :, state]), run.policies[t, :, state])
+    assert theory.split_gap(replace(run, game=table)).optimism.min() >= -1e-9  # Lemma 3

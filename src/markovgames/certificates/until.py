@@ -1,5 +1,6 @@
 """Learn and certify with growing budgets, until a certificate proves a small enough gap."""
 
+import contextlib
 import math
 import time
 from dataclasses import replace
@@ -11,7 +12,8 @@ from markovgames.certificates.sweep import remaining_bounds
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.execution.progress import duration
 from markovgames.execution.run import Run
-from markovgames.learners.method import Method
+from markovgames.learners.custom import Custom
+from markovgames.learners.method import Method, require_budget
 from markovgames.model import limits
 from markovgames.model.results import Solution
 
@@ -36,6 +38,8 @@ def learn_until(
         int(min(likely, stop)),
         lasting=True,
     )
+    if cap is not None:
+        require_budget(cap, _least_cap(run, method), "both learning and certifying this game")
     budget, best, proved, looks = FIRST_ROUNDS * least_budget(run), None, math.inf, 0
     while True:
         # A look that would leave too little for a better one takes all that is left.
@@ -48,12 +52,21 @@ def learn_until(
             if is_last and best is not None:
                 return best
             if is_last:
-                raise BudgetError(
-                    f"{stop:,} calls are too few to both learn and certify this game."
-                ) from error
+                raise
             budget = max(4 * budget, int((error.least or 0) / LEARNING) + 1)
             continue
-        assert solution.certificate is not None
+        except TooLargeError:
+            # A larger look needs more memory. States that keep growing are the user's to mend.
+            if best is None or run.game.open_ended:
+                raise
+            return best
+        if solution.certificate is None:
+            best = replace(solution, epsilon=epsilon) if proved == math.inf else best
+            assert best is not None
+            if is_last:
+                return best
+            budget *= 4
+            continue
         looks, upper = looks + 1, solution.certificate.upper
         if upper < proved:
             certificate = replace(solution.certificate, confidence=1 - delta)
@@ -81,9 +94,24 @@ def learn_until(
 
 
 def _look(run: Run, method: Method, budget: int, delta: float) -> Solution:
+    """The solution lacks a certificate if learning found more states than the rest can pay for."""
     stop = run.calls + budget
     solution = method.fit(run, int(LEARNING * budget))
-    return replace(solution, certificate=bound_gap(run, solution.policy, stop - run.calls, delta))
+    with contextlib.suppress(BudgetError):
+        certificate = bound_gap(run, solution.policy, stop - run.calls, delta)
+        return replace(solution, certificate=certificate)
+    return solution
+
+
+def _least_cap(run: Run, method: Method) -> float:
+    """The calls of the smallest look. A built-in method names its least before it makes a call."""
+    learning = 1
+    if not isinstance(method, Custom):
+        try:
+            method.fit(run, 0)
+        except BudgetError as error:
+            learning = error.least or learning
+    return max((learning + 1) / LEARNING, (least_budget(run) + 1) / (1 - LEARNING))
 
 
 def _first_guess(run: Run, epsilon: float) -> float:

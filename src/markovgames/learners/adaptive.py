@@ -6,20 +6,25 @@ import numpy as np
 
 from markovgames._jit import fast
 from markovgames.execution.run import Run
-from markovgames.learners.estimate import Estimate, Plan
+from markovgames.learners.estimate import Estimate
+from markovgames.learners.explore import has_few_starts
 from markovgames.learners.influence import cautions, influence
-from markovgames.learners.method import solution_of
+from markovgames.learners.method import require_budget
+from markovgames.learners.plans import PRECISION, Plan, Planner, covering_stop, least_to_begin
+from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE
 from markovgames.model.results import Solution
 
-PRECISION = 1e-5
-"""The share of a discounted return that may lie past the steps that are solved."""
 MOST_ROUNDS = 8
 FIRST, FLOOR = 0.1, 0.05
 """The shares of the budget that are spent evenly: before the first round, and in each."""
 POWER = 0.7
 """Calls go by influence to this power. Below 1, as errors fall faster than 1 / sqrt(calls)."""
-RESERVE = 0.05
-"""The share of the budget held back for states that the last round may find."""
+LATE_STATES = 0.03
+"""The share of the budget held back to cover states that the last round may find."""
+LATER_STEPS = 0.1
+"""The share of each round for a last layer that stands for all later steps."""
+CHEAP = 16
+"""One call to every cell is cheap if the budget pays for this many."""
 
 
 @dataclass(frozen=True)
@@ -36,43 +41,87 @@ class Adaptive:
     def name(self) -> str:
         return "adaptive plug-in" if self.stratified else "adaptive plug-in (unstratified)"
 
-    def fit(self, run: Run, samples: int, to_cover: int | None = None) -> Solution:
-        """It gives up if covering the game takes more than `to_cover` calls."""
-        game, before, stop = run.game, run.calls, run.calls + samples
-        estimate = Estimate(run, steps_to_solve(run, samples), game.stationary, self.stratified)
-        if not game.open_ended and estimate.calls.size <= samples / 16:
-            # It is cheap to learn every state a little.
-            estimate.sample(np.ones_like(estimate.calls))
-        estimate.cover(stop if to_cover is None else before + to_cover)
-        plan = self._refine(estimate, stop, samples)
-        plan, unlearnt = estimate.solve(cautions(estimate, plan)), int(estimate.frontier().sum())
-        return solution_of(run, estimate.policy(plan), plan.values, self.name, unlearnt=unlearnt)
+    def fit(self, run: Run, samples: int) -> Solution:
+        stop = run.calls + samples
+        return self.finish(self.cover(run, samples, samples), stop, samples)
 
-    def _refine(self, estimate: Estimate, stop: int, samples: int) -> Plan | None:
-        """Spend the rest of the budget. Returns the last plan that guided it."""
-        run, game, plan = estimate.run, estimate.run.game, None
+    def cover(self, run: Run, samples: int, most: int) -> Estimate:
+        """Call each joint action that play can reach, as far as `most` of the `samples` go."""
+        game, before = run.game, run.calls
+        if samples < least_budget(run):
+            named = least_to_begin(run) if game.open_ended else cells_to_cover(run, 1)
+            require_budget(samples, named, "one call to each joint action")
+        estimate = Estimate(run, steps_to_solve(run, samples), game.stationary, self.stratified)
+        is_sure = not game.open_ended and estimate.calls.size <= samples
+        stop = before + samples if is_sure else covering_stop(run, samples)
+        if is_sure and CHEAP * estimate.calls.size <= samples:
+            estimate.sample(np.ones_like(estimate.calls))
+        estimate.cover_frontier(min(stop, before + max(most, int(least_to_begin(run)))))
+        return estimate
+
+    def finish(self, estimate: Estimate, stop: int, samples: int) -> Solution:
+        """Go on until the run has `stop` calls, of which `samples` are this method's."""
+        planner = Planner(estimate)
+        plan = self._refine(planner, stop, samples)
+        return planner.solution(cautions(estimate, plan), stop, self.name)
+
+    def _refine(self, planner: Planner, stop: int, samples: int) -> Plan | None:
+        """Spend the budget, but for rollouts. Returns the last plan that guided it."""
+        estimate, run, plan = planner.estimate, planner.run, None
         steps, rounds = _steps_that_matter(run, samples), affordable_rounds(run, samples)
+        rollouts = max(FEWEST_CALLS, int(ROLLOUT_SHARE * samples))
+        # If play reaches more states than can be covered, the calls do more good in the first ones.
+        is_partial = estimate.unlearnt() > 0
+        if is_partial:
+            planner.price_exits(min(rollouts, (stop - run.calls) // 3))
         # An even share shows each cell's noise. Each round then raises the total by one factor.
         first = max(FIRST, (samples - (stop - run.calls)) / samples) if rounds else 1.0
         for k, share in enumerate(np.geomspace(first, 1, rounds + 1)):
             covered = estimate.calls > 0
             priority = covered / covered.sum()
             if k:
-                plan = estimate.solve(cautions(estimate, plan), PRECISION)
+                plan = planner.draft(cautions(estimate, plan))
                 weights = influence(estimate, plan, steps) ** POWER
                 priority = FLOOR * priority + (1 - FLOOR) * weights / weights.sum()
-            uncovered = np.inf if game.open_ended else (~covered).sum()
-            target = stop - max((1 - share) * samples, min(uncovered, RESERVE * samples))
+            if not estimate.shared and estimate.depth > estimate.layers:
+                priority[-1] += LATER_STEPS * covered[-1] / max(covered[-1].sum(), 1)
+            reserve = min(_uncovered(estimate), LATE_STATES * samples + rollouts)
+            target = stop - max((1 - share) * samples, reserve)
             estimate.sample(_top_up(estimate.calls, priority, int(target) - run.calls))
-            estimate.cover_frontier(stop)
+            if not is_partial:
+                is_sure = _uncovered(estimate) <= stop - run.calls
+                estimate.cover_frontier(stop if is_sure else stop - rollouts)
         return plan
+
+
+def _uncovered(estimate: Estimate) -> float:
+    """The most cells that may yet need their first call."""
+    return np.inf if estimate.run.game.open_ended else int((estimate.calls == 0).sum())
+
+
+def cells_to_cover(run: Run, samples: int) -> float:
+    """The cells of an estimate of the states known so far."""
+    layers = 1 if run.game.stationary else steps_to_solve(run, samples)
+    return run.space.cell_counts.sum() * layers
+
+
+def least_budget(run: Run) -> float:
+    """Fewer calls are refused. Covering all the states that play reaches may take more."""
+    if run.game.open_ended:
+        return least_to_begin(run)
+    everything = cells_to_cover(run, 1)
+    return min(everything, least_to_begin(run)) if has_few_starts(run.game) else everything
 
 
 def steps_to_solve(run: Run, samples: int) -> int:
     """All steps that count. Fewer, in a discounted game, if each needs calls of its own."""
     game, affordable = run.game, int(samples // run.space.cell_counts.sum())
     steps = game.steps_for(PRECISION)
-    if game.stationary or (steps <= affordable and not game.open_ended):
+    if game.stationary:
+        return steps
+    if not game.open_ended and CHEAP * (game.horizon or np.inf) <= affordable:
+        return game.horizon or steps
+    if not game.open_ended and steps <= affordable:
         return steps
     return max(
         game.steps_for(0.1), min(steps, affordable // 2, game.steps_for(max(samples, 1) ** -0.5))

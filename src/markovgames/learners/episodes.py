@@ -37,6 +37,19 @@ class _Calls(Job):
         return len(self.states)
 
 
+def move(
+    run: Run, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make one call from each state. Returns the rewards (n, m) and the successors (n,)."""
+    size = max(256, CALLS_PER_UNIT[run.sampler.kind])
+    known = len(run.space.states)
+    parts = (slice(first, first + size) for first in range(0, len(states), size))
+    jobs = run.map([_Calls(t, states[part], ranks[part], keys[part]) for part in parts])
+    rewards = np.concatenate([job.arrays["rewards"] for job in jobs])
+    successors = np.concatenate([job.renumbered(job.arrays["successors"], known) for job in jobs])
+    return rewards, successors
+
+
 def play(
     run: Run,
     starts: np.ndarray,
@@ -47,27 +60,11 @@ def play(
 ) -> Iterator[Moves]:
     """`choose(t, states)` gives the ranks. Episodes stop at states from `known_states` up."""
     episodes, states = np.arange(len(starts)), starts
-    size = max(256, CALLS_PER_UNIT[run.sampler.kind])
     for t in range(steps):
         if not len(states):
             return
-        ranks, keys, known = (
-            choose(t, states),
-            keys_for(key, episodes * steps + t),
-            len(run.space.states),
-        )
-        parts = (slice(first, first + size) for first in range(0, len(states), size))
-        jobs = run.map([_Calls(t, states[part], ranks[part], keys[part]) for part in parts])
-        successors = np.concatenate(
-            [job.renumbered(job.arrays["successors"], known) for job in jobs]
-        )
-        yield Moves(
-            t,
-            episodes,
-            states,
-            ranks,
-            np.concatenate([job.arrays["rewards"] for job in jobs]),
-            successors,
-        )
+        ranks = choose(t, states)
+        rewards, successors = move(run, t, states, ranks, keys_for(key, episodes * steps + t))
+        yield Moves(t, episodes, states, ranks, rewards, successors)
         going = (successors >= 0) & (successors < known_states)
         episodes, states = episodes[going], successors[going]

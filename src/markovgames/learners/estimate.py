@@ -1,37 +1,26 @@
-"""An estimated model: totals for every cell, and the equilibrium of the game that they describe."""
+"""An estimated model: totals for every cell, and the calls that fill them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.learners.moves import first_visits, merged
 from markovgames.learners.tally import Requests, Totals, tally
 from markovgames.model import limits
-from markovgames.model.policy import Policy
-from markovgames.model.rules import Rule
-from markovgames.model.space import runs
+from markovgames.model.space import offsets, runs
 from markovgames.model.table import Table
-from markovgames.planning.induction import backward_induction
-from markovgames.planning.stationary import stationary_nash
 from markovgames.sampling.streams import keys_for
 
 
 def bytes_needed(run: Run, cells: float, samples: float, steps: int) -> float:
     """The memory, at its peak, of an estimate with so many cells, and of its plans."""
-    space, rules = run.space, 1 if run.game.has_stationary_nash else steps
+    game, space = run.game, run.space
+    rules = 1 if game.has_stationary_nash else steps
     moves = min(samples, cells * min(len(space.states) + 1, 16))
-    plans = 48.0 * rules * (space.slots + space.counts.size)
+    # Several plans are in memory while sampling, but only the last spans a whole long horizon.
+    plans = max(48.0 * rules, 8.0 * (game.horizon or 0)) * (space.slots + space.counts.size)
     return cells * (120 + 64 * len(space.players)) + 80 * moves + plans
-
-
-class Plan(NamedTuple):
-    """An equilibrium of the estimate."""
-
-    tables: list[Table]
-    rules: list[Rule]
-    values: np.ndarray
 
 
 class _Answers(NamedTuple):
@@ -42,25 +31,45 @@ class _Answers(NamedTuple):
 
 
 class Estimate:
-    """Arrays are (layers, cells): one layer if the steps share samples, or else one a step."""
+    """Arrays are (layers, cells): one layer if the steps share samples, or else one a step.
+
+    The last layer stands for all later steps too.
+
+    Attributes:
+        steps: The steps that matter from the start.
+        depth: The steps over which states are followed.
+        space: The run's, unless more states have been found than memory holds.
+    """
 
     def __init__(self, run: Run, steps: int, shared: bool, stratified: bool) -> None:
         self.run, self.steps, self.stratified = run, steps, stratified
         self.shared, self.layers = shared, 1 if shared else steps
+        # The last layer needs the states that play goes on to, if it is to look ahead.
+        self.depth = steps if shared else min(2 * steps, run.game.horizon or 2 * steps)
         self.key = run.key("cells", run.calls)
         self.calls = np.zeros((self.layers, 0), np.int64)
         self.means = self.squares = np.zeros((self.layers, 0, len(run.game.players)))
         self.moves = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0)
+        what = f"An estimate of {self.layers * run.space.cell_counts.sum():,.0f} joint actions"
+        limits.require_memory(self._bytes_for_all_states(), what, "Use QFTRL.")
+        self.space = run.space
         self._fit_to_space()
 
+    def _bytes_for_all_states(self) -> float:
+        return bytes_needed(self.run, self.layers * self.run.space.cell_counts.sum(), 0, self.steps)
+
+    def _adopt_states(self) -> bool:
+        """Take in the states that the run has found, if memory holds them."""
+        if self.space is not self.run.space:
+            if self._bytes_for_all_states() > limits.memory_limit():
+                return False
+            self.space = self.run.space
+        return True
+
     def _fit_to_space(self) -> None:
-        self.space = space = self.run.space
-        cells, old = space.cell_counts.sum(), self.calls.shape[1]
+        cells, old = self.space.cell_counts.sum(), self.calls.shape[1]
         if cells == old:
             return
-        what = f"An estimate of {self.layers * cells:,.0f} joint actions"
-        size = bytes_needed(self.run, self.layers * cells, 0, self.steps)
-        limits.require_memory(size, what, "Use QFTRL.")
         room = (0, 0), (0, int(cells) - old), (0, 0)
         self.calls = np.pad(self.calls, room[:2])
         self.means, self.squares = np.pad(self.means, room), np.pad(self.squares, room)
@@ -72,14 +81,19 @@ class Estimate:
         """(layers, S): the states whose cells have been called. It is all of them or none."""
         return self.calls[:, self.space.cell_start[:-1]] > 0
 
-    def _first_visits(self) -> np.ndarray:
-        """(layers, S): the first step at which play can reach each state, or `steps` if never."""
+    def first_visits(self) -> np.ndarray:
+        """(layers, S): the first step at which play can reach each state, or `depth` if never."""
         starts = self.run.game.starts
-        return first_visits(self.space.cell_start, *self.moves[:2], starts, self.layers, self.steps)
+        return first_visits(self.space.cell_start, *self.moves[:2], starts, self.layers, self.depth)
 
     def frontier(self) -> np.ndarray:
         """(layers, S): the states that play can reach, and that are not covered."""
-        return (self._first_visits() < self.steps) & ~self.covered
+        return (self.first_visits() < self.depth) & ~self.covered
+
+    def unlearnt(self) -> int:
+        """How many states play can reach that are not covered, or for which there is no room."""
+        beyond = self.moves[1][self.moves[1] >= len(self.space.states)]
+        return int(self.frontier().sum()) + len(np.unique(beyond))
 
     def cells_of(self, states: np.ndarray) -> np.ndarray:
         """Spread a (layers, S) array over the cells."""
@@ -87,45 +101,34 @@ class Estimate:
 
     def cover_frontier(self, stop: int) -> None:
         """Call each cell once in every state that play can reach, up to `stop` calls in all."""
+        # If each step needs its own calls, a first pass leaves some for the late steps too.
+        is_rationed = not self.shared
         while True:
-            first = self._first_visits()
-            layers, states = np.nonzero((first < self.steps) & ~self.covered)
-            steps, waves = first[layers, states], []
+            first = self.first_visits()
+            layers, states = np.nonzero((first < self.depth) & ~self.covered)
+            steps = first[layers, states]
+            waves: list[_Answers] = []
             seen = set(self._pair(*np.nonzero(self.covered)).tolist() if len(states) else ())
             # Follow new states as far as they lead, since each merge passes over all cells.
             while len(states):
-                space = self.run.space
+                space = self.space
                 sizes = space.cell_counts[states]
-                fits = sizes.cumsum() <= stop - self.run.calls
+                allowance = stop - self.run.calls
+                if is_rationed and waves:
+                    allowance //= self.depth - steps.min()
+                fits = sizes.cumsum() <= allowance
                 if not fits.any():
                     break
                 steps, states, sizes = steps[fits], states[fits], sizes[fits].astype(np.int64)
                 seen.update(self._pair(steps, states).tolist())
                 cells, at = runs(space.cell_start[states], sizes), np.repeat(steps, sizes)
-                waves.append(
-                    self._call(
-                        np.minimum(at, self.layers - 1), cells, np.ones_like(cells), 0 * cells
-                    )
-                )
+                waves.append(self._call(at, cells, np.ones_like(cells), 0 * cells))
+                self._adopt_states()
                 steps, states = self._next_wave(at, waves[-1].totals, seen)
             if not waves:
                 return
             self._add(waves)
-
-    def cover(self, stop: int) -> None:
-        """`cover_frontier`, which must succeed."""
-        self.cover_frontier(stop)
-        if self.frontier().any():
-            enough = None if self.run.game.open_ended else self.calls.size
-            raise BudgetError(
-                "The budget is too small for one call to each joint action that play can reach. "
-                + (
-                    f"{enough:,} calls are enough."
-                    if enough
-                    else "Give more, or use the default method."
-                ),
-                enough,
-            )
+            is_rationed = False
 
     def _pair(self, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
         """One number for a layer and a state, which stays the same as the space grows."""
@@ -135,7 +138,8 @@ class Estimate:
         self, at: np.ndarray, totals: Totals, seen: set[int]
     ) -> tuple[np.ndarray, np.ndarray]:
         steps = at[totals.request] + 1
-        going = (totals.successor >= 0) & (steps < self.steps)
+        is_held = (totals.successor >= 0) & (totals.successor < len(self.space.states))
+        going = is_held & (steps < self.depth)
         steps, states = steps[going], totals.successor[going]
         pairs, where = np.unique(self._pair(steps, states), return_index=True)
         new = where[[pair not in seen for pair in pairs.tolist()]]
@@ -144,21 +148,27 @@ class Estimate:
     def sample(self, repeats: np.ndarray) -> None:
         """Call each cell so many more times."""
         layers, cells = np.nonzero(repeats)
-        if len(cells):
-            self._add(
-                [self._call(layers, cells, repeats[layers, cells], self.calls[layers, cells])]
-            )
+        if not len(cells):
+            return
+        steps = layers
+        if not self.shared and self.depth > self.layers:
+            # A state of the last layer is called at a step at which play can be in it.
+            first = self.cells_of(self.first_visits())[layers, cells]
+            steps = np.where(first < self.depth, first, layers)
+        answers = self._call(steps, cells, repeats[layers, cells], self.calls[layers, cells])
+        self._adopt_states()
+        self._add([answers])
 
     def _call(
-        self, layers: np.ndarray, cells: np.ndarray, repeats: np.ndarray, before: np.ndarray
+        self, steps: np.ndarray, cells: np.ndarray, repeats: np.ndarray, before: np.ndarray
     ) -> _Answers:
-        space = self.run.space
+        space = self.space
+        layers = np.minimum(steps, self.layers - 1)
         states = np.searchsorted(space.cell_start, cells, side="right") - 1
         ranks = space.ranks(states, cells - space.cell_start[states])
         keys = keys_for(self.key, cells * self.layers + layers)
-        totals = tally(
-            self.run, Requests(layers, states, ranks, keys, before, repeats), self.stratified
-        )
+        requests = Requests(layers if self.shared else steps, states, ranks, keys, before, repeats)
+        totals = tally(self.run, requests, self.stratified)
         return _Answers(layers, cells, repeats, totals)
 
     def _add(self, answers: list[_Answers]) -> None:
@@ -174,11 +184,16 @@ class Estimate:
             calls[rows] += repeats
             entries.append((rows[totals.request], totals.successor, totals.times))
         rows, successors, times = map(np.concatenate, zip(*entries, strict=True))
-        self.moves = merged(*self.moves, rows, successors, times, len(self.space.states))
+        self.moves = merged(*self.moves, rows, successors, times, len(self.run.space.states))
 
-    def tables(self) -> list[Table]:
+    def tables(self, left_out: np.ndarray | None = None) -> list[Table]:
+        """One for each layer. The entries of `moves` that are `left_out` end the play."""
         start, successors, counts = self.moves
         chances, cells = counts / np.repeat(self.calls, np.diff(start)), self.calls.shape[1]
+        if left_out is not None and left_out.any():
+            start = offsets(~left_out)[start]
+            successors = successors[~left_out]
+            chances = chances[~left_out]
         return [
             Table(
                 self.space.cell_start,
@@ -189,42 +204,3 @@ class Estimate:
             )
             for k in range(self.layers)
         ]
-
-    def solve(self, cautions: np.ndarray | None = None, precision: float = 1e-9) -> Plan:
-        """With `cautions`, a CCE is the one that leaves most room for error."""
-        select = None if cautions is None else "slack"
-        game, layout, tables = self.run.game, self.space.layout, self.tables()
-        if game.has_stationary_nash:
-            tolerance = precision / game.reward_units()[0] / (1 - game.discounts[0])
-            rule, values, _ = stationary_nash(
-                layout, tables[0], game.discounts[0], tolerance, workers=self.run.threads
-            )
-            return Plan(tables, [rule], values[None])
-        return Plan(
-            tables,
-            *backward_induction(
-                layout,
-                tables,
-                self.steps,
-                game.discounts,
-                game.concept,
-                select,
-                self.run.threads,
-                cautions,
-            ),
-        )
-
-    def policy(self, plan: Plan) -> Policy:
-        """The plan's policy, made uniform where nothing was learnt."""
-        game, space, covered, rules = self.run.game, self.space, self.covered, plan.rules
-        if not covered.all():
-            origins = np.where(covered, np.arange(len(space.states)), -1)
-            rules = [
-                rule.moved(space, space, origins[min(t, self.layers - 1)])
-                for t, rule in enumerate(rules)
-            ]
-        known = None if covered.all() else covered
-        if self.shared and game.horizon and not covered[0, self.moves[1]].all():
-            # Played sooner than it can be reached, a state may lead to others that were not learnt.
-            known = covered & (self._first_visits() <= np.arange(len(rules))[:, None])
-        return Policy(space, rules, known, game.open_ended, game.horizon)

@@ -10,6 +10,8 @@ from markovgames.sampling.streams import keys_for
 
 MOST_CELLS = 1 << 20
 """The most cells to try at one step, which bounds the memory."""
+FEWEST_TRIES = 4
+"""The joint actions to try in a state, if `first_found` says that not all states need be tried."""
 
 
 def has_few_starts(game: Game) -> bool:
@@ -17,11 +19,19 @@ def has_few_starts(game: Game) -> bool:
     return game.open_ended or len(game.starts) <= len(game.states) // 2
 
 
-def explore(run: Run, steps: int, budget: int, purpose: str) -> list[np.ndarray]:
-    """The states seen at each step, from at most `budget` calls. A rare one may be missed."""
+def explore(
+    run: Run, steps: int, budget: int, purpose: str, first_found: bool = False
+) -> list[np.ndarray]:
+    """The states seen at each step, from at most `budget` calls. A rare one may be missed.
+
+    With `first_found`, a step that has too many states goes on only from those found first.
+    """
     layers, stop = [run.game.starts], run.calls + budget
     for t in range(steps - 1):
         states, left = layers[-1], stop - run.calls
+        if first_found:
+            tries = np.minimum(run.space.cell_counts[states], FEWEST_TRIES).cumsum()
+            states = states[: max(1, np.count_nonzero(tries <= left // (steps - 1 - t)))]
         each = max(
             left // (steps - 1 - t) // max(len(states), 1), min(left // max(len(states), 1), 1)
         )

@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames._jit import kernel
-from markovgames.learners.estimate import Estimate, Plan
+from markovgames.learners.estimate import Estimate
+from markovgames.learners.plans import Plan
+from markovgames.learners.stakes import Stakes, stakes_of
+from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
 from markovgames.planning.evaluation import values_and_replies
 from markovgames.planning.responses import listed, spread
@@ -27,7 +30,7 @@ DRIFT = 0.3
 
 
 class _Step(NamedTuple):
-    """One step of the plan. Values are in units of each player's reward range."""
+    """One step of the plan. Values are in units of each player's stakes."""
 
     table: Table
     slot_start: np.ndarray
@@ -48,12 +51,16 @@ def _onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
         first, last = table.row_start[cell], table.row_start[cell + 1]
         if last - first > 1 or (last > first and table.probabilities[first] < 1):
             for i in range(players):
-                mean = square = 0.0
+                mean = mass = 0.0
                 for entry in range(first, last):
-                    value = onward[table.successors[entry], i]
-                    mean += table.probabilities[entry] * value
-                    square += table.probabilities[entry] * value * value
-                variances[cell] += max(square - mean * mean, 0.0) / players
+                    mean += table.probabilities[entry] * onward[table.successors[entry], i]
+                    mass += table.probabilities[entry]
+                # Centred, so that large values keep their digits. Mass that is missing earns 0.
+                variance = (1 - mass) * mean**2 if mass < 1 - 1e-12 else 0.0
+                for entry in range(first, last):
+                    deviation = onward[table.successors[entry], i] - mean
+                    variance += table.probabilities[entry] * deviation**2
+                variances[cell] += variance / players
     return variances
 
 
@@ -160,6 +167,12 @@ def _look_ahead(
     return later
 
 
+def _reward_variances(estimate: Estimate, stakes: Stakes) -> np.ndarray:
+    """(layers, cells): the variance of one call's reward, averaged over the players."""
+    factors = np.minimum(stakes.units / estimate.run.game.reward_units(), 1e150) ** 2
+    return estimate.squares @ (factors / len(factors)) / np.maximum(estimate.calls, 1)
+
+
 def cautions(estimate: Estimate, plan: Plan | None) -> np.ndarray:
     """(layers, cells): a multiple of each cell's standard error, with noise pooled by state.
 
@@ -168,20 +181,37 @@ def cautions(estimate: Estimate, plan: Plan | None) -> np.ndarray:
     game, calls, first = estimate.run.game, estimate.calls, estimate.space.cell_start[:-1]
     if game.concept == "nash" or plan is None:
         return np.zeros((estimate.layers, 0))
-    onward = np.zeros(estimate.space.counts.shape)
-    onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * game.reward_units()
-    noise = estimate.squares.mean(axis=2)
-    for table, own, count in zip(estimate.tables(), noise, calls, strict=True):
-        own += count * _onward_variances(table, onward)
+    stakes = stakes_of(estimate, plan)
+    onward = np.zeros((len(estimate.run.space.states), len(game.players)))
+    onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * stakes.units
+    noise = _reward_variances(estimate, stakes)
+    tables = estimate.tables()
+    for table, own in zip(tables, noise, strict=True):
+        own += _onward_variances(table, onward)
+    noise = calls * np.minimum(noise, stakes.reach**2)
     freedom = np.add.reduceat(np.maximum(calls - 1, 0), first, axis=1)
     pooled = np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
+    if stakes.has_remote_payoffs:
+        # A caution is a share of its state's range of payoffs, which a penalty widens.
+        ranges = np.array([_payoff_ranges(table, stakes.units, onward) for table in tables])
+        pooled = (np.sqrt(pooled) / np.maximum(ranges, 1)) ** 2
     return np.minimum(CAUTION * np.sqrt(estimate.cells_of(pooled) / np.maximum(calls, 1)), 0.9)
+
+
+def _payoff_ranges(table: Table, units: np.ndarray, onward: np.ndarray) -> np.ndarray:
+    """(S,): the widest range of any player's payoffs among each state's cells."""
+    own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
+    weighted = table.probabilities[own, None] * onward[table.successors[own]]
+    later = row_sums(table.row_start - own.start, weighted)
+    payoffs, first = table.rewards * units + later, table.cell_start[:-1]
+    return (np.maximum.reduceat(payoffs, first) - np.minimum.reduceat(payoffs, first)).max(axis=1)
 
 
 def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     """(layers, cells): each cell's weight on the gap, times the noise of one call to it."""
     game, space = estimate.run.game, estimate.space
-    units, states, players = game.reward_units(), len(space.states), len(game.players)
+    stakes = stakes_of(estimate, plan)
+    units, states, players = stakes.units, len(space.states), len(game.players)
     endless = game.has_stationary_nash
     payoffs = np.zeros((len(plan.rules), space.slots))
     horizon = None if endless else len(plan.rules)
@@ -194,7 +224,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
         payoffs=payoffs,
         workers=estimate.run.threads,
     )
-    variances = estimate.squares.mean(axis=2) / np.maximum(estimate.calls, 1)
+    variances = _reward_variances(estimate, stakes)
 
     @lru_cache(maxsize=1)
     def step(t: int) -> _Step:
@@ -205,12 +235,13 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
             if later < len(plan.values)
             else np.zeros((states, players))
         )
-        unseen = UNSEEN * (1 + np.ptp(onward, axis=0).max()) ** 2
-        noise = variances[layer] + _onward_variances(plan.tables[layer], onward)
+        unseen = UNSEEN * (1 + min(np.ptp(onward, axis=0).max(), stakes.reach)) ** 2
+        noise = variances[layer] + _onward_variances(plan.table(t), onward)
+        noise = np.minimum(noise, stakes.reach**2)
         noise += unseen / np.maximum(estimate.calls[layer], 1)
         cells = listed(space, rule, 0, states)
         return _Step(
-            plan.tables[layer],
+            plan.table(t),
             space.layout.slot_start,
             *cells,
             estimate.calls[layer],

@@ -60,7 +60,8 @@ def first_visits(
     for t, s in queue:
         base, later = min(t, layers - 1) * cell_start[-1], min(t + 1, layers - 1)
         for entry in range(start[base + cell_start[s]], start[base + cell_start[s + 1]]):
-            if t + 1 < first[later, successors[entry]]:
+            is_held = successors[entry] < first.shape[1]
+            if is_held and t + 1 < first[later, successors[entry]]:
                 first[later, successors[entry]] = t + 1
                 queue.append((t + 1, np.int64(successors[entry])))
     return first

@@ -7,8 +7,9 @@ import numpy as np
 from markovgames.execution.run import Run
 from markovgames.learners import optimism
 from markovgames.learners.method import solution_of
-from markovgames.learners.online import Online, episode_steps, require_settings
+from markovgames.learners.online import Online, episode_timeline, require_settings
 from markovgames.learners.optimism import Bonus, Counts
+from markovgames.learners.tail import extended
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
@@ -51,14 +52,20 @@ class NashVI:
 
     def fit(self, run: Run, samples: int) -> Solution:
         game, space = run.game, run.space
-        steps = episode_steps(game, samples, self.name)
+        timeline = episode_timeline(game, samples, self.name)
+        steps, repeating = timeline
+        tail_calls = timeline.tail_calls(samples, steps)
         _require_room(space, steps, samples)
-        [job] = run.map([_Episodes(self, run, samples, steps)])
+        [job] = run.map([_Episodes(self, run, samples - tail_calls, steps)])
         job.plan(game)
         rules = [Joint.from_dense(space, chances) for chances in job.arrays["best"]]
         policy = Policy(space, rules, horizon=game.horizon)
         policy = policy.independent() if game.concept == "nash" else policy
-        return solution_of(run, policy, job.in_game_units(job.arrays["values"]), self.name)
+        values = job.in_game_units(job.best_values(space))
+        if repeating is not None:
+            visits = np.add.reduceat(job.counts.visits, space.cell_start[:-1], axis=1)
+            policy, values = extended(run, policy, values, visits, repeating, tail_calls)
+        return solution_of(run, policy, values, self.name)
 
     def bonus_for(self, game: Game, steps: int) -> Bonus:
         if game.concept == "nash":
@@ -87,7 +94,6 @@ class _Episodes(Online):
             **Counts.blank(self.steps, int(sizes.sum()), len(space.players))._asdict(),
             "policy": uniform,
             "best": uniform.copy(),
-            "values": np.zeros((self.steps, len(sizes), len(space.players))),
             "least_width": np.array(np.inf),
             "plan_at": np.array(0),
         }
@@ -130,5 +136,18 @@ class _Episodes(Online):
         upper, lower = bounds[0, game.starts].T
         width = (upper - lower).max(axis=0) @ game.start_weights
         if width <= self.arrays["least_width"]:
-            values = bounds[:-1].mean(axis=3)
-            self.arrays.update(best=policy.copy(), values=values, least_width=np.array(width))
+            self.arrays.update(best=policy.copy(), least_width=np.array(width))
+
+    def best_values(self, space: Space) -> np.ndarray:
+        """(steps, S, m): what the best policy earns in the estimated model, with no bonus.
+
+        A joint action that was never tried counts as halfway between the least and the most.
+        """
+        best, no_bonus = self.arrays["best"], Bonus(0.0, 0.0, 0.0, 0.0)
+        bounds = np.zeros((self.steps + 1, *space.counts.shape, 2))
+        q = np.empty((2, len(space.players), best.shape[1]))
+        for t in reversed(range(self.steps)):
+            later = bounds[t + 1]
+            optimism.bound(self.counts, t, later, self.discounts, self.ceilings[t], no_bonus, q)
+            optimism.average(q, best[t], space.cell_start, bounds[t])
+        return bounds[:-1].mean(axis=3)

@@ -11,6 +11,7 @@ from markovgames.errors import GameError, UnsuitedError
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
 from markovgames.learners.method import require_budget, steps_to_learn
+from markovgames.learners.tail import Timeline
 from markovgames.model.game import END, Game
 from markovgames.model.space import Space
 from markovgames.sampling.batch import INDEPENDENT, Batch, new_batch
@@ -29,16 +30,20 @@ def require_settings(method: Any) -> None:
             )
 
 
-def episode_steps(game: Game, samples: int, name: str) -> int:
-    """The length of an episode, once it is clear that the method can play one."""
+def episode_timeline(game: Game, samples: int, name: str) -> Timeline:
+    """The steps of an episode, once it is clear that the method can play one."""
     if game.open_ended:
         raise UnsuitedError(
             f"{name} keeps a table of all states, and this game's are found in play. "
             "Give the simulator its `states`, or use the default method."
         )
-    steps = game.horizon or steps_to_learn(game, samples, game.space.slots)
-    require_budget(samples, steps, f"one episode of {name}")
-    return steps
+    if game.horizon is not None:
+        require_budget(samples, game.horizon, f"one episode of {name}")
+        return Timeline(game.horizon)
+    shortest = Timeline.of(game, steps_to_learn(game, 1, 1))
+    require_budget(samples, shortest.steps, f"one episode of {name}")
+    timeline = Timeline.of(game, steps_to_learn(game, samples, game.space.slots))
+    return timeline if timeline.steps <= samples else shortest
 
 
 @inline
@@ -146,5 +151,5 @@ class Online(Job):
 
     def in_game_units(self, values: np.ndarray) -> np.ndarray:
         """(steps, S, m) values, from the learner's scale."""
-        low, span = self._scale()
-        return values * span + low * self.ceilings[:-1, None]
+        low, high = self.arrays["bounds"].T
+        return values * (high - low) + low * self.ceilings[:-1, None]

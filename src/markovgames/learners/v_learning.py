@@ -11,7 +11,9 @@ from markovgames.errors import UnsuitedError
 from markovgames.execution.run import Run
 from markovgames.learners.ftrl_update import exp_of_negative, learning_rate
 from markovgames.learners.method import solution_of
-from markovgames.learners.online import Online, episode_steps, pick, require_settings
+from markovgames.learners.online import Online, episode_timeline, pick, require_settings
+from markovgames.learners.tail import extended
+from markovgames.learners.unlearnt import corrected
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
@@ -52,13 +54,22 @@ class VLearning:
                 "V-learning has a Markov output only for two-player zero-sum games, and this game "
                 f"is not one ({game}). Use NashVI or QFTRL."
             )
-        steps = episode_steps(game, samples, self.name)
+        timeline = episode_timeline(game, samples, self.name)
+        steps, repeating = timeline
         size = 8.0 * steps * (4 * space.slots + 7 * len(space.states))
         limits.require_memory(size, "V-learning's tables", "Use a shorter horizon.")
-        [job] = run.map([_Episodes(self, run, samples, steps)])
+        stop, tail_calls = run.calls + samples, timeline.tail_calls(samples, steps)
+        spare = timeline.tail_calls(samples - tail_calls, steps)
+        [job] = run.map([_Episodes(self, run, samples - tail_calls - spare, steps)])
         rules = [Mixture.product(shares, len(space.states)) for shares in job.arrays["output"]]
         values = job.in_game_units(job.arrays["estimates"][:-1])
-        return solution_of(run, Policy(space, rules, horizon=game.horizon), values, self.name)
+        policy = Policy(space, rules, horizon=game.horizon)
+        if repeating is not None:
+            visits = job.arrays["visits"]
+            policy, values = extended(run, policy, values, visits, repeating, tail_calls)
+            # An episode carries what it learns back by one step, so early values lag in a long one.
+            values = corrected(run, policy, values, stop - run.calls, max(repeating, 1))
+        return solution_of(run, policy, values, self.name)
 
 
 class _Tables(NamedTuple):

@@ -1,12 +1,14 @@
 """One block of states at one step, as a job."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from markovgames.execution.job import Job
-from markovgames.learners.backward import Fence
 from markovgames.learners.qftrl.kernel import Learners, Schedule, Scratch, run_passes
+from markovgames.learners.qftrl.restart import clear_output, forget_extremes, pauses
+from markovgames.learners.reached import Fence
 from markovgames.sampling.batch import (
     INDEPENDENT,
     STRATIFIED,
@@ -33,13 +35,15 @@ class Block(Job):
         *,
         coupled: bool,
         joint: bool,
-        settled: np.ndarray | None,
+        fence: Fence | None,
+        step: int,
     ) -> None:
         self.counts = np.diff(schedule.first_slot)
         self.groups = int(deviation_groups(self.counts) if coupled else self.counts.sum())
         super().__init__(updates * schedule.passes, self.groups * len(states) * copies)
         self.t, self.states, self.copies, self.updates = t, states, copies, updates
-        self.schedule, self.weights, self.settled = schedule, weights, settled
+        self.schedule, self.weights, self.fence = schedule, weights, fence
+        self.step = step  # What the game is told. It differs from `t` at the end of a long game.
         self.coupling, self.joint = STRATIFIED if coupled else INDEPENDENT, joint
 
     def _begin(self) -> Learners:
@@ -54,12 +58,13 @@ class Block(Job):
             variances=np.zeros((players, states)),
             joint=np.zeros((states, self.counts.prod()) if self.joint else (0, 0)),
             components=np.zeros((len(self.schedule.kept), slots, states)),
+            saw_an_end=np.zeros(1, bool),
         )
 
     def new_batch(self, sampler: Sampler) -> Batch:
         states = np.tile(self.states, self.copies)
         keys = keys_for(int(self.schedule.key) ^ 0x5EED, np.arange(len(states)))
-        batch = new_batch(sampler.space, self.t, states, keys, self.groups, self.coupling)
+        batch = new_batch(sampler.space, self.step, states, keys, self.groups, self.coupling)
         if self.coupling == INDEPENDENT:
             batch.only_player[:] = np.repeat(np.arange(len(self.counts)), self.counts)
         return batch
@@ -81,10 +86,18 @@ class Block(Job):
             np.zeros_like(state.joint),
         )
         source: Any = sampler.source(batch, self.found)
-        if self.settled is not None:
-            source = Fence(source, self.settled, self.arrays)
-        succeeded = run_loop(run_passes, source, batch, self.schedule, state, scratch, first, last)
-        sampler.require(succeeded, source, batch)
+        if self.fence is not None:
+            source = replace(self.fence, source=source, arrays=self.arrays)
+        schedule, done = self.schedule, first
+        stops = [update * schedule.passes for update in pauses(schedule.trial)]
+        for stop in sorted({last, *(stop for stop in stops if first < stop < last)}):
+            succeeded = run_loop(run_passes, source, batch, schedule, state, scratch, done, stop)
+            sampler.require(succeeded, source, batch)
+            if stop in stops:
+                forget_extremes(state, schedule.first_slot)
+                if stop == stops[-1]:
+                    clear_output(state)
+            done = stop
         if last == self.units:
             for name in ("sums", "q_last"):
                 del self.arrays[name]

@@ -11,6 +11,7 @@ from numpy import uint64
 
 from markovgames._jit import fast, tight
 from markovgames.learners.ftrl_update import blend, learning_rate, moments, softmax
+from markovgames.model.game import END
 from markovgames.planning.responses import spread
 from markovgames.sampling.batch import (
     INDEPENDENT,
@@ -24,6 +25,8 @@ from markovgames.sampling.streams import GOLDEN, mix, random_bits
 
 CERTAIN = 2**31 - 1
 """Action probabilities are compared as fractions of this."""
+ROUNDING = 1e-14
+"""Gains that differ by less than this share of their size count as equal."""
 
 
 class Schedule(NamedTuple):
@@ -34,8 +37,10 @@ class Schedule(NamedTuple):
     key: Any
     first_slot: np.ndarray  # (m + 1,)
     units: np.ndarray  # (m,): 1 / the range of each player's rewards
-    onward: np.ndarray  # (m, 1 + S): 0 for END, then each state's discounted value
+    onward: np.ndarray  # (m, S + 2): 0 for END, each state's discounted value, 0 for an exit
     kept: np.ndarray  # the updates whose policies are kept as components, rising
+    trial: int  # the first updates, which the output leaves out
+    watches_ends: bool  # whether to note that a play has ended
 
 
 class Learners(NamedTuple):
@@ -50,6 +55,7 @@ class Learners(NamedTuple):
     variances: np.ndarray  # (m, n): the average of Var_pi(q), or if tuned of q's change
     joint: np.ndarray  # (n, cells): the average product of the policies, or empty
     components: np.ndarray  # (kept, slots, n)
+    saw_an_end: np.ndarray  # bool (1,)
 
 
 class Scratch(NamedTuple):
@@ -80,10 +86,21 @@ def run_passes(
             _propose_coupled(batch, schedule, scratch, number)
         if not draw(source, batch):
             return False
+        if schedule.watches_ends and _has_an_end(batch):
+            state.saw_an_end[0] = True
         _collect(batch, schedule, state.sums, scratch.later)
         if (number + 1) % schedule.passes == 0:
             _update(schedule, state, scratch, (number + 1) // schedule.passes)
     return True
+
+
+@fast
+def _has_an_end(batch: Batch) -> bool:
+    ended = False
+    for group in range(len(batch.successors)):
+        for lane in range(len(batch.states)):
+            ended |= batch.successors[group, lane] == END
+    return ended
 
 
 @fast
@@ -191,17 +208,20 @@ def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarr
 @fast
 def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) -> None:
     alpha = learning_rate(number, schedule.memory)
-    _record(schedule, state, scratch, number, alpha)
+    share = alpha  # This update's, of the output.
+    if number > schedule.trial > 0:  # The tuned weights rise in proportion to k.
+        share = 2 * number / ((number - schedule.trial) * (number + schedule.trial + 1.0))
+    _record(schedule, state, scratch, number, share)
     states = state.policy.shape[1]
-    mean, variance, eta = scratch.rows[0], scratch.rows[1], scratch.rows[2]
+    mean, variance, eta, value = scratch.rows[0], scratch.rows[1], scratch.rows[2], scratch.rows[3]
     for i in range(len(schedule.units)):
         first, last = schedule.first_slot[i], schedule.first_slot[i + 1]
         policy, q = state.policy[first:last], scratch.q[first:last]
         average, previous = state.q_average[first:last], state.q_last[first:last]
         rounds = schedule.passes * (state.sums.shape[1] // states)
         _take_means(state.sums[first:last], schedule.units[i] / rounds, q)
-        moments(policy, q, mean, variance)
-        blend(state.values[i], mean, alpha)
+        moments(policy, q, value, variance)
+        blend(state.values[i], value, share)
         for a in range(last - first):
             blend(average[a], q[a], alpha)
         if schedule.tuned:
@@ -217,7 +237,8 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
                     previous[a, s], q[a, s] = q[a, s], average[a, s] + alpha * q[a, s]
             reach = np.log(last - first) / alpha
             for s in range(states):
-                eta[s] = schedule.step * np.sqrt(reach / (state.variances[i, s] + 1e-26))
+                floor = (ROUNDING * value[s]) ** 2 + 1e-200
+                eta[s] = schedule.step * np.sqrt(reach / (state.variances[i, s] + floor))
         else:
             blend(state.variances[i], variance, alpha)
             for s in range(states):

@@ -47,6 +47,13 @@ class Form:
         return form
 
 
+def most_states(space: Space, steps: int, nash: bool, memory: float) -> int:
+    """How many states, with all actions legal, a policy has room for."""
+    product = 8.0 * steps * (sum(space.shape) + 1)
+    size = product if nash else FEWEST_COMPONENTS * product
+    return int(min(memory, limits.memory_limit() / 4) // size)
+
+
 @kernel
 def _weight_up_to(update: int, updates: int, memory: float) -> float:
     """w_1 + … + w_k of (5). The product over later updates telescopes into Gamma functions."""
@@ -57,22 +64,27 @@ def _weight_up_to(update: int, updates: int, memory: float) -> float:
 
 
 @kernel
-def thin(updates: int, memory: float, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def thin(
+    updates: int, trial: int, memory: float, uniforms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The updates to keep, and their weights: all that fit, or else one from each equal share.
 
+    The first `trial` updates are left out.
     Averaging neighbours instead would destroy the correlation.
     """
-    most = len(uniforms)
+    most, skipped = len(uniforms), _weight_up_to(trial, updates, memory)
     kept, weights, count = np.empty(most, np.int64), np.zeros(most), 0
     for k in range(most):
-        if updates <= most:
-            low = k + 1
-            weight = _weight_up_to(k + 1, updates, memory) - _weight_up_to(k, updates, memory)
+        if updates - trial <= most:
+            low = trial + k + 1
+            weight = _weight_up_to(low, updates, memory) - _weight_up_to(low - 1, updates, memory)
+            weight /= 1 - skipped
         else:
-            low, high, weight = 1, updates, 1 / most
+            low, high, weight = trial + 1, updates, 1 / most
+            target = skipped + (1 - skipped) * (k + uniforms[k]) / most
             while low < high:
                 middle = (low + high) // 2
-                if _weight_up_to(middle, updates, memory) < (k + uniforms[k]) / most:
+                if _weight_up_to(middle, updates, memory) < target:
                     low = middle + 1
                 else:
                     high = middle

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from markovgames.execution.run import Run
-from markovgames.learners.backward import alike, learn_all, learn_reached
+from markovgames.learners.backward import alike, learn_all
 from markovgames.learners.explore import explore, has_few_starts
 from markovgames.learners.method import require_budget, solution_of, steps_to_learn
 from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.kernel import Schedule
-from markovgames.learners.qftrl.output import Form, assemble, thin
+from markovgames.learners.qftrl.output import Form, assemble, most_states, thin
+from markovgames.learners.qftrl.restart import trial_updates
+from markovgames.learners.reached import Fence, ReachedStates, first_states
+from markovgames.learners.returns import return_bounds
+from markovgames.learners.tail import Timeline, extended
+from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE, corrected
+from markovgames.model.policy import Policy
 from markovgames.model.results import Solution
 from markovgames.model.rules import Rule
 from markovgames.model.space import Space, offsets
@@ -25,51 +31,107 @@ TUNED_MEMORY, TUNED_STEP = 2.0, 4.0
 
 RARELY_REACHED = 1 / 16
 """The share of the usual rounds for states that play from the start was not seen to reach."""
+LOOKAHEAD_SHARE = 1 / 4
+"""The share of the usual rounds for steps that are learnt only so that earlier ones look ahead."""
+COARSEST = 0.1
+"""The largest share of a discounted return that may lie past the steps that a rule looks at."""
 
 
 class Steps:
-    """One run of Q-FTRL, as the backward driver sees it."""
+    """One run of Q-FTRL, as the backward drivers see it.
 
-    def __init__(self, method: "QFTRL", run: Run, samples: int) -> None:
+    With `single_rule`, the policy of an endless game plays one rule at every step.
+    """
+
+    def __init__(self, method: "QFTRL", run: Run, samples: int, single_rule: bool = False) -> None:
+        game = run.game
         self.method, self.run, self.samples = method, run, samples
         self.tuned = method.c_alpha is None
         self.fewest_rounds = 1 if self.tuned else 2
-        self.units = run.game.reward_units()
-        self.round_cost = int(self.round_costs(run.space).sum())
-        self.steps = steps_to_learn(run.game, samples, self.round_cost)
+        self.single_rule = single_rule
+        self.units = game.reward_units()
+        if not self.tuned and game.can_end is not False:
+            # A play that has ended earns 0, which the paper's scale must hold too (Lemma 2).
+            spans = np.ptp(game.reward_bounds(), axis=1)
+            self.units = np.minimum(self.units, 1 / np.maximum(spans, 1e-300))
+        self.saw_an_end = bool(game.can_end)
+        costs = self.round_costs(run.space)
+        self.round_cost = int(costs.sum())
+        shortest = Timeline.of(game, game.steps_for(COARSEST), single_rule)
+        if game.open_ended:
+            self.least_budget = self.fewest_rounds * int(costs[game.starts].sum()) + FEWEST_CALLS
+        else:
+            self.least_budget = self.fewest_rounds * self.round_cost * shortest.steps
+        lookahead = steps_to_learn(game, samples, self.round_cost)
+        self.timeline = Timeline.of(game, lookahead, single_rule)
+        if self.fewest_rounds * self.round_cost * self.timeline.steps > samples:
+            self.timeline = shortest
+        self.steps = self.timeline.steps
 
     def learn(self) -> Solution:
-        run, unlearnt = self.run, 0
-        if run.game.open_ended:
-            stop = run.calls + self.samples
-            layers = explore(run, self.steps, self.samples // 8, "learn")
-            self._choose_form(
-                self.samples // sum(self.round_costs(run.space)[layer].sum() for layer in layers)
-            )
-            policy, values, unlearnt = learn_reached(run, self, layers, stop)
+        run, game, repeating = self.run, self.run.game, self.timeline.repeating
+        require_budget(self.samples, self.least_budget, f"{self.method.name} on this game")
+        self.timeline.require_room(game)
+        stop = run.calls + self.samples
+        least = self.least_budget
+        if not game.open_ended:
+            least = self.fewest_rounds * self.round_cost * self.steps
+        tail_calls = self.timeline.tail_calls(self.samples, least)
+        if game.open_ended:
+            policy, values, unlearnt = self._learn_reached(self.samples - tail_calls)
         else:
-            least = self.fewest_rounds * self.round_cost * run.game.steps_for(0.1)
-            require_budget(self.samples, least, f"{self.method.name} on this game")
-            self.steps = min(self.steps, self.samples // (self.fewest_rounds * self.round_cost))
-            rounds = self._share_out()
-            self._choose_form(max(count for step in rounds for _, count in step))
+            rounds = self._share_out(self.samples - tail_calls)
+            self._choose_form(run.space, max(count for step in rounds for _, count in step))
             policy, values = learn_all(run, self, rounds)
-        clips = np.array([self._clip(t) for t in range(len(values))])
-        learnt = True if policy.known is None else policy.known[..., None]
-        clipped = None if self.tuned else int(((values >= clips[:, None]) & learnt).sum())
+            unlearnt = 0
+        known = np.ones(values.shape[:2], bool) if policy.known is None else policy.known
+        clipped = None
+        if not self.tuned:
+            clips = np.array([self._clip(t) for t in range(len(values))])
+            clipped = int(((values >= clips[:, None]) & known[..., None]).sum())
+        if repeating is not None:
+            # Where exits are many, a chain over the learnt states would miss what they cost.
+            calls = 0 if unlearnt else tail_calls
+            policy, values = extended(run, policy, values, known, repeating, calls)
+        if unlearnt:
+            values = corrected(run, policy, values, stop - run.calls)
         return solution_of(
             run, policy, values, self.method.name, clipped=clipped, unlearnt=unlearnt
         )
 
-    def _share_out(self) -> list[list[tuple[np.ndarray, int]]]:
+    def _learn_reached(self, samples: int) -> tuple[Policy, np.ndarray, int]:
+        run, game = self.run, self.run.game
+        starts = len(game.starts)
+        # This refuses a bound on memory that is too small, before any call is made.
+        self._choose_form(first_states(run.space, starts), samples)
+        is_nash = game.concept == "nash"
+        room = max(starts, most_states(run.space, self.steps, is_nash, self.method.memory))
+        spare = samples - self.least_budget
+        each = max(1, min(int(ROLLOUT_SHARE * samples), spare // 4))  # For rollouts, and episodes.
+        stop = run.calls + samples - each
+        layers = explore(run, self.steps, min(samples // 8, spare // 2), "learn", first_found=True)
+        layers = [layer[layer < room] for layer in layers]
+        costs = self.round_costs(run.space)
+        rounds = samples // sum(int(costs[layer].sum()) for layer in layers)
+        size = 1 + max(int(layer.max(initial=0)) for layer in layers)
+        self._choose_form(first_states(run.space, size), rounds)
+        return ReachedStates(run, self, layers, stop, each, room).learn()
+
+    def _share_out(self, samples: int) -> list[list[tuple[np.ndarray, int]]]:
         """Equal rounds everywhere, as in the paper; if coupled, most go where play can reach."""
         run, everywhere = self.run, np.arange(len(self.run.space.states))
-        even = self.samples // (self.steps * self.round_cost)
+        repeating = self.timeline.repeating
+        even = samples // (self.steps * self.round_cost)
+        if repeating is not None and not self.single_rule and even >= 8:
+            ahead = self.steps - repeating - 1
+            few = int(LOOKAHEAD_SHARE * samples / self.round_cost / (repeating + 1 + ahead / 4))
+            many = (samples // self.round_cost - few * ahead) // (repeating + 1)
+            return [[(everywhere, many)]] * (repeating + 1) + [[(everywhere, few)]] * ahead
         few_starts = has_few_starts(run.game)
-        if not self.method.coupled or not few_starts or even < 8 or run.game.has_stationary_nash:
+        if not self.method.coupled or not few_starts or even < 8 or repeating is not None:
             return [[(everywhere, even)]] * self.steps
-        stop, costs = run.calls + self.samples, self.round_costs(run.space)
-        layers = explore(run, self.steps, self.samples // 32, "learn")
+        stop, costs = run.calls + samples, self.round_costs(run.space)
+        layers = explore(run, self.steps, samples // 32, "learn")
         few, reached = (
             max(1, int(even * RARELY_REACHED)),
             sum(int(costs[layer].sum()) for layer in layers),
@@ -77,12 +139,10 @@ class Steps:
         many = (stop - run.calls - few * (self.steps * self.round_cost - reached)) // reached
         return [[(layer, many), (np.setdiff1d(everywhere, layer), few)] for layer in layers]
 
-    def _choose_form(self, rounds: int) -> None:
+    def _choose_form(self, space: Space, rounds: int) -> None:
         batch, nash = self._batch(rounds), self.run.game.concept == "nash"
         updates = max(1, rounds // batch)
-        self.form = Form.choose(
-            self.run.space, self.steps, nash, updates, batch, self.method.memory
-        )
+        self.form = Form.choose(space, self.steps, nash, updates, batch, self.method.memory)
 
     def round_costs(self, space: Space) -> np.ndarray:
         return deviation_groups(space.counts) if self.method.coupled else space.counts.sum(axis=1)
@@ -102,11 +162,12 @@ class Steps:
         states: np.ndarray,
         rounds: int,
         onward: np.ndarray,
-        settled: np.ndarray | None,
+        fence: Fence | None,
     ) -> list[Block]:
         run, method = self.run, self.method
         batch = self._batch(rounds)
         updates = rounds // batch
+        trial = trial_updates(updates) if self.tuned else 0
         if method.c_alpha is None:
             memory, step = TUNED_MEMORY, TUNED_STEP
         else:
@@ -115,9 +176,10 @@ class Steps:
         kept, weights = np.zeros(0, np.int64), np.ones(1)
         if self.form.kind == "mixture":
             rng = np.random.default_rng(run.key("thin", t))
-            kept, weights = thin(updates, memory, rng.random(min(updates, self.form.components)))
-        padded = np.zeros((len(self.units), 1 + len(onward)))
-        padded[:, 1:] = (onward * run.game.discounts).T
+            uniforms = rng.random(min(updates - trial, self.form.components))
+            kept, weights = thin(updates, trial, memory, uniforms)
+        padded = np.zeros((len(self.units), len(onward) + 2))
+        padded[:, 1:-1] = (onward * run.game.discounts).T
         blocks = []
         for same in alike(run.space, states):
             counts = run.space.counts[same[0]]
@@ -139,6 +201,8 @@ class Steps:
                     self.units,
                     padded,
                     kept,
+                    trial,
+                    watches_ends=not self.tuned and run.game.can_end is None,
                 )
                 joint = self.form.kind == "joint"
                 blocks.append(
@@ -151,10 +215,18 @@ class Steps:
                         weights,
                         coupled=method.coupled,
                         joint=joint,
-                        settled=settled,
+                        fence=fence,
+                        step=self._step_in_game(t),
                     )
                 )
         return blocks
+
+    def _step_in_game(self, t: int) -> int:
+        """Those after the repeating step are the last of a long game, if its states are listed."""
+        game, repeating = self.run.game, self.timeline.repeating
+        if game.open_ended or game.horizon is None or repeating is None or t <= repeating:
+            return t
+        return t + game.horizon - self.steps
 
     def _lanes(self, slots: int) -> int:
         """Lanes for a block, fewer where one pass would be long or large."""
@@ -177,12 +249,13 @@ class Steps:
             * math.sqrt(log**3 / (rounds * steps))
             * (block.arrays["variances"].T + steps)
         )  # (24)
+        self.saw_an_end |= bool(block.arrays["saw_an_end"][0]) and block.t + 1 < steps
         return np.minimum((values + bonus) / self.units, self._clip(block.t))
 
     def _clip(self, t: int) -> np.ndarray:
-        """H - h + 1 of (20a), in the game's units. A play that has ended earns 0."""
-        most, later = self.run.game.reward_range[:, 1], self.run.game.weight_of(self.steps - t) - 1
-        return most + later * np.maximum(most, 0)
+        """H - h + 1 of (20a), in the game's units: the most that a play can still earn."""
+        game = self.run.game
+        return return_bounds(game.reward_range, game.weight_of(self.steps - t), self.saw_an_end)[1]
 
-    def rule(self, blocks: list[Block]) -> Rule:
-        return assemble(self.run.space, self.form, blocks)
+    def rule(self, space: Space, blocks: list[Block]) -> Rule:
+        return assemble(space, self.form, blocks)

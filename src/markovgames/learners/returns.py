@@ -1,0 +1,31 @@
+"""What the steps that are left can add to a return."""
+
+from typing import Any
+
+import numpy as np
+
+from markovgames.model.game import Game
+
+
+def discounted_length(discounts: np.ndarray, steps: Any) -> np.ndarray:
+    """(..., m): the discounted sum of 1 a step, over each of `steps`, which may be infinite."""
+    steps = np.asarray(steps, float)[..., None]
+    is_discounted = discounts < 1
+    geometric = (1 - discounts**steps) / np.where(is_discounted, 1 - discounts, 1)
+    return np.where(is_discounted, geometric, steps)
+
+
+def steps_left(game: Game, steps: Any) -> np.ndarray:
+    """How many moves remain, at most, when play stands at each of `steps`."""
+    return (game.horizon or np.inf) - np.asarray(steps, float)
+
+
+def return_bounds(
+    reward_range: np.ndarray, lengths: np.ndarray, may_end: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the most that a play with these (..., m) discounted lengths can earn."""
+    low, high = reward_range.T
+    if not may_end:
+        return low * lengths, high * lengths
+    first = np.minimum(lengths, 1)  # A play may end after any move, but not before one.
+    return np.minimum(low * first, low * lengths), np.maximum(high * first, high * lengths)

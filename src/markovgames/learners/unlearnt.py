@@ -1,0 +1,248 @@
+"""What play is worth once it leaves the states that were learnt.
+
+A policy is uniform in those states. Rollouts of uniform play price the moves that lead to them,
+for the plan. Episodes of the finished policy then correct the values that are reported.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames.execution.run import Run
+from markovgames.learners.episodes import move
+from markovgames.learners.returns import discounted_length, return_bounds, steps_left
+from markovgames.model.game import END, Game
+from markovgames.model.policy import Policy
+from markovgames.sampling.streams import keys_for
+
+ROLLOUT_SHARE = 0.04
+"""The share of the budget that is held back, where some states may be left unlearnt."""
+FEWEST_CALLS = 2
+"""One for a rollout, and one for an episode."""
+FEWEST_ROLLOUTS = 4
+"""Rollouts are cut short, and their returns scaled up, rather than fall below this number."""
+MOST_PLAYS = 4096
+"""Rollouts or episodes at once. Their mean is then within 2% of one play's spread."""
+NEGLIGIBLE = 0.02
+"""The share of a discounted return that a play need not wait for."""
+OFTEN = 0.05
+"""If fewer episodes than this share leave the learnt states, the learner's own values stand."""
+SIGNIFICANT = 2.0
+"""The standard errors by which episodes must differ from a value in order to move it."""
+
+
+class Exits(NamedTuple):
+    """Moves that were seen to lead to a state that is not learnt."""
+
+    steps: np.ndarray  # (n,)
+    states: np.ndarray  # (n,)
+    ranks: np.ndarray  # (n, m)
+    successors: np.ndarray  # (n,)
+
+    def take(self, which: np.ndarray) -> "Exits":
+        return Exits(*(column[which] for column in self))
+
+
+class _Lines(NamedTuple):
+    """For each key, a return as a straight line in the discounted length that is left.
+
+    The slope is a reward per step. The intercept holds what is paid once, on arrival or at the end.
+    """
+
+    keys: np.ndarray  # (k,), rising
+    intercepts: np.ndarray  # (k, m)
+    slopes: np.ndarray  # (k, m)
+
+    @classmethod
+    def fitted(cls, keys: np.ndarray, lengths: np.ndarray, returns: np.ndarray) -> "_Lines":
+        distinct, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
+
+        def mean(columns: np.ndarray) -> np.ndarray:
+            return np.stack([np.bincount(group, own) / counts for own in columns.T], axis=1)
+
+        mean_length = mean(lengths)
+        mean_return = mean(returns)
+        centred = lengths - mean_length[group]
+        variance = mean(centred**2)
+        covariance = mean(centred * (returns - mean_return[group]))
+        # Few lengths, or nearly equal ones, cannot tell the intercept from the slope.
+        is_spread = (counts[:, None] >= FEWEST_ROLLOUTS) & (variance > (mean_length / 8) ** 2)
+        slopes = np.divide(covariance, variance, out=mean_return / mean_length, where=is_spread)
+        return cls(distinct, np.where(is_spread, mean_return - slopes * mean_length, 0), slopes)
+
+
+def _groupings(states: np.ndarray, ranks: np.ndarray) -> list[np.ndarray]:
+    """Keys that group moves ever more finely: all together, by state, and by joint action."""
+    cells = states.astype(np.uint64)
+    for column in ranks.T:
+        cells = cells * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)
+    return [np.zeros_like(states), states, cells]
+
+
+class ExitValues:
+    """What each player earns after an exit, from rollouts of uniform play.
+
+    A move that has no rollout of its own borrows those of its state, or else all of them. No side
+    is favoured, so the values of a zero-sum pair stay opposed.
+    """
+
+    def __init__(self, game: Game, horizon: int | None) -> None:
+        self.horizon = horizon or np.inf
+        self.discounts = game.discounts
+        self.reward_range = game.reward_range
+        self.saw_an_end = False
+        self._lines: list[_Lines] = []
+        self._rollouts: list[tuple[np.ndarray, ...]] = []
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self._lines)
+
+    def after(self, t: int, states: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """(n, m): the discounted value of what follows, if these moves at step `t` are exits."""
+        length = discounted_length(self.discounts, self.horizon - t - 1)
+        values = np.zeros(ranks.shape)
+        for lines, keys in zip(self._lines, _groupings(states, ranks), strict=False):
+            at = np.minimum(np.searchsorted(lines.keys, keys), len(lines.keys) - 1)
+            has_own = lines.keys[at] == keys
+            values[has_own] = (lines.intercepts[at] + lines.slopes[at] * length)[has_own]
+        bounds = return_bounds(self.reward_range, length, self.saw_an_end)
+        return self.discounts * values.clip(*bounds)
+
+    def roll_out(
+        self, run: Run, exits: Exits, budget: int, repeats: np.ndarray | None = None
+    ) -> None:
+        """Follow a sample of the exits, none of which is at the last step, within the budget.
+
+        `repeats` marks those that can also be taken at any later step.
+        """
+        if budget < 1 or not len(exits.steps):
+            return
+        key = run.key("rollouts", run.calls)
+        rng = np.random.default_rng(key)
+        chosen = _sample(exits, len(run.game.starts), rng)
+        exits = exits.take(chosen)
+        if repeats is not None and self.horizon < np.inf:
+            later = rng.integers(exits.steps, int(self.horizon) - 1)
+            exits = exits._replace(steps=np.where(repeats[chosen], later, exits.steps))
+        left = self.horizon - exits.steps - 1
+        longest = min(run.game.steps_for(NEGLIGIBLE), max(1, budget // FEWEST_ROLLOUTS))
+        steps = np.minimum(left, longest).astype(np.int64)
+        affordable = steps.cumsum() <= budget
+        exits = exits.take(affordable)
+        steps = steps[affordable]
+        returns, ended = _uniform_returns(run, exits, steps, key)
+        lengths = discounted_length(self.discounts, left[affordable])
+        # A play that was cut short goes on earning at the same rate.
+        returns[~ended] *= (lengths / discounted_length(self.discounts, steps))[~ended]
+        self.saw_an_end |= bool(ended.any())
+        self._rollouts.append((exits.states, exits.ranks, lengths, returns))
+        states, ranks, lengths, returns = map(np.concatenate, zip(*self._rollouts, strict=True))
+        self._rollouts = [
+            tuple(own[-8 * MOST_PLAYS :] for own in (states, ranks, lengths, returns))
+        ]
+        self._lines = [_Lines.fitted(keys, lengths, returns) for keys in _groupings(states, ranks)]
+
+
+def _sample(exits: Exits, starts: int, rng: np.random.Generator) -> np.ndarray:
+    """The exits to follow, in an order in which any first few are spread over the joint actions."""
+    cells = _groupings(exits.states, exits.ranks)[-1]
+    order = np.lexsort((rng.random(len(cells)), cells))
+    _, group, counts = np.unique(cells[order], return_inverse=True, return_counts=True)
+    # States that were found early lie near the start, or on likely paths, so they matter most.
+    shares = (1 / (counts[group] * np.maximum(exits.states[order] + 1, starts))).cumsum()
+    golden_steps = (rng.random() + np.arange(MOST_PLAYS) * 0.6180339887498949) % 1
+    return order[np.searchsorted(shares, golden_steps * shares[-1])]
+
+
+def _uniform_returns(
+    run: Run, exits: Exits, steps: np.ndarray, key: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, m) returns of so many steps of uniform play after each exit, and which plays ended."""
+    rng = np.random.default_rng([key, 1])
+    states = exits.successors.astype(np.int64)
+    returns = np.zeros(exits.ranks.shape)
+    # A stationary game ignores the step, so all rollouts can move side by side.
+    first = np.zeros_like(steps) if run.game.stationary else exits.steps + 1
+    for t in range(first.min(), (first + steps).max()):
+        going = np.flatnonzero((first <= t) & (t < first + steps) & (states != END))
+        if len(going):
+            ranks = rng.integers(run.space.counts[states[going]])
+            keys = keys_for(key, t * MOST_PLAYS + going)
+            rewards, states[going] = move(run, t, states[going], ranks, keys)
+            returns[going] += rewards * run.game.discounts ** (t - first[going, None])
+    return returns, states == END
+
+
+def corrected(
+    run: Run, policy: Policy, values: np.ndarray, budget: int, doubtful_steps: int | None = None
+) -> np.ndarray:
+    """(steps, S, m) values, moved at each step to agree with fresh episodes of the policy.
+
+    Args:
+        policy: Its states are the first of the run's.
+        doubtful_steps: Correct so many first steps. By default all are corrected, but only if play
+            often leaves the states that the policy knows.
+    """
+    game = run.game
+    steps = doubtful_steps or min(game.horizon or budget, 2 * game.steps_for(NEGLIGIBLE))
+    steps = min(steps, budget)
+    if steps < 1:
+        return values
+    states, rewards = _episodes(run, policy, steps, min(budget // steps, MOST_PLAYS))
+    known = np.array([_knows(policy, t, own) for t, own in enumerate(states)])
+    is_unknown = ~known & (states != END)
+    if doubtful_steps is None and is_unknown.any(axis=0).mean() < OFTEN:
+        return values
+    # Where an episode was cut short, the rest is its state's value, or else its own mean reward.
+    rest = discounted_length(game.discounts, steps_left(game, steps))
+    returns = rewards.mean(axis=0) * rest * is_unknown[-1, :, None]
+    returns[known[-1]] = values[min(steps, len(values) - 1), states[-1, known[-1]]]
+    shifts = np.zeros((len(values), 1, values.shape[2]))
+    for t in reversed(range(steps)):
+        returns = rewards[t] + game.discounts * returns
+        if t < len(values) and known[t].any():
+            shifts[t] = _significant_mean(returns[known[t]] - values[t, states[t, known[t]]])
+    lengths = discounted_length(game.discounts, steps_left(game, np.arange(len(values))))
+    saw_an_end = bool((states[:-1] == END).any())
+    low, high = return_bounds(game.reward_range, lengths[:, None], saw_an_end)
+    return (values + shifts).clip(np.minimum(low, values), np.maximum(high, values))
+
+
+def _episodes(run: Run, policy: Policy, steps: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The states (steps + 1, n), which are END once a play is over, and rewards (steps, n, m)."""
+    game = run.game
+    key = run.key("episodes", run.calls)
+    rng = np.random.default_rng(key)
+    states = np.full((steps + 1, count), END)
+    states[0] = rng.choice(game.starts, count, p=game.start_weights)
+    rewards = np.zeros((steps, count, len(game.players)))
+    for t in range(steps):
+        going = np.flatnonzero(states[t] != END)
+        if not len(going):
+            break
+        own = states[t, going]
+        ranks = rng.integers(run.space.counts[own])
+        has_rule = own < len(policy.space.states)
+        ranks[has_rule] = policy.rule(t).draw(policy.space, own[has_rule], rng)
+        keys = keys_for(key, t * MOST_PLAYS + going)
+        rewards[t, going], states[t + 1, going] = move(run, t, own, ranks, keys)
+    if steps == game.horizon:
+        states[-1] = END
+    return states, rewards
+
+
+def _knows(policy: Policy, t: int, states: np.ndarray) -> np.ndarray:
+    known = (states != END) & (states < len(policy.space.states))
+    if policy.known is not None:
+        known[known] = policy.known[min(t, len(policy.known) - 1), states[known]]
+    return known
+
+
+def _significant_mean(errors: np.ndarray) -> np.ndarray:
+    """(m,): the mean of (n, m) errors, shrunk to 0 as far as noise can explain it."""
+    mean = errors.mean(axis=0)
+    size = np.abs(errors).max(axis=0) + 1e-300  # Squares of rewards may overflow.
+    noise = SIGNIFICANT * size * (errors / size).std(axis=0) / np.sqrt(max(len(errors) - 1, 1))
+    explained = np.divide(noise, np.abs(mean), out=np.ones_like(mean), where=noise < np.abs(mean))
+    return mean * (1 - explained**2)

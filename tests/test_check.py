@@ -157,7 +157,7 @@ def test_states_that_are_objects():
 @pytest.mark.parametrize(
     "step",
     [
-        lambda t, s, a, rng: (None if t == 39 else s, (0, 0)),
+        lambda t, s, a, rng: (None if t == 38 else s, (0, 0)),
         lambda t, s, a, rng: (s, (t == 17, 0)),
     ],
 )

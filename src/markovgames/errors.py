@@ -9,7 +9,11 @@ class GameError(ValueError):
 
 
 class SimulatorError(GameError):
-    """A simulator raised, or broke a promise that its game makes."""
+    """A simulator raised, or broke a promise that its game makes. `kind` is as in `check`."""
+
+    def __init__(self, message: str, kind: str = "error") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class BudgetError(GameError):

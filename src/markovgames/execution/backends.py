@@ -14,6 +14,7 @@ from markovgames.execution.threads import thread_pool, worker_count
 from markovgames.model.space import Space
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import Stream
+from markovgames.sampling.watch import reseed_generators
 
 WORTH_THREADS = 0.001
 WORTH_SHIPPING = 0.01
@@ -62,6 +63,8 @@ class _Parcel:
     def open(self, role: str) -> Any:
         if _opened.get(role, (None,))[0] != self.name:
             _opened[role] = self.name, pickle.loads(self.data)
+            if role == "sampler":
+                reseed_generators()
         return _opened[role][1]
 
 
@@ -161,12 +164,15 @@ class Backends:
         self.on_ray, self.insists = workers == "ray", workers is not None
         self.threads = self.workers = worker_count(None if self.on_ray else workers)
         self.away: Any = None
+        self.stays_here = False  # Set for a step whose copies would not act as it does.
         self._timed = 0  # Early slices include compiling, so their times mislead.
         if self.on_ray:
             connect_to_ray()
 
     def pick(self, jobs: int, seconds_in_hand: float, seconds_ahead: float) -> Backend:
         if not math.isfinite(seconds_in_hand):  # The first slice compiles and times the game.
+            return self.here
+        if self.stays_here:
             return self.here
         if self.on_ray:
             self.away = self.away or Cluster(self.sampler)

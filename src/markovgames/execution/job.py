@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from markovgames.sampling.notes import Notes
 from markovgames.sampling.python import Found
 from markovgames.sampling.sampler import Sampler
 
@@ -19,6 +20,7 @@ class Job:
         self.done = self.calls = 0
         self.arrays: dict[str, np.ndarray] = {}
         self.found: Found = {}
+        self.notes = Notes()
         self.seconds = 0.0
         self.renumbering = np.zeros(0, np.int64)
 
@@ -37,6 +39,10 @@ class Job:
 def run_slice(sampler: Sampler, job: Job, units: int) -> Job:
     started = time.perf_counter()
     last = min(job.done + units, job.units)
-    job.calls += job.advance(sampler, job.done, last)
+    sampler.notes = job.notes
+    try:
+        job.calls += job.advance(sampler, job.done, last)
+    finally:
+        sampler.notes = None
     job.done, job.seconds = last, time.perf_counter() - started
     return job

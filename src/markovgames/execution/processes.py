@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from markovgames.errors import SimulatorError
+from markovgames.sampling.watch import reseed_generators
 
 _held: list[Any] = []
 
@@ -23,6 +24,7 @@ def held() -> Any:
     # Opened by the first task, so that a failure reaches the parent as that task's exception.
     if isinstance(_held[0], bytes):
         _held[0] = pickle.loads(_held[0])
+        reseed_generators()
     return _held[0]
 
 

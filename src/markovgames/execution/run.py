@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,14 @@ from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import key_of
 
 J = TypeVar("J", bound=Job)
+
+
+class Overseer(Protocol):
+    """Sees each set of jobs before and after it is done."""
+
+    def before(self, jobs: Sequence[Job]) -> None: ...
+
+    def after(self, jobs: Sequence[Job]) -> None: ...
 
 
 class Run:
@@ -39,6 +47,7 @@ class Run:
         self.game, self.sampler = game, Sampler(game)
         self.calls = self.expected = 0
         self.resumed = 0
+        self.overseer: Overseer | None = None
         self.note = ""
         self.seconds_per_call = np.inf
         self._progress, self._maps = progress, 0
@@ -74,6 +83,10 @@ class Run:
         if self._checkpoint:
             self._checkpoint.remember(name, self._maps, arrays)
 
+    def stay_here(self) -> None:
+        """Make all further calls in this process."""
+        self._backends.stays_here = True
+
     def announce(self, note: str, expected: int, lasting: bool = False) -> None:
         self.note, self.expected = note, expected
         self._report(lasting)
@@ -85,6 +98,8 @@ class Run:
     def map(self, jobs: Sequence[J]) -> list[J]:
         """Finish independent jobs, and add the states that they found to the space."""
         jobs = list(jobs)
+        if self.overseer:
+            self.overseer.before(jobs)
         self._maps += 1
         if self._checkpoint:
             self._checkpoint.restore(self._maps, jobs, self.sampler)
@@ -95,6 +110,8 @@ class Run:
         if self._checkpoint:
             self._checkpoint.commit()
         self._adopt_states(jobs)
+        if self.overseer:
+            self.overseer.after(jobs)
         return jobs
 
     def _schedule(self, jobs: list[J]) -> None:

@@ -35,9 +35,12 @@ class Team:
         self.pools: list[Any] = []
         self.unreported = len(self.waiting)
 
-    def run(self, workers: int, threads: bool) -> None:
-        """Do all tasks. `report(task, result)` is called on this thread, in any order."""
-        target = self._help_here if threads else self._help_from_process
+    def run(self, workers: int, threads: bool, on_arrival: Callable[[], Any] = tuple) -> None:
+        """Do all tasks. `report(task, result)` is called on this thread, in any order.
+
+        A process first calls `on_arrival`, and gets no task if that raises.
+        """
+        target = self._help_here if threads else partial(self._help_from_process, on_arrival)
         mates = [
             threading.Thread(target=self._guarded, args=(target,), daemon=True)
             for _ in range(min(workers, self.unreported) - 1)
@@ -90,13 +93,13 @@ class Team:
     def _help_here(self) -> None:
         self._take_tasks(partial(self.work, tick=self._check), self._check)
 
-    def _help_from_process(self) -> None:
+    def _help_from_process(self, on_arrival: Callable[[], Any]) -> None:
         if self.stop.wait(PATIENCE) or not self.waiting:
             return
         import cloudpickle
 
         try:
-            self.pools.append(pool := start_pool(1, cloudpickle.dumps(self.work)))
+            self.pools.append(pool := start_pool(1, cloudpickle.dumps((self.work, on_arrival))))
             self._check()
             pool.submit(_settle_in).result()
         except Exception:  # Work that cannot travel is all done here, to the same result.
@@ -108,11 +111,13 @@ class Team:
 
 
 def _settle_in() -> None:
-    held()
+    _, on_arrival = held()
+    on_arrival()
 
 
 def _work_away(task: Any) -> Any:
-    return held()(task, tick=lambda: None)
+    work, _ = held()
+    return work(task, tick=lambda: None)
 
 
 class _Compiling(event.Listener, threading.local):

@@ -61,7 +61,7 @@ def explain_fault(game: Simulator, source: CompiledSource, batch: Batch) -> None
     actions = source.scratch[:-1]
     try:
         result = _call_once(game.function, batch.t, int(batch.states[lane]), actions, source.rng)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise error_at(game.space, batch, group, lane, raised(error)) from error
     what = f"returned {result!r}, not a next state and {len(actions)} rewards."
     raise error_at(game.space, batch, group, lane, what)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames._jit import tight
+from markovgames._jit import kernel, tight
 from markovgames.errors import SimulatorError
 from markovgames.model.game import END
 from markovgames.model.simulator import Simulator
@@ -12,7 +12,14 @@ from markovgames.model.space import Space
 from markovgames.sampling.batch import Batch
 
 TOLERANCE = 1e-6
-"""The share of the reward range that rounding may add, enough for float32 rewards."""
+"""The share of a reward's size that rounding may add, enough for float32 rewards."""
+
+LARGEST_TERM = 1e3
+"""A reward near 0 may carry the rounding of larger terms that cancelled. The declared range hints
+at their size, but is trusted only up to this, since it may be huge just to be safe."""
+
+CANCELLATION = 1e-12
+"""The share of such a term that float64 arithmetic may leave behind."""
 
 FINE, UNKNOWN_STATE, OUT_OF_RANGE, NOT_CONSTANT, ENDS_EARLY = range(5)
 
@@ -21,63 +28,109 @@ class Guard(NamedTuple):
     states: int
     last_step: int
     zero_sum: bool
-    slack: float
-    ranges: np.ndarray  # (m, 2), with the slack added
-    total: np.ndarray  # (1,): what the two rewards add up to, NaN until the first call
+    term: float  # The size of the terms that may have cancelled in a reward
+    ranges: np.ndarray  # (m, 2), with room for rounding
+    total: np.ndarray  # (2,): the least and the most that the constant sum can be, so far
 
 
 def guard_for(game: Simulator) -> Guard:
     ranges = game.reward_range
-    slack = TOLERANCE * np.ptp(ranges, axis=1) + 4e-16 * np.abs(ranges).max(axis=1)
+    spans = np.ptp(ranges, axis=1, keepdims=True)
+    sizes = np.minimum(spans, np.maximum(np.abs(ranges), LARGEST_TERM))
+    slack = TOLERANCE * sizes + 4e-16 * np.abs(ranges)
     return Guard(
         np.iinfo(np.int64).max if game.open_ended else len(game.states),
         (game.horizon or 0) - 1,
         game.zero_sum,
-        float(slack.max()),
-        ranges + slack[:, None] * [-1, 1],
-        np.full(1, np.nan),
+        min(float(spans.max()), LARGEST_TERM),
+        ranges + slack * [-1, 1],
+        np.array([-np.inf, np.inf]),
     )
+
+
+@tight
+def rounding(one: float, other: float, term: float) -> float:
+    """How far rounding may have moved the sum or the difference of two rewards."""
+    size = max(abs(one), abs(other))
+    if np.float32(one) != one or np.float32(other) != other:
+        return TOLERANCE * size + CANCELLATION * term
+    # Even float32 has digits to spare for numbers this small, so whole ones were not rounded.
+    are_exact = size < 2**20 and one == np.floor(one) and other == np.floor(other)
+    return CANCELLATION * term if are_exact else TOLERANCE * (size + term)
+
+
+@kernel
+def same_rewards(one: np.ndarray, other: np.ndarray, term: float) -> np.ndarray:
+    """Where two (n, m) arrays of rewards agree, to within rounding."""
+    same = np.empty(one.shape, np.bool_)
+    for row in range(one.shape[0]):
+        for i in range(one.shape[1]):
+            slack = rounding(one[row, i], other[row, i], term)
+            same[row, i] = one[row, i] == other[row, i] or abs(one[row, i] - other[row, i]) <= slack
+    return same
+
+
+@tight
+def _keeps_sum(guard: Guard, one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether these rewards add up to the same as all before, each pair within its own rounding."""
+    middle = (guard.total[0] + guard.total[1]) / 2
+    is_exact = True
+    for lane in range(len(one)):
+        is_exact &= abs(one[lane] + other[lane] - middle) <= CANCELLATION * guard.term
+    if is_exact:
+        return True
+    least = guard.total[0]
+    most = guard.total[1]
+    for lane in range(len(one)):
+        slack = rounding(one[lane], other[lane], guard.term)
+        least = max(least, one[lane] + other[lane] - slack)
+        most = min(most, one[lane] + other[lane] + slack)
+    if least > most:
+        return False
+    guard.total[0] = least
+    guard.total[1] = most
+    return True
 
 
 @tight
 def find_fault(guard: Guard, batch: Batch, first: int, last: int) -> tuple[int, int]:
     """The first kind of fault in lanes `first` to `last`, and its group."""
     groups, players, _ = batch.rewards.shape
-    if guard.zero_sum and np.isnan(guard.total[0]):
-        guard.total[0] = batch.rewards[0, 0, first] + batch.rewards[0, 1, first]
-    total = guard.total[0]
-    may_end = not guard.zero_sum or abs(total) <= guard.slack or batch.t == guard.last_step
     for group in range(groups):
         successors = batch.successors[group, first:last]
-        unknown = ended = outside = uneven = False
+        unknown = ended = outside = False
         for lane in range(len(successors)):
             unknown |= (successors[lane] < END) | (successors[lane] >= guard.states)
             ended |= successors[lane] == END
         for i in range(players):
-            own, low, high = (
-                batch.rewards[group, i, first:last],
-                guard.ranges[i, 0],
-                guard.ranges[i, 1],
-            )
+            own = batch.rewards[group, i, first:last]
+            low = guard.ranges[i, 0]
+            high = guard.ranges[i, 1]
             for lane in range(len(own)):
                 outside |= not (own[lane] >= low) & (own[lane] <= high)
-        if guard.zero_sum:
-            one, other = batch.rewards[group, 0, first:last], batch.rewards[group, 1, first:last]
-            for lane in range(len(one)):
-                uneven |= abs(one[lane] + other[lane] - total) > guard.slack
         if unknown or outside:
             return UNKNOWN_STATE if unknown else OUT_OF_RANGE, group
-        if uneven or (ended and not may_end):
-            return NOT_CONSTANT if uneven else ENDS_EARLY, group
+        if not guard.zero_sum:
+            continue
+        rewards = batch.rewards[group]
+        if not _keeps_sum(guard, rewards[0, first:last], rewards[1, first:last]):
+            return NOT_CONSTANT, group
+        may_end = guard.total[0] <= 0 <= guard.total[1] or batch.t == guard.last_step
+        if ended and not may_end:
+            return ENDS_EARLY, group
     return FINE, 0
 
 
-def error_at(space: Space, batch: Batch, group: int, lane: int, what: str) -> SimulatorError:
+def error_at(
+    space: Space, batch: Batch, group: int, lane: int, what: str, kind: str = "error"
+) -> SimulatorError:
     place = space.place(batch.t, batch.states[lane], batch.ranks[group, :, lane])
-    return SimulatorError(f"At {place}, the simulator {what}")
+    return SimulatorError(f"At {place}, the simulator {what}", kind)
 
 
 def raised(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"called sys.exit({error.code!r}). To end a play, return no next state instead."
     return f"raised {type(error).__name__}: {error}"
 
 
@@ -94,25 +147,29 @@ def require_no_fault(game: Simulator, space: Space, guard: Guard, batch: Batch) 
     faults = ((*find_fault(guard, batch, lane, lane + 1), lane) for lane in range(lanes))
     fault, group, lane = next(found for found in faults if found[0] != FINE)
     rewards = tuple(batch.rewards[group, :, lane].tolist())
+    total = guard.total.mean()
+    kind = "zero_sum"
     if fault == UNKNOWN_STATE:
+        kind = "state"
         state = int(batch.successors[group, lane])
         if game.kind == "vectorized":
             what = unknown_state(space, state, END)
         else:  # Negative states are stored one lower, to keep them apart from END.
             what = unknown_state(space, state + (state < 0), None)
     elif fault == OUT_OF_RANGE:
+        kind = "reward_range"
         ranges = [tuple(ends) for ends in game.reward_range.tolist()]
         shown = ranges[0] if len(set(ranges)) == 1 else ranges
         what = f"returned the rewards {rewards}, outside its reward_range {shown}."
     elif fault == NOT_CONSTANT:
         what = (
             f"broke zero_sum=True: the rewards {rewards} add up to {sum(rewards):.9g}, "
-            f"but another call's added up to {guard.total[0]:.9g}."
+            f"but another call's added up to {total:.6g}."
         )
     else:
         what = (
             f"broke zero_sum=True: it ended the play early, while its rewards add up to "
-            f"{guard.total[0]:.9g} a step, so both players care how long play lasts. "
+            f"{total:.6g} a step, so both players care how long play lasts. "
             "Shift the rewards to add up to 0, or drop zero_sum."
         )
-    raise error_at(space, batch, group, lane, what)
+    raise error_at(space, batch, group, lane, what, kind)

@@ -2,24 +2,30 @@
 
 import itertools
 from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from markovgames._jit import kernel
-from markovgames.errors import SimulatorError
+from markovgames.errors import GameError, SimulatorError
 from markovgames.model.game import END
+from markovgames.model.labels import Labels
 from markovgames.model.outcomes import too_many_states
+from markovgames.model.rewards import rewards_by_player
 from markovgames.model.simulator import Simulator
 from markovgames.model.space import Layout, Space
 from markovgames.sampling import streams
-from markovgames.sampling.batch import INDEPENDENT, STRATIFIED, Batch
+from markovgames.sampling.batch import STRATIFIED, Batch
 from markovgames.sampling.guard import Guard, error_at, raised, require_no_fault, unknown_state
+from markovgames.sampling.notes import Notes
 
 Found = dict[Any, tuple[int, ...]]
 """States that the space lacks, in the order met. Each has its number, counted on from the space's,
 then the call that met it: t, coupling, state, key, index and the ranks."""
+
+_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.bool_])
 
 
 @kernel
@@ -48,6 +54,7 @@ class PythonSource:
     guard: Guard
     rng: Any
     found: Found
+    notes: Notes
 
     def draw(self, batch: Batch) -> None:
         states, actions = _rows(batch, self.space.layout, self.rng.bit_generator.words)
@@ -57,8 +64,8 @@ class PythonSource:
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _error(self, batch: Batch, row: int, what: str) -> SimulatorError:
-        return error_at(self.space, batch, *divmod(row, len(batch.states)), what)
+    def _error(self, batch: Batch, row: int, what: str, kind: str = "error") -> SimulatorError:
+        return error_at(self.space, batch, *divmod(row, len(batch.states)), what, kind)
 
 
 class PlainSource(PythonSource):
@@ -83,17 +90,25 @@ class PlainSource(PythonSource):
                 result = running
                 result = step(t, state, joint, rng)
                 successor, paid = result
-                if players == 1 and not hasattr(paid, "__len__"):
-                    paid = (paid,)
-                elif len(paid) != players or type(paid) is dict:
+                form = type(paid)
+                if form is not tuple and form is not list:
+                    if form is np.ndarray and paid.ndim:
+                        paid = paid.tolist()
+                    elif form in _NUMBERS:
+                        paid = (paid,)
+                    else:
+                        paid = rewards_by_player(paid, space.players)
+                if len(paid) != players:
                     raise ValueError
-                rewards.extend(paid.tolist() if type(paid) is np.ndarray else paid)
+                rewards.extend(paid)
                 successors.append(successor)
-        except Exception as error:
-            shape = f"returned {result!r}, not (next_state, rewards) with {players} rewards."
-            raise self._error(
-                batch, len(successors), raised(error) if result is running else shape
-            ) from error
+        except (Exception, SystemExit) as error:
+            what = f"returned {result!r}, not (next_state, rewards) with {players} rewards."
+            if result is running:
+                what = raised(error)
+            elif isinstance(error, GameError):
+                what += f" {error}"
+            raise self._error(batch, len(successors), what) from error
         batch.successors.ravel()[:] = self._positions(batch, successors)
         batch.rewards[:] = np.frombuffer(rewards).reshape(groups, lanes, players).transpose(0, 2, 1)
 
@@ -109,11 +124,11 @@ class PlainSource(PythonSource):
             position = known.get(state)
         except TypeError:
             what = f"returned the state {state!r}, which is not hashable. Use a tuple."
-            raise self._error(batch, row, what) from None
+            raise self._error(batch, row, what, "state") from None
         if position is not None:
             return position
         if not self.game.open_ended:
-            raise self._error(batch, row, unknown_state(self.space, state, None))
+            raise self._error(batch, row, unknown_state(self.space, state, None), "state")
         if state not in self.found:
             number = len(self.space.states) + len(self.found)
             if number >= self.game.max_states:
@@ -128,27 +143,33 @@ class PlainSource(PythonSource):
 class VectorizedSource(PythonSource):
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         groups, players, lanes = batch.ranks.shape
-        # Related streams must not meet in one call, where the step may mix their draws.
-        together = groups if batch.coupling == INDEPENDENT else 1
-        size, words = together * lanes, self.rng.bit_generator.words
+        size = self.notes.rows_per_call(batch)
+        words = self.rng.bit_generator.words
         words[streams.WIDTH] = size
-        for group in range(0, groups, together):
-            rows, into = slice(group * lanes, group * lanes + size), slice(group, group + together)
-            words[streams.CURSOR] = rows.start << streams.ROW_SHIFT
+        all_successors = batch.successors.reshape(-1)
+        for first in range(0, groups * lanes, size):
+            rows = slice(first, first + size)
+            words[streams.CURSOR] = first << streams.ROW_SHIFT
+            self.rng.begin_call(size)
             try:
                 result = self.game.function(batch.t, states[rows], actions[rows], self.rng)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise self._error(batch, self._culprit(batch, rows), raised(error)) from error
             try:
-                successors, rewards = _checked_result(result, size, players)
+                successors, rewards = _checked_result(result, size, self.space.players)
             except (TypeError, ValueError) as error:
                 what = (
                     f"got {size} moves, this being the first, and must return integer states "
                     f"({size},) and rewards ({size}, {players}): {error}"
                 )
-                raise self._error(batch, rows.start, what) from None
-            batch.successors[into] = successors.reshape(together, lanes)
-            batch.rewards[into] = rewards.reshape(together, lanes, players).transpose(0, 2, 1)
+                raise self._error(batch, first, what) from None
+            all_successors[rows] = successors
+            group, lane = divmod(first, lanes)
+            width = min(size, lanes)
+            rewards = rewards.reshape(-1, width, players).transpose(0, 2, 1)
+            batch.rewards[group : group + len(rewards), :, lane : lane + width] = rewards
+            if size > 1 and self.rng.scalar_sites:
+                self.notes.note_scalar_draws(self.rng.scalar_sites, batch)
 
     def _culprit(self, batch: Batch, rows: slice) -> int:
         """A row that makes the step raise, found by halving."""
@@ -161,17 +182,33 @@ class VectorizedSource(PythonSource):
             try:
                 self.game.function(batch.t, states[first:middle], actions[first:middle], self.rng)
                 first = middle
-            except Exception:
+            except (Exception, SystemExit):
                 last = middle
         return first
 
 
-def _checked_result(result: Any, size: int, players: int) -> tuple[np.ndarray, np.ndarray]:
+def _checked_result(result: Any, size: int, names: Labels) -> tuple[np.ndarray, np.ndarray]:
     successors, rewards = result
-    successors, rewards = np.asarray(successors), np.asarray(rewards, np.float64)
+    players = len(names)
+    successors = np.asarray(successors)
+    rewards = _as_columns(rewards, names)
     if successors.dtype == object:
         successors = np.array([END if state is None else state for state in successors])
     fits = rewards.shape == (size, players) or (players == 1 and rewards.shape == (size,))
     if successors.shape != (size,) or successors.dtype.kind not in "iub" or not fits:
         raise ValueError(f"it returned {successors.dtype} {successors.shape} and {rewards.shape}.")
     return successors, rewards
+
+
+def _as_columns(rewards: Any, players: Labels) -> np.ndarray:
+    """A vectorised step's rewards, from an array, a column by player, or one mapping a move."""
+    if hasattr(rewards, "columns") and not all(name in players for name in rewards.columns):
+        rewards = rewards.to_numpy()
+    if isinstance(rewards, Mapping) or hasattr(rewards, "columns"):
+        keys = list(rewards)
+        order = rewards_by_player({key: k for k, key in enumerate(keys)}, players)
+        rewards = np.stack(np.broadcast_arrays(*(rewards[keys[int(k)]] for k in order)), axis=-1)
+    rewards = np.asarray(rewards)
+    if rewards.dtype.kind not in "fiub":
+        rewards = np.array([rewards_by_player(row, players) for row in rewards])
+    return rewards

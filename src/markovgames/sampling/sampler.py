@@ -11,9 +11,11 @@ from markovgames.model.space import Space
 from markovgames.model.tabular import TabularGame
 from markovgames.sampling.batch import Batch, draw, new_batch
 from markovgames.sampling.compiled import compiled_source, explain_fault
+from markovgames.sampling.draws import CountingGenerator
 from markovgames.sampling.guard import guard_for
+from markovgames.sampling.notes import Notes
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
-from markovgames.sampling.streams import InStep, Stream
+from markovgames.sampling.streams import Stream
 from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
 LANES = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
@@ -39,6 +41,15 @@ class Sampler:
     def releases_gil(self) -> bool:
         return self.kind in ("table", "compiled")
 
+    @property
+    def notes(self) -> Notes:
+        """Those of the job that this thread works on."""
+        return vars(self._local).get("notes") or Notes()
+
+    @notes.setter
+    def notes(self, notes: Notes | None) -> None:
+        self._local.notes = notes
+
     def source(self, batch: Batch, found: Found) -> Any:
         """What `draw` needs for this batch, on this thread. New states go into `found`."""
         game = self.game
@@ -50,14 +61,16 @@ class Sampler:
             return table_source(self._tables[t], batch)
         assert isinstance(game, Simulator)
         if self.kind == "compiled":
-            return compiled_source(game, self.guard, self._generator(1), batch)
+            return compiled_source(game, self.guard, self.generator(1), batch)
         kind = PlainSource if self.kind == "plain" else VectorizedSource
-        return kind(game, self.space, self.guard, self._generator(batch.successors.size), found)
+        rng = self.generator(batch.successors.size)
+        return kind(game, self.space, self.guard, rng, found, self.notes)
 
-    def _generator(self, rows: int) -> np.random.Generator:
+    def generator(self, rows: int) -> Any:
+        """This thread's `rng`, with room for so many rows."""
         rng = getattr(self._local, "rng", None)
         if rng is None or rng.bit_generator.rows < rows:
-            kind = InStep if self.kind == "vectorized" else np.random.Generator
+            kind = CountingGenerator if self.kind == "vectorized" else np.random.Generator
             rng = self._local.rng = kind(Stream(rows=rows))
         return rng
 

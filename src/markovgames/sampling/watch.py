@@ -1,15 +1,20 @@
 """See what a step touches besides its arguments: generators, variables and the state itself."""
 
 import enum
+import gc
 import random
+import secrets
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from types import FunctionType, MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_BIT_GENERATORS = frozenset(
+    getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+)
 _ATOMS = int, float, complex, str, bytes, type(None), np.generic, enum.Enum, type, ModuleType
 
 
@@ -42,36 +47,6 @@ def contents(thing: Any, depth: int = 5) -> Any:
     return hash(thing) if compared else None, contents(fields, depth)
 
 
-def captured(step: Any, depth: int = 2) -> dict[str, Any]:
-    """The variables that a function can reach by name, also through the functions that it calls."""
-    if isinstance(step, partial):
-        given = {f"argument {k}": value for k, value in enumerate(step.args)} | step.keywords
-        return captured(step.func, depth) | given
-    if isinstance(step, MethodType):
-        return captured(step.__func__, depth) | _fields("self", step.__self__)
-    if not isinstance(step, FunctionType):
-        return _fields("self", step)
-    code = step.__code__
-    found = {name: step.__globals__[name] for name in code.co_names if name in step.__globals__}
-    for name, cell in zip(code.co_freevars, step.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:  # The variable has no value yet.
-            continue
-    defaults = reversed(step.__defaults__ or ())
-    found.update(zip(reversed(code.co_varnames[: code.co_argcount]), defaults, strict=False))
-    for name, value in list(found.items()):
-        if isinstance(value, FunctionType | MethodType) and depth:
-            found = captured(value, depth - 1) | found
-        elif not isinstance(value, _ATOMS):
-            found = _fields(name, value) | found
-    return found
-
-
-def _fields(owner: str, thing: Any) -> dict[str, Any]:
-    return {f"{owner}.{name}": value for name, value in attributes(thing).items()}
-
-
 def _position(generator: Any) -> Any:
     """How far a generator, or the module `random` or `np.random`, has got."""
     if hasattr(generator, "getstate"):
@@ -85,15 +60,38 @@ def global_generators() -> dict[str, Callable[[], Any]]:
     return {"`random`": partial(_position, random), "`np.random`": partial(_position, np.random)}
 
 
-def other_generators(step: Any) -> dict[str, Callable[[], Any]]:
-    """`global_generators`, those of compiled code, and those that the step holds."""
+def other_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    """`global_generators`, those of compiled code, and those among a step's variables."""
     from numba import _helperlib as helpers
 
-    compiled = {"random": helpers.rnd_get_py_state_ptr, "np.random": helpers.rnd_get_np_state_ptr}
     readers = global_generators()
-    for name, pointer in compiled.items():
-        readers[f"`{name}`, in compiled code"] = partial(helpers.rnd_get_state, pointer())
-    for name, value in captured(step).items():
+    for name, pointer in _compiled_generators().items():
+        readers[f"`{name}`, in compiled code"] = partial(helpers.rnd_get_state, pointer)
+    for name, value in held.items():
         if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
             readers[f"the generator `{name}`"] = partial(_position, value)
     return readers
+
+
+def _compiled_generators() -> dict[str, int]:
+    """The addresses of the generators that Numba keeps for this thread."""
+    from numba import _helperlib as helpers
+
+    return {"random": helpers.rnd_get_py_state_ptr(), "np.random": helpers.rnd_get_np_state_ptr()}
+
+
+def reseed_generators() -> None:
+    """Seed every generator in this process afresh, however deep it is held.
+
+    A worker's copy of a step starts with copies of its generators, which would repeat the draws
+    of the original and of every other worker.
+    """
+    from numba import _helperlib as helpers
+
+    for pointer in _compiled_generators().values():
+        helpers.rnd_seed(pointer, secrets.token_bytes(16))
+    for thing in gc.get_objects():
+        if issubclass(type(thing), random.Random):
+            thing.seed()
+        elif type(thing) in _BIT_GENERATORS:
+            thing.state = type(thing)().state

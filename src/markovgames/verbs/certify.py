@@ -11,6 +11,7 @@ from markovgames.model.game import Game, require_game
 from markovgames.model.policy import policy_for
 from markovgames.model.results import Certificate
 from markovgames.verbs.options import budget_of, failure_chance
+from markovgames.verbs.spot_checks import with_spot_checks
 
 
 def certify(
@@ -46,5 +47,9 @@ def certify(
         ) as run,
     ):
         run.announce("Certifying", budget)
-        certificate = bound_gap(run, given, budget, delta)
-    return replace(certificate, confidence=float(confidence), resumed=run.resumed)
+        certificate, checks = with_spot_checks(
+            run, lambda calls: bound_gap(run, given, calls, delta), budget
+        )
+    return replace(
+        certificate, confidence=float(confidence), samples=run.calls + checks, resumed=run.resumed
+    )

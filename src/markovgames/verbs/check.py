@@ -1,6 +1,5 @@
 """`check`: find a simulator's usual mistakes before a long run."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.errors import SimulatorError
+from markovgames.errors import GameError, SimulatorError
 from markovgames.model import limits
 from markovgames.model.display import card
 from markovgames.model.game import END, Game, require_game
 from markovgames.model.labels import printable
 from markovgames.model.simulator import Simulator
-from markovgames.sampling.watch import captured, contents, other_generators
-from markovgames.verbs.probes import REMEDIES, Outcome, Probe, Prober, Problem, Stop
+from markovgames.sampling.reach import variables
+from markovgames.sampling.watch import contents, other_generators
+from markovgames.verbs.probes import REMEDIES, Outcome, Probe, Prober, Problem, Stop, steps_to_probe
+from markovgames.verbs.promises.replays import hidden_variables
+from markovgames.verbs.promises.shared_draws import DrawCounter, rows_move_together
+from markovgames.verbs.promises.stationary import CONFIRMATIONS, may_use_step, use_of_step
 
 LANES = 13
 """The moves in one probe. A prime, so that a hidden counter is unlikely to keep time with it."""
@@ -54,39 +57,99 @@ class Checkup:
 def check(game: Game, samples: float = 20_000, *, seed: int = 0) -> Checkup:
     """Test a simulator's promises, in at most `samples` calls.
 
-    Random moves are made once, again in another order with the same random numbers, and again at
-    another step if the game is stationary. A fault in a move that is never tried goes unseen.
+    Random moves are made once, and again in another order with the same random numbers. Others are
+    made at several steps if the game is stationary, and many times in one call if the step is
+    vectorised. A fault in a move that is never tried goes unseen.
     """
     cap = limits.whole_number(samples, "`samples`", limits.MAX_SAMPLES, least=50)
-    rng = np.random.default_rng(limits.whole_number(seed, "The seed", 2**128, least=0))
+    seed = limits.whole_number(seed, "The seed", 2**128, least=0)
     if not isinstance(require_game(game), Simulator):
         return Checkup((), 0)
     assert isinstance(game, Simulator)
-    prober = Prober(game, cap)
-    with suppress(Stop):
-        made = list(_explore(prober, rng, int(cap * (0.32 if game.stationary else 0.48))))
-        _states_recur(prober, made)
-        if _repeats(prober, made, rng) and game.stationary:
-            _ignores_step(prober, made, rng)
-    return Checkup(tuple(prober.problems.values()), prober.calls)
+    checker = _Checker(game, cap, seed)
+    try:
+        with suppress(Stop):
+            _test_all(checker)
+    except GameError as error:  # `legal` failed, or there are too many states.
+        checker.note(Problem.of("state", str(error), "Nothing further was checked."))
+    if checker.changed_state:
+        checker.note(checker.changed_state.problem)
+    return Checkup(tuple(checker.problems.values()), checker.calls)
 
 
-def _steps(game: Simulator) -> int:
-    return game.horizon or max(100, game.steps_for(1e-3))
+class _Checker(Prober):
+    """Keeps the first problem of each kind, and goes on where it can."""
+
+    def __init__(self, game: Simulator, cap: int, seed: int) -> None:
+        super().__init__(game, cap, seed)
+        self.problems: dict[str, Problem] = {}
+
+    def note(self, problem: Problem | None) -> None:
+        if problem is not None:
+            self.problems.setdefault(problem.kind, problem)
+
+    def call(self, probe: Probe) -> Outcome | None:
+        """The outcome, or None after a fault, which is noted."""
+        try:
+            outcome = self.draw(probe)
+        except SimulatorError as error:
+            is_news = error.kind not in self.problems
+            self.note(Problem.of(error.kind, str(error)))
+            if not (is_news and error.kind in ("zero_sum", "reward_range")):
+                return None
+            self.drop_promise(error.kind)  # So that other faults can show.
+            return self.call(probe)
+        if self.changed_state:
+            raise Stop
+        self.adopt_states()
+        return outcome
 
 
-def _explore(prober: Prober, rng: Any, budget: int) -> Iterator[tuple[Probe, Outcome]]:
+def _test_all(checker: _Checker) -> None:
+    game = checker.game
+    is_vectorized = game.kind == "vectorized"
+    tests_steps = may_use_step(game)
+    # Each move is made twice. Each further test gets as many calls as one of those passes.
+    share = int(0.96 * checker.cap / (2 + tests_steps + is_vectorized))
+    draws = DrawCounter(checker)
+    made = []
+    for probe, outcome in _explore(checker, share):
+        made.append((probe, outcome))
+        if is_vectorized and "shared draw" not in checker.problems:
+            _examine_new_draws(checker, draws, probe)
+    _states_recur(checker, made)
+    repeats = _repeats(checker, made)
+    checker.finds_culprits = False
+    checker.drop_promise("zero_sum")
+    checker.drop_promise("reward_range")
+    if is_vectorized and (draws.seeds_its_own or not repeats):
+        checker.note(rows_move_together(checker, share))
+    if repeats and tests_steps:
+        left = int(checker.cap) - checker.calls
+        checker.note(use_of_step(checker, max(left - 2 * CONFIRMATIONS, left // 2)))
+
+
+def _examine_new_draws(checker: _Checker, draws: DrawCounter, probe: Probe) -> None:
+    rng = checker.sampler.generator(1)
+    draws.seeds_its_own |= rng.seeded
+    sites = set(rng.counts)
+    if sites - draws.known_sites and (shared := draws.examine(probe)):
+        checker.note(draws.problem(shared))
+
+
+def _explore(checker: _Checker, budget: int) -> Iterator[tuple[Probe, Outcome]]:
     """Random moves at every step: from all listed states, or from those that play has reached."""
-    game, steps, t = prober.game, _steps(prober.game), 0
+    game = checker.game
+    steps = steps_to_probe(game)
     lanes = min(LANES, max(1, budget // (4 * steps)) | 1)
     stride = 1 if game.open_ended else -(-steps * lanes // budget)
-    reached, generators = {0: game.starts}, other_generators(game.function)
-    while prober.calls < budget:
-        states = rng.choice(reached[t] if game.open_ended else len(game.states), lanes)
-        ranks = rng.integers(prober.sampler.space.counts[states])
-        keys = rng.integers(2**64, size=lanes, dtype=np.uint64)
-        probe = Probe(t, states, ranks, keys)
-        if (outcome := _call_watching(prober, probe, generators)) is not None:
+    reached = {0: game.starts}
+    generators = other_generators(variables(("step", game.function)))
+    t = 0
+    while checker.calls < budget:
+        states = checker.rng.choice(reached[t] if game.open_ended else len(game.states), lanes)
+        probe = checker.probe(t, states)
+        if (outcome := _call_watching(checker, probe, generators)) is not None:
             yield probe, outcome
             onward = outcome.successors[outcome.successors != END]
             if game.open_ended and len(onward):
@@ -95,40 +158,39 @@ def _explore(prober: Prober, rng: Any, budget: int) -> Iterator[tuple[Probe, Out
         t = min(t + stride, steps - 1) if goes_on else 0
 
 
-def _call_watching(prober: Prober, probe: Probe, generators: dict[str, Any]) -> Outcome | None:
+def _call_watching(checker: _Checker, probe: Probe, generators: dict[str, Any]) -> Outcome | None:
     """Make the call, and notice a draw from another generator even if it changed nothing."""
     before = {name: read() for name, read in generators.items()}
-    outcome = prober.call(probe)
+    outcome = checker.call(probe)
     for name in [name for name, read in generators.items() if read() != before[name]]:
         read = generators.pop(name)
         after = read()
-        prober.call(probe)
+        checker.call(probe)
         if read() != after:  # One that the step seeds from `rng` ends up in the same place.
-            place = prober.place(probe, _lane_that_moves(prober, probe, read))
-            prober.note("randomness", f"At {place}, the step bypassed `rng` and drew from {name}.")
+            place = checker.place(probe, _lane_that_moves(checker, probe, read))
+            finding = f"At {place}, the step bypassed `rng` and drew from {name}."
+            checker.note(Problem.of("randomness", finding))
     return outcome
 
 
-def _lane_that_moves(prober: Prober, probe: Probe, read: Any) -> int:
+def _lane_that_moves(checker: _Checker, probe: Probe, read: Any) -> int:
     for lane in range(len(probe.states)):
         before = read()
-        prober.call(probe.lanes(slice(lane, lane + 1)))
+        checker.call(probe.lanes([lane]))
         if read() != before:
             return lane
     return 0
 
 
-def _states_recur(prober: Prober, made: list[tuple[Probe, Outcome]]) -> None:
+def _states_recur(checker: _Checker, made: list[tuple[Probe, Outcome]]) -> None:
     """Notice a state that holds a continuous quantity, which no budget could cover."""
-    states = prober.sampler.space.states
-    found = len(states) - len(prober.game.states)
+    states = checker.space.states
+    found = len(states) - len(checker.game.states)
     moves = sum(int((outcome.successors != END).sum()) for _, outcome in made)
     if found > max(500, 0.99 * moves) and _has_fraction(states[-1]):
-        prober.note(
-            "state",
-            f"{moves:,} moves led to {found:,} different states, such as {states[-1]!r}.",
-            "A state must come again to be learnt: round its floats to a grid.",
-        )
+        finding = f"{moves:,} moves led to {found:,} different states, such as {states[-1]!r}."
+        remedy = "A state must come again to be learnt: round its floats to a grid."
+        checker.note(Problem.of("state", finding, remedy))
 
 
 def _has_fraction(state: Any) -> bool:
@@ -137,62 +199,31 @@ def _has_fraction(state: Any) -> bool:
     return isinstance(state, float | np.floating) and not state.is_integer()
 
 
-def _repeats(prober: Prober, made: list[tuple[Probe, Outcome]], rng: Any) -> bool:
+def _repeats(checker: _Checker, made: list[tuple[Probe, Outcome]]) -> bool:
     """Whether the same calls give the same outcomes, whatever came before them."""
-    if "randomness" in prober.problems:
+    if "randomness" in checker.problems:
         return False
-    # A vectorised step may deal its random numbers to its moves in any way, so these keep order.
-    order = slice(None, None, 1 if prober.game.kind == "vectorized" else -1)
-    for k in rng.permutation(len(made)):
-        probe, first = made[k][0].lanes(order), Outcome(*(part[order] for part in made[k][1]))
-        again = prober.call(probe)
-        if again is not None and (lane := prober.first_difference(first, again)) is not None:
-            _explain(prober, probe, lane, first, again)
+    for k in checker.rng.permutation(len(made)):
+        probe, first = made[k]
+        again = checker.replay(probe, checker.call)
+        if again is not None and (lane := checker.first_difference(first, again)) is not None:
+            checker.note(_explain(checker, probe, lane, first, again))
             return False
     return True
 
 
-def _explain(prober: Prober, probe: Probe, lane: int, first: Outcome, again: Outcome) -> None:
+def _explain(checker: _Checker, probe: Probe, lane: int, first: Outcome, again: Outcome) -> Problem:
     """Name the likeliest cause of two outcomes of one call."""
     finding = (
-        f"At {prober.place(probe, lane)}, the same call with the same `rng` gave "
-        f"{prober.words(first, lane)} and then {prober.words(again, lane)}"
+        f"At {checker.place(probe, lane)}, the same call with the same `rng` gave "
+        f"{checker.words(first, lane)} and then {checker.words(again, lane)}"
     )
-    one, other = prober.label(first, lane), prober.label(again, lane)
+    one = checker.label(first, lane)
+    other = checker.label(again, lane)
     if one != other and contents(one) == contents(other):
-        return prober.note("state", f"{finding}: the states hold the same, but are not equal.")
-    before = _variables(prober.game)
-    prober.call(probe)
-    changed = [f"`{k}`" for k, now in _variables(prober.game).items() if now != before.get(k)]
-    if changed:
-        cause = f"It keeps hidden state: {', '.join(changed[:3])} changed between calls."
-        return prober.note("hidden state", f"{finding}. {cause}")
+        return Problem.of("state", f"{finding}: the states hold the same, but are not equal.")
+    if cause := hidden_variables(checker, probe):
+        return Problem.of("hidden state", f"{finding}. {cause}")
     cause = "It has randomness that bypasses `rng`, or hidden state between calls."
-    prober.note(
-        "randomness", f"{finding}. {cause}", f"{REMEDIES['randomness']} {REMEDIES['hidden state']}"
-    )
-
-
-def _variables(game: Simulator) -> dict[str, Any]:
-    return {name: contents(value, 2) for name, value in captured(game.function).items()}
-
-
-def _ignores_step(prober: Prober, made: list[tuple[Probe, Outcome]], rng: Any) -> None:
-    steps = _steps(prober.game)
-    in_turn = itertools.cycle(range(steps))
-    for k, (probe, first) in enumerate(made):
-        choices = np.roll([0, steps - 1, next(in_turn), rng.integers(steps)], k)
-        if not len(others := choices[choices != probe.t]):
-            continue
-        try:
-            again = prober.draw(probe._replace(t=int(others[0])))
-        except SimulatorError as error:
-            finding = f"{error} At step {probe.t} the same move was fine"
-        else:
-            if (lane := prober.first_difference(first, again)) is None:
-                continue
-            finding = (
-                f"At {prober.place(probe, lane)}, the step gave {prober.words(first, lane)}, "
-                f"but at step {others[0]} it gave {prober.words(again, lane)}"
-            )
-        return prober.note("stationary", f"{finding}: it uses `t`, despite stationary=True.")
+    remedy = f"{REMEDIES['randomness']} {REMEDIES['hidden state']}"
+    return Problem.of("randomness", f"{finding}. {cause}", remedy)

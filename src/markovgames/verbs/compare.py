@@ -6,6 +6,7 @@ import json
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ from markovgames.model.simulator import Simulator
 from markovgames.model.structured import StructuredGame
 from markovgames.sampling.sampler import Sampler
 from markovgames.verbs.options import budget_of, method_of
+from markovgames.verbs.spot_checks import require_fit_to_copy
 from markovgames.verbs.trials import BOUNDS, Bench, Trial
 
 if TYPE_CHECKING:
@@ -201,7 +203,8 @@ def _run_all(
     # The longest go first, so that no worker is left alone with one at the end.
     waiting = sorted((t for t in trials if t not in rows), key=lambda trial: -trial.budget)
     built_in = not any(isinstance(method, Custom) for method in bench.methods.values())
-    Team(bench.run, waiting, report).run(cores, built_in and Sampler(bench.game).releases_gil)
+    threads = built_in and Sampler(bench.game).releases_gil
+    Team(bench.run, waiting, report).run(cores, threads, partial(require_fit_to_copy, bench.game))
     return rows
 
 

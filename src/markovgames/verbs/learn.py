@@ -3,17 +3,23 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any
 
-from markovgames.certificates.until import learn_until
+from markovgames.certificates.gap import least_budget
+from markovgames.certificates.until import FIRST_ROUNDS, learn_until
 from markovgames.errors import GameError
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
+from markovgames.learners.custom import Custom
+from markovgames.learners.method import Method
+from markovgames.learners.qftrl import QFTRL
 from markovgames.model.game import Game, require_game
 from markovgames.model.results import Solution
 from markovgames.verbs.options import budget_of, failure_chance, method_of
+from markovgames.verbs.spot_checks import with_spot_checks
 
 
 def learn(
@@ -67,10 +73,20 @@ def learn(
         ) as run,
     ):
         if epsilon is not None:
-            solution = learn_until(run, learner, float(epsilon), budget, delta)
+            work = partial(learn_until, run, learner, float(epsilon), delta=delta)
+            first_calls = FIRST_ROUNDS * least_budget(run)
         else:
             assert budget is not None
             run.announce("Learning", budget)
-            solution = learner.fit(run, budget)
+            work = partial(learner.fit, run)
+            first_calls = budget
+        replays = not _needs_every_call(learner)
+        solution, checks = with_spot_checks(run, work, budget, first_calls, replays)
     seconds = time.perf_counter() - started
-    return replace(solution, samples=run.calls, resumed=run.resumed, seconds=seconds)
+    return replace(solution, samples=run.calls + checks, resumed=run.resumed, seconds=seconds)
+
+
+def _needs_every_call(learner: Method) -> bool:
+    """The paper's theorems name an exact budget, and a user's learner was promised the whole."""
+    is_papers = isinstance(learner, QFTRL) and learner.c_alpha is not None
+    return is_papers or isinstance(learner, Custom)

@@ -1,0 +1,70 @@
+"""Count a vectorised step's draws, line by line, to see one that serves many rows."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from markovgames.sampling.streams import InStep
+
+SMALLEST_SEED = 1 << 20
+"""A lone integer as large as this is taken to seed another generator."""
+
+_UNCOUNTED = "bit_generator", "shuffle"
+_SPLITTING = "binomial", "multinomial"
+"""With a count of rows, one such draw says how many of them get each outcome, which is sound."""
+
+Site = tuple[str, int, int]
+"""A function's name, a line of its file and a position in its bytecode."""
+
+
+class CountingGenerator(InStep):
+    """The `rng` of a vectorised step. A *site* is a place in the step's code that draws.
+
+    Attributes:
+        counts: How many numbers each site drew in the latest call, seeds apart.
+        scalar_sites: The sites that drew a lone number in it.
+        seeded: Whether it drew a seed.
+    """
+
+    def __init__(self, bit_generator: Any) -> None:
+        super().__init__(bit_generator)
+        self.begin_call(1)
+
+    def begin_call(self, rows: int) -> None:
+        self.rows = rows
+        self.counts: dict[Site, int] = {}
+        self.scalar_sites: set[Site] = set()
+        self.seeded = False
+        self.is_drawing = False
+
+
+def _counted(name: str) -> Callable[..., Any]:
+    method = getattr(InStep, name)
+
+    def draw(self: CountingGenerator, *arguments: Any, **options: Any) -> Any:
+        if self.is_drawing:  # Some of NumPy's methods call others.
+            return method(self, *arguments, **options)
+        self.is_drawing = True
+        try:
+            drawn = method(self, *arguments, **options)
+        finally:
+            self.is_drawing = False
+        is_seed = name == "integers" and np.size(drawn) <= 8 and np.any(abs(drawn) >= SMALLEST_SEED)
+        if is_seed or name in ("spawn", "bytes"):
+            self.seeded = True
+        elif not (name in _SPLITTING and arguments and np.array_equal(arguments[0], self.rows)):
+            caller = sys._getframe(1)
+            site = caller.f_code.co_name, caller.f_lineno, caller.f_lasti
+            self.counts[site] = self.counts.get(site, 0) + getattr(drawn, "size", 1)
+            if not getattr(drawn, "ndim", 0):
+                self.scalar_sites.add(site)
+        return drawn
+
+    return draw
+
+
+for _name in dir(np.random.Generator):
+    if not _name.startswith("_") and _name not in _UNCOUNTED:
+        setattr(CountingGenerator, _name, _counted(_name))

@@ -1,0 +1,39 @@
+"""What a run tells a job about how to call the step, and what the job notices on the way."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from markovgames.sampling.batch import INDEPENDENT, Batch
+from markovgames.sampling.draws import Site
+
+
+@dataclass
+class Notes:
+    """They travel with their job, to whichever worker does it.
+
+    Attributes:
+        row_by_row: Give a vectorised step one row a call, so that no draw can serve two rows.
+        known_sites: Places in a vectorised step's code whose draws have been looked into.
+        scalar_draws: For each other site that drew a lone number, the moves of a batch in which
+            it did: one row of step, state and ranks for each.
+    """
+
+    row_by_row: bool = False
+    known_sites: frozenset[Site] = frozenset()
+    scalar_draws: dict[Site, np.ndarray] = field(default_factory=dict)
+
+    def rows_per_call(self, batch: Batch) -> int:
+        """How many of the batch's rows a vectorised step gets at once."""
+        if self.row_by_row:
+            return 1
+        # Related streams must not meet in one call, where the step may mix their draws.
+        return batch.successors.size if batch.coupling == INDEPENDENT else len(batch.states)
+
+    def note_scalar_draws(self, sites: set[Site], batch: Batch) -> None:
+        for site in sorted(sites - self.known_sites - self.scalar_draws.keys()):
+            groups, players, lanes = batch.ranks.shape
+            ranks = batch.ranks.transpose(0, 2, 1).reshape(-1, players)
+            steps = np.full(groups * lanes, batch.t)
+            moves = np.column_stack([steps, np.tile(batch.states, groups), ranks])
+            self.scalar_draws[site] = np.unique(moves, axis=0)

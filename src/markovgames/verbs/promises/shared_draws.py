@@ -1,0 +1,123 @@
+"""The rows of a vectorised call are separate plays, so no draw may serve two of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames.sampling.draws import Site
+from markovgames.verbs.probes import Outcome, Probe, Prober, Problem
+from markovgames.verbs.promises.evidence import differ_in_distribution
+
+CONFIRMATIONS = 30
+"""Calls with a move twice over. If a draw is for each row, but only by chance, it is made for just
+one of the two at most half of the time."""
+FEWEST_ROWS = 32
+"""Enough to prove that rows move together, if they do so wholly."""
+MOST_ROWS = 512
+CALLS_PER_MOVE = 6
+
+
+class SharedDraw(NamedTuple):
+    """A site that draws as many numbers for two copies of `move` as for one."""
+
+    site: Site
+    move: Probe
+
+
+class Draws(NamedTuple):
+    counts: dict[Site, int]
+    seeded: bool
+    outcome: Outcome | None
+
+
+class DrawCounter:
+    """Looks for shared draws by how the number of draws grows with the rows.
+
+    Attributes:
+        known_sites: The sites that have been looked into.
+        seeds_its_own: Whether the step was seen to seed another generator, where we cannot count.
+    """
+
+    def __init__(self, prober: Prober) -> None:
+        self.prober = prober
+        self.known_sites: set[Site] = set()
+        self.seeds_its_own = False
+
+    def count(self, probe: Probe) -> Draws:
+        outcome = self.prober.attempt(probe)
+        rng = self.prober.sampler.generator(1)
+        self.seeds_its_own |= rng.seeded
+        return Draws({} if outcome is None else rng.counts, rng.seeded, outcome)
+
+    def examine(self, probe: Probe) -> SharedDraw | None:
+        """A draw that these moves share. It takes three calls a move to clear a sound step."""
+        once = self.count(probe)
+        twins = self.prober.copies(probe, 2)
+        twice = self.count(twins)
+        fixed = [site for site, count in once.counts.items() if twice.counts.get(site) == count]
+        if fixed and not self._is_seed(twins, twice):
+            for site in fixed:
+                move = self._narrowed(probe, site)
+                if self._stays_fixed(move, site):
+                    return SharedDraw(site, move)
+        self.known_sites.update(once.counts, twice.counts)
+        return None
+
+    def _is_seed(self, twins: Probe, draws: Draws) -> bool:
+        """Whether one draw alone gives twins different outcomes, and the same ones each time."""
+        if draws.seeded or len(draws.counts) > 1 or draws.outcome is None:
+            return False
+        even = draws.outcome.lanes(slice(0, None, 2))
+        odd = draws.outcome.lanes(slice(1, None, 2))
+        if self.prober.first_difference(even, odd) is None:
+            return False
+        again = self.prober.attempt(twins)
+        is_seed = again is not None and self.prober.first_difference(draws.outcome, again) is None
+        self.seeds_its_own |= is_seed
+        return is_seed
+
+    def _narrowed(self, probe: Probe, site: Site) -> Probe:
+        """One move for which the site draws, found by halving."""
+        while (half := len(probe.states) // 2) > 0:
+            first = probe.lanes(slice(half))
+            probe = first if site in self.count(first).counts else probe.lanes(slice(half, None))
+        return probe
+
+    def _stays_fixed(self, move: Probe, site: Site) -> bool:
+        if not (count := self.count(move).counts.get(site)):
+            return False
+        for _ in range(CONFIRMATIONS):
+            twins = self.prober.copies(move, 2)
+            draws = self.count(twins)
+            if draws.counts.get(site) != count or self._is_seed(twins, draws):
+                return False
+        return True
+
+    def problem(self, shared: SharedDraw) -> Problem:
+        function, line, _ = shared.site
+        finding = (
+            f"At {self.prober.place(shared.move, 0)}, line {line} of `{function}` draws no more "
+            "for many rows than for one, so the rows of a call share their random numbers."
+        )
+        return Problem.of("shared draw", finding)
+
+
+def rows_move_together(prober: Prober, calls: int, first: Probe | None = None) -> Problem | None:
+    """Whether many copies of a move are distributed differently from one call to the next."""
+    stop = prober.calls + calls
+    rows = int(np.clip(calls // (4 * CALLS_PER_MOVE), FEWEST_ROWS, MOST_ROWS))
+    move = first or prober.next_moves(1)
+    while prober.calls + 2 * rows <= stop:
+        outcomes: list[Outcome] = []
+        for _ in range(min(CALLS_PER_MOVE, (stop - prober.calls) // rows)):
+            if (outcome := prober.attempt(prober.copies(move, rows))) is None:
+                break
+            if any(differ_in_distribution(outcome, earlier) for earlier in outcomes):
+                finding = (
+                    f"At {prober.place(move, 0)}, {rows} rows of one call move together far more "
+                    "than chance allows, so they share their random numbers."
+                )
+                return Problem.of("shared draw", finding)
+            outcomes.append(outcome)
+        move = prober.next_moves(1)
+    return None

@@ -11,7 +11,7 @@ from test_found_states import simulator as found_states
 from truth import as_simulator, joint_of
 
 import markovgames as mg
-from markovgames.execution import backends, checkpoint
+from markovgames.execution import backends, store
 
 TABLE = mg.games.random(6, (3, 2), horizon=3, seed=1, zero_sum=False)
 
@@ -95,7 +95,7 @@ def test_without_a_seed_the_checkpoints_own_is_used(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_run_that_is_killed_again_and_again(tmp_path):
     script = (
-        "import sys, markovgames as mg, markovgames.execution.checkpoint as c\n"
+        "import sys, markovgames as mg, markovgames.execution.store as c\n"
         "c.COMMIT_SECONDS = 0\n"
         "tell = lambda progress: progress.calls > float(sys.argv[1]) and print(flush=True)\n"
         "game = mg.games.random(300, horizon=3)\n"
@@ -198,7 +198,7 @@ def test_a_full_disk_gives_an_error_and_destroys_nothing(tmp_path, monkeypatch):
         return database
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.sqlite3, "connect", small_disk)
+        patch.setattr(store.sqlite3, "connect", small_disk)
         with pytest.raises(mg.GameError, match="disk is full"):
             mg.learn(TABLE, 50_000, seed=1, checkpoint=tmp_path)
     assert same(

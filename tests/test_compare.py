@@ -181,7 +181,7 @@ def test_another_comparisons_checkpoint_is_refused_untouched(tmp_path):
     saved = (tmp_path / "checkpoint.sqlite").read_bytes()
     for change, cause in [
         ({"game": GAME}, "game"),
-        ({"game": twin}, "simulator"),
+        ({"game": twin}, "game: the simulator now answers"),
         ({"seeds": [0, 2]}, "seed"),
         ({"methods": [mg.PlugIn(share=False)]}, "list of methods"),
         ({"model": other}, "way to score"),

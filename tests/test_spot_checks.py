@@ -215,16 +215,14 @@ def test_a_sound_step_is_accepted_and_its_calls_are_counted(name, outline):
 
 
 def test_the_checks_take_one_call_in_a_hundred_at_most():
-    steps = []
+    calls = []
     step = sound_steps()["ends play"]
-    game = mg.Simulator(
-        lambda *move: steps.append(move[0]) or step(*move), stationary=True, **LISTED
-    )
-    # Plug-in calls a stationary game only at step 0, and equally often for each of 24 joint actions.
+    game = mg.Simulator(lambda *move: calls.append(1) or step(*move), stationary=True, **LISTED)
+    # This method spends a multiple of the 24 joint actions.
     solution = learn(game, 24_243, method="plugin")
-    assert 24_000 < solution.samples == len(steps) <= 24_242
-    steps.clear()
-    assert prove(game, None).samples == len(steps)
+    assert 24_000 < solution.samples == len(calls) <= 24_242
+    calls.clear()
+    assert prove(game, None).samples == len(calls)
 
 
 @pytest.mark.parametrize("verb", [learn, certify])
@@ -280,9 +278,8 @@ def test_a_state_changed_in_place_is_refused(kind):
         token.at += 1
         return token, (token.at / 1e6, 0)
 
-    assert (
-        refusal(learn, mg.Simulator(step, **FOUND | {"start": kind()}), 2_000) == "changed in place"
-    )
+    game = mg.Simulator(step, **FOUND | {"start": kind()})
+    assert refusal(learn, game, 2_000) == "changed in place"
 
 
 def test_a_state_that_is_changed_in_a_call_that_no_check_makes():
@@ -292,10 +289,8 @@ def test_a_state_that_is_changed_in_a_call_that_no_check_makes():
         token.at += next(calls) == 500
         return Token(1), (0, 0)
 
-    assert (
-        refusal(learn, mg.Simulator(step, **FOUND | {"start": Token()}), 2_000)
-        == "changed in place"
-    )
+    game = mg.Simulator(step, **FOUND | {"start": Token()})
+    assert refusal(learn, game, 2_000) == "changed in place"
 
 
 @pytest.mark.parametrize("build", [mg.Simulator, mg.Simulator.vectorized])

@@ -8,12 +8,13 @@ import time
 from importlib.util import find_spec
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from loopback import two_nodes
 from test_checkpoints import same
 
 import markovgames as mg
-from markovgames.execution import backends
+from markovgames.execution import backends, team
 
 
 def make_game(marks, **options):
@@ -71,6 +72,69 @@ def test_processes_change_nothing(eager, tmp_path, name):
     game = make_game(tmp_path)
     assert same(RUNS[name](game, 2), RUNS[name](game, 1))
     assert len(list(tmp_path.iterdir())) > 1
+
+
+def own_noise(name):
+    """A source of random numbers that a copy of the step would repeat."""
+    held = {"deep": [[(np.random.default_rng(42),)]]}
+    sources = {
+        "held": np.random.default_rng(42).random,
+        "legacy": np.random.RandomState(42).rand,
+        "list": iter(np.random.default_rng(42).random(10**5).tolist()).__next__,
+        "deep": lambda: held["deep"][0][0][0].random(),
+    }
+    return sources[name]
+
+
+def logging_game(folder, noise, draws_at=range(3)):
+    files = {}
+
+    def step(t, state, actions, rng):
+        if t not in draws_at:
+            return state, 0.0
+        if os.getpid() not in files:
+            files[os.getpid()] = os.open(folder / str(os.getpid()), os.O_CREAT | os.O_WRONLY)
+        os.write(files[os.getpid()], f"{(drawn := noise())}\n".encode())
+        return state, drawn
+
+    return mg.Simulator(step, states=64, actions=[2], horizon=9, reward_range=(0, 1))
+
+
+def assert_distinct_draws(folder):
+    draws = [line for file in folder.iterdir() for line in file.read_text().split()]
+    assert len(set(draws)) == len(draws) > 1000
+
+
+@pytest.mark.parametrize("name", ["held", "legacy", "list"])
+def test_workers_never_repeat_a_steps_own_random_numbers(eager, tmp_path, name):
+    mg.learn(logging_game(tmp_path, own_noise(name)), 30_000, method="qftrl", seed=0, workers=2)
+    assert_distinct_draws(tmp_path)
+
+
+def test_a_generator_that_no_check_sees_is_seeded_afresh_in_each_worker(eager, tmp_path):
+    game = logging_game(tmp_path, own_noise("deep"), draws_at=range(5, 8))
+    mg.learn(game, 30_000, method="qftrl", seed=0, workers=2)
+    assert len(list(tmp_path.iterdir())) > 1
+    assert_distinct_draws(tmp_path)
+
+
+def test_a_comparison_never_repeats_them_either(tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "PATIENCE", 0)
+    start = team.start_pool
+    started = threading.Event()
+
+    def start_and_tell(*arguments):
+        pool = start(*arguments)
+        pool.submit(team._settle_in).exception()
+        started.set()
+        return pool
+
+    monkeypatch.setattr(team, "start_pool", start_and_tell)
+    game = logging_game(tmp_path, own_noise("deep"), draws_at=range(5, 8))
+    options = {"certify_samples": 2000, "workers": 2, "progress": lambda _: started.wait(60)}
+    mg.compare(game, "qftrl", 20_000, 4, **options)
+    assert len(list(tmp_path.iterdir())) > 1
+    assert_distinct_draws(tmp_path)
 
 
 def test_a_small_job_starts_no_process(tmp_path):
@@ -141,6 +205,10 @@ def test_a_ray_cluster_gives_the_result_of_one_core_though_a_worker_dies(cluster
         assert same(RUNS[name](game, "ray"), RUNS[name](game, 1))
     table = mg.games.random(300, horizon=3)
     assert same(RUNS["qftrl"](table, "ray"), RUNS["qftrl"](table, 1))
+    (logs := tmp_path / "logs").mkdir()
+    noisy = logging_game(logs, own_noise("deep"), draws_at=range(5, 8))
+    mg.learn(noisy, 30_000, method="qftrl", seed=0, workers="ray")
+    assert_distinct_draws(logs)
     with pytest.raises(mg.SimulatorError, match=r"^At step 0, state .* no fuel"):
         mg.learn(
             make_game(tmp_path, fails=True).replace(horizon=3),

@@ -1,215 +1,210 @@
 """Save jobs as they go, so that a killed run carries on to the same result.
 
 A run is deterministic, so it resumes by starting over and taking each job's progress from the file
-instead of from the simulator. The file is an SQLite database, whose commits are atomic.
+instead of from the simulator. A *stage* is one set of jobs that go through `Run.map` together.
+
+Beside the progress, the file keeps single calls. A resumed run repeats some, to tell its simulator
+from another. Progress is in units of the reward range, so each range has records of its own, and a
+run with a new range does its jobs again on the calls that were kept.
 """
 
 import copy
-import hashlib
-import io
-import json
-import secrets
-import sqlite3
-import time
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from markovgames.errors import GameError
+from markovgames.execution.identity import Provenance, code_of, digest_of, identity_of
 from markovgames.execution.job import Job, run_slice
-from markovgames.model.game import Game
-from markovgames.model.labels import portable
+from markovgames.execution.replay import Replayer
+from markovgames.execution.store import Store
+from markovgames.sampling.calls import MISSING, PaidCalls, row_type
 from markovgames.sampling.sampler import Sampler
 
-FORMAT_VERSION = 1
-COMMIT_SECONDS = 5.0
-WITNESS_SECONDS = 10.0
-"""The most time that a resumed run spends on telling its simulator from another."""
+FIRST_ROOM = 1 << 20
+SECONDS_PER_KEPT_CALL = 1e-5
+"""So many calls are kept, and then one for each such span of work. Saving a call takes about a
+microsecond and 20 bytes, which calls that are faster than this would not repay."""
+LONG_JOB = 16
+"""A job of more units than this keeps a batch of calls even when there is no room."""
+_SITE = "site: "
 
 
-class Store:
-    """Named arrays in a folder, bound to the identity of one run."""
+@dataclass(frozen=True)
+class Part(PathLike[str]):
+    """The folder of one run among several. It counts as unfinished, as the others may crash."""
 
-    def __init__(self, folder: str | PathLike[str], identity: dict[str, Any]) -> None:
-        self.path = Path(folder) / "checkpoint.sqlite"
-        self._pending: dict[str, bytes] = {}
-        self._committed = time.monotonic()
-        wanted = {"format": FORMAT_VERSION, **identity}
-        with self._explained():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(self.path, timeout=2)
-            if self._database.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                raise sqlite3.DatabaseError("its pages do not fit together")
-            self._database.execute(
-                "CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, data BLOB)"
-            )
-        saved = self.get("identity")
-        if saved is None:
-            if wanted["seed"] is None:
-                wanted["seed"] = secrets.randbits(63)
-            self.put("identity", {"json": np.array(json.dumps(wanted))})
-            self.commit()
-        self.identity = wanted if saved is None else json.loads(str(saved["json"]))
-        for name, value in json.loads(json.dumps(wanted)).items():
-            if value != json.loads(json.dumps(self.identity)).get(name) and (name, value) != (
-                "seed",
-                None,
-            ):
-                raise self.refusal(f"another {name}: {self.identity.get(name)}, not {value}")
+    folder: Path
 
-    def refusal(self, reason: str) -> GameError:
-        self._pending.clear()
-        return GameError(
-            f"The checkpoint in {self.path.parent} is from {reason}. "
-            "It is unchanged: use another folder."
-        )
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.OperationalError) as error:
-            self._pending.clear()
-            raise GameError(
-                f"Cannot use the checkpoint {self.path}: {error}. What it held is unchanged; "
-                "free some space or fix the folder, and run again."
-            ) from error
-        except (
-            sqlite3.DatabaseError,
-            zipfile.BadZipFile,
-            ValueError,
-            EOFError,
-            TypeError,
-            NotImplementedError,
-        ) as error:
-            self._pending.clear()
-            raise GameError(
-                f"The checkpoint {self.path} is damaged ({error}). It is unchanged: "
-                "restore a copy, or use another folder."
-            ) from error
-
-    def get(self, name: str) -> dict[str, np.ndarray] | None:
-        with self._explained():
-            row = self._database.execute(
-                "SELECT data FROM records WHERE name = ?", (name,)
-            ).fetchone()
-            if row is None:
-                return None
-            if hashlib.sha256(row[0][32:]).digest() != row[0][:32]:
-                raise ValueError(f"the record {name} fails its checksum")
-            return dict(np.load(io.BytesIO(row[0][32:]), allow_pickle=False))
-
-    def put(self, name: str, arrays: dict[str, Any]) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)
-        self._pending[name] = hashlib.sha256(buffer.getvalue()).digest() + buffer.getvalue()
-        if time.monotonic() - self._committed > COMMIT_SECONDS:
-            self.commit()
-
-    def commit(self) -> None:
-        if self._pending:
-            with self._explained(), self._database:
-                self._database.executemany(
-                    "REPLACE INTO records VALUES (?, ?)", self._pending.items()
-                )
-            self._pending.clear()
-        self._committed = time.monotonic()
-
-    def close(self) -> None:
-        try:
-            self.commit()
-        finally:
-            self._database.close()
-
-
-def _digest(arrays: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:12]
-
-
-def fingerprint(game: Game) -> str:
-    """What can be told of a game without calling it."""
-    tables = [part for table in getattr(game, "tables", ()) for part in table]
-    sizes = game.discounts, game.starts, game.start_weights, game.reward_range
-    names = [portable(list(own)) for own in (game.players, *game.actions)]
-    words = repr((names, game.stationary, getattr(game, "kind", "table"))).encode()
-    digest = _digest([*game.space.layout[1:], *sizes, *tables, np.frombuffer(words, np.uint8)])
-    return f"{game} ({digest})"
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
 
 class Checkpoint(Store):
     """The progress of every job of one run."""
 
     def __init__(
-        self, folder: str | PathLike[str], game: Game, seed: int | None, identity: dict[str, Any]
+        self,
+        folder: str | PathLike[str],
+        sampler: Sampler,
+        seed: int | None,
+        identity: dict[str, Any],
     ) -> None:
-        from importlib.metadata import version
-
-        mine = {
-            "version of markovgames": version("markovgames"),
-            "game": fingerprint(game),
-            "seed": seed,
-        }
-        super().__init__(folder, {**mine, **identity})
+        game = sampler.game
+        super().__init__(folder, {**identity_of(game), "seed": seed, **identity})
         self.seed: int = self.identity["seed"]
-        self._is_table, self._witness_seconds = hasattr(game, "tables"), 0.0
+        self.sampler = sampler
+        self._range = digest_of([game.reward_range])
+        self._keeps_calls = sampler.kind != "table"
+        self._room = float(FIRST_ROOM)
+        self._is_part = isinstance(folder, Part)
+        self._is_accepted = False
+        self._has_resumed = False
+        try:
+            self._provenance = Provenance(self, code_of(game))
+            self._replayer = Replayer(sampler, thorough=bool(self._provenance.changes))
+            self._load_other_ranges()
+        except BaseException:
+            self.close()
+            raise
 
-    def is_witness(self, number: int) -> bool:
-        """Whether a job is also saved after its first unit, which a resumed run can repeat."""
-        return number == 0 and not self._is_table
+    def _load_other_ranges(self) -> None:
+        names = [name for name in self.names("calls") if name.split("/")[1] != self._range]
+        self._unchecked = [self._load_calls(name) for name in names]
+        self._last_paid_stage = max((int(name.split("/")[2]) for name in names), default=0)
+        if names:
+            self.sampler.paid = PaidCalls(np.concatenate(self._unchecked))
 
-    def record(self, batch: int, number: int, job: Job) -> None:
-        if job.done == 1 and self.is_witness(number):
-            self.put(f"witness/{batch}", _progress(job))
-        self.put(f"job/{batch}/{number}", _progress(job))
+    def _load_calls(self, name: str) -> np.ndarray:
+        saved = self.get(name)
+        assert saved is not None
+        players = len(self.sampler.game.players)
+        return np.frombuffer(zlib.decompress(saved["calls"].tobytes()), row_type(players))
 
-    def restore(self, batch: int, jobs: Sequence[Job], sampler: Sampler) -> None:
-        witness = self.get(f"witness/{batch}")
-        # Batches 1, 2, 4, 8, … and the last are spread over the run, yet few.
-        if (
-            witness
-            and self._witness_seconds < WITNESS_SECONDS
-            and (batch.bit_count() == 1 or not self.get(f"witness/{batch + 1}"))
-        ):
-            repeated = run_slice(sampler, copy.deepcopy(jobs[0]), 1)
-            self._witness_seconds, again = (
-                self._witness_seconds + repeated.seconds,
-                _progress(repeated),
-            )
-            if not all(
-                np.array_equal(again.get(name, ()), saved) for name, saved in witness.items()
-            ):
-                raise self.refusal(_ANOTHER_SIMULATOR)
+    def restore(self, stage: int, jobs: Sequence[Job]) -> None:
+        """Give the jobs their saved progress, if the simulator still answers as it did."""
+        self._check_other_ranges()
+        sizes = np.array([(job.units, job.calls_per_unit) for job in jobs], np.int64)
+        self.remember("plan of calls", stage, [sizes])
         for number, job in enumerate(jobs):
-            if (saved := self.get(f"job/{batch}/{number}")) is not None:
-                job.done, job.calls = saved.pop("counts").tolist()
-                calls = saved.pop("found")
-                job.arrays, job.found = saved, sampler.meet_again(calls)
-                if len(job.found) != len(calls):
-                    raise self.refusal(_ANOTHER_SIMULATOR)
+            kept = self.names(f"calls/{self._range}/{stage}/{number}")
+            for name in kept:
+                self._require_same_answers(self._load_calls(name))
+            if (saved := self.get(f"job/{self._range}/{stage}/{number}")) is None:
+                continue
+            if self._keeps_calls and not kept and (self._replayer.thorough or number == 0):
+                self._require_same_progress(job, saved)
+            self._resume(job, saved)
 
-    def remember(self, name: str, batch: int, arrays: Iterable[np.ndarray]) -> None:
+    def _check_other_ranges(self) -> None:
+        """Repeat some of the calls that other ranges paid for, as their states come to be known."""
+        sampler = self.sampler
+        waiting = []
+        for calls in self._unchecked:
+            is_known = sampler.names.positions(calls["state"], sampler.space) != MISSING
+            if is_known.any():
+                self._require_same_answers(calls[is_known])
+            if not is_known.all():
+                waiting.append(calls[~is_known])
+        self._unchecked = waiting
+
+    def _require_same_answers(self, calls: np.ndarray) -> None:
+        if (place := self._replayer.difference(calls)) is not None:
+            raise self._another_simulator(f" {place}")
+
+    def _require_same_progress(self, job: Job, saved: dict[str, np.ndarray]) -> None:
+        """Do a job again. Only a short job of fast calls keeps none of them."""
+        again = _progress(run_slice(self.sampler, copy.deepcopy(job), int(saved["counts"][0])))
+        for name, array in saved.items():
+            if name.startswith(_SITE):
+                continue
+            other = again.get(name, np.zeros(0))
+            if other.shape != array.shape or not np.allclose(other, array, 1e-9, 0, equal_nan=True):
+                raise self._another_simulator()
+
+    def _resume(self, job: Job, saved: dict[str, np.ndarray]) -> None:
+        self._has_resumed = True
+        job.done, job.calls = saved.pop("counts").tolist()
+        meetings = saved.pop("found")
+        for name in [name for name in saved if name.startswith(_SITE)]:
+            job.notes.scalar_draws[name.removeprefix(_SITE)] = saved.pop(name)
+        job.arrays = saved
+        job.found = self.sampler.meet_again(meetings)
+        if len(job.found) != len(meetings):
+            raise self._another_simulator()
+
+    def _another_simulator(self, place: str = "") -> Exception:
+        return self.refusal(
+            f"another game: the simulator now answers the same calls differently{place}. Either it "
+            "has changed, or it takes random numbers from somewhere other than `rng`"
+        )
+
+    def prepare(self, stage: int, job: Job) -> None:
+        """Get a job ready for a slice of new work."""
+        self._provenance.require_unchanged_if_finished()
+        # Calls that are still to be repeated keep a changed step under suspicion.
+        if not (self._is_accepted or (self._unchecked and self._replayer.thorough)):
+            self._provenance.save(finished=False)
+            self._is_accepted = True
+        if self._keeps_calls:
+            job.notes.room = max(int(self._room), int(job.done == 0 and job.units > LONG_JOB))
+            job.notes.reuses = stage <= self._last_paid_stage
+
+    def record(self, stage: int, number: int, job: Job) -> None:
+        self._room += job.seconds / SECONDS_PER_KEPT_CALL
+        self._record_calls(stage, number, job, f"{job.done:020}")
+        self.put(f"job/{self._range}/{stage}/{number}", _progress(job))
+
+    def salvage(self, stage: int, jobs: Sequence[Job]) -> None:
+        """Keep the calls of a slice that failed, for a run with another range."""
+        for number, job in enumerate(jobs):
+            self._record_calls(stage, number, job, "failed")
+
+    def _record_calls(self, stage: int, number: int, job: Job, part: str) -> None:
+        notes = job.notes
+        if not notes.kept:
+            return
+        calls = np.concatenate(notes.kept)
+        notes.kept = []
+        self._room = max(0.0, self._room - len(calls))
+        for column in ("state", "successor"):
+            calls[column] = self.sampler.names.of(calls[column], self.sampler.space, job.found)
+        packed = np.frombuffer(zlib.compress(calls.tobytes(), 1), np.uint8)
+        self.put(f"calls/{self._range}/{stage}/{number}/{part}", {"calls": packed})
+
+    def note_states(self, stage: int, known: int) -> None:
+        """Tie the checkpoint to the states that a stage has found, and to their legal actions."""
+        space = self.sampler.space
+        names = self.sampler.names.of(np.arange(known, len(space.states)), space)
+        self.remember("list of states", stage, [names])
+        first_slot = space.layout.slot_start[known * len(space.players)]
+        legal = space.counts[known:], space.layout.slot_action[first_slot:]
+        self.remember("rule for legal actions", stage, legal)
+
+    def remember(self, name: str, stage: int, arrays: Iterable[np.ndarray]) -> None:
         """Refuse to carry on if this input differs from what the saved run had at this point."""
-        digest, saved = _digest(arrays), self.get(f"{name}/{batch}")
+        record = f"{name}/{self._range}/{stage}"
+        digest = digest_of(arrays)
+        saved = self.get_json(record)
         if saved is None:
-            self.put(f"{name}/{batch}", {"digest": np.array(digest)})
-        elif str(saved["digest"]) != digest:
+            self.put_json(record, digest)
+        elif saved != digest:
             raise self.refusal(f"another {name}")
 
-
-_ANOTHER_SIMULATOR = (
-    "another game: the simulator now answers the same calls differently. Either it has changed, "
-    "or it takes random numbers from somewhere other than `rng`"
-)
+    def finish(self) -> None:
+        if self._has_resumed:
+            self._provenance.require_unchanged_if_finished()
+        self._provenance.save(finished=not self._is_part)
 
 
 def _progress(job: Job) -> dict[str, np.ndarray]:
-    found = np.array(list(job.found.values()), np.uint64)
-    return {**job.arrays, "counts": np.array([job.done, job.calls]), "found": found}
+    return {
+        **job.arrays,
+        **{_SITE + site: moves for site, moves in job.notes.scalar_draws.items()},
+        "counts": np.array([job.done, job.calls]),
+        "found": np.array(list(job.found.values()), np.uint64),
+    }

@@ -4,11 +4,13 @@ import secrets
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from os import PathLike
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from markovgames.errors import SimulatorError
 from markovgames.execution.backends import Backend, Backends
 from markovgames.execution.checkpoint import Checkpoint
 from markovgames.execution.job import Job
@@ -55,20 +57,21 @@ class Run:
         self.threads = self._backends.threads
         if seed is not None:
             seed = limits.whole_number(seed, "The seed", 2**128, least=0)
-        self._checkpoint = (
-            None if checkpoint is None else Checkpoint(checkpoint, game, seed, identity or {})
-        )
-        if self._checkpoint:
+        self._checkpoint = None
+        if checkpoint is not None:
+            self._checkpoint = Checkpoint(checkpoint, self.sampler, seed, identity or {})
             seed = self._checkpoint.seed
         self.seed = secrets.randbits(63) if seed is None else seed
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, failure: type | None, *_: Any) -> None:
         self._backends.close()
         if self._checkpoint:
-            self._checkpoint.close()
+            with closing(self._checkpoint):
+                if failure is None:
+                    self._checkpoint.finish()
 
     @property
     def space(self) -> Space:
@@ -102,11 +105,16 @@ class Run:
             self.overseer.before(jobs)
         self._maps += 1
         if self._checkpoint:
-            self._checkpoint.restore(self._maps, jobs, self.sampler)
+            self._checkpoint.restore(self._maps, jobs)
             restored = sum(job.calls for job in jobs)
             self.calls += restored
             self.resumed += restored
-        self._schedule(jobs)
+        try:
+            self._schedule(jobs)
+        except SimulatorError:
+            if self._checkpoint:
+                self._checkpoint.salvage(self._maps, jobs)
+            raise
         if self._checkpoint:
             self._checkpoint.commit()
         self._adopt_states(jobs)
@@ -126,13 +134,17 @@ class Run:
             while waiting and len(running) < backend.capacity:
                 job = jobs[k := waiting.popleft()]
                 before = k, job.done, job.calls
-                running[backend.submit(job, self._slice(k, job, backend))] = before
+                if self._checkpoint:
+                    self._checkpoint.prepare(self._maps, job)
+                running[backend.submit(job, self._slice(job, backend))] = before
             for future in wait(running, 0.1, FIRST_COMPLETED).done:
                 k, done, calls = running.pop(future)
                 job = jobs[k] = self._backends.result(future)
                 planned = (job.done - done) * job.calls_per_unit
                 left -= planned
                 self.calls += job.calls - calls
+                self.resumed += job.notes.reused
+                job.notes.reused = 0
                 self.seconds_per_call = job.seconds / max(planned, 1)
                 if self._checkpoint:
                     self._checkpoint.record(self._maps, k, job)
@@ -141,10 +153,8 @@ class Run:
                     (waiting.append if len(waiting) < backend.capacity else waiting.appendleft)(k)
             self._report()
 
-    def _slice(self, number: int, job: Job, backend: Backend) -> int:
+    def _slice(self, job: Job, backend: Backend) -> int:
         """The units that fill one of the backend's slices of time."""
-        if self._checkpoint and job.done == 0 and self._checkpoint.is_witness(number):
-            return 1
         unit_seconds = self.seconds_per_call * job.calls_per_unit
         return max(1, int(backend.slice_seconds / (unit_seconds + 1e-9)))
 
@@ -159,3 +169,5 @@ class Run:
             if known + len(new) > most:
                 raise too_many_states(int(most), next(reversed(new)))
             self.sampler.grow(list(new))
+            if self._checkpoint:
+                self._checkpoint.note_states(self._maps, known)

@@ -15,8 +15,8 @@ _UNCOUNTED = "bit_generator", "shuffle"
 _SPLITTING = "binomial", "multinomial"
 """With a count of rows, one such draw says how many of them get each outcome, which is sound."""
 
-Site = tuple[str, int, int]
-"""A function's name, a line of its file and a position in its bytecode."""
+Site = str
+"""A line of a function, in words, and then "#" and the position in its bytecode."""
 
 
 class CountingGenerator(InStep):
@@ -56,7 +56,7 @@ def _counted(name: str) -> Callable[..., Any]:
             self.seeded = True
         elif not (name in _SPLITTING and arguments and np.array_equal(arguments[0], self.rows)):
             caller = sys._getframe(1)
-            site = caller.f_code.co_name, caller.f_lineno, caller.f_lasti
+            site = f"line {caller.f_lineno} of `{caller.f_code.co_name}`#{caller.f_lasti}"
             self.counts[site] = self.counts.get(site, 0) + getattr(drawn, "size", 1)
             if not getattr(drawn, "ndim", 0):
                 self.scalar_sites.add(site)

@@ -147,7 +147,7 @@ def require_no_fault(game: Simulator, space: Space, guard: Guard, batch: Batch) 
     faults = ((*find_fault(guard, batch, lane, lane + 1), lane) for lane in range(lanes))
     fault, group, lane = next(found for found in faults if found[0] != FINE)
     rewards = tuple(batch.rewards[group, :, lane].tolist())
-    total = guard.total.mean()
+    total = sum(guard.total.tolist()) / 2
     kind = "zero_sum"
     if fault == UNKNOWN_STATE:
         kind = "state"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from markovgames.sampling.batch import INDEPENDENT, Batch
+from markovgames.sampling.calls import calls_of
 from markovgames.sampling.draws import Site
 
 
@@ -17,11 +18,24 @@ class Notes:
         known_sites: Places in a vectorised step's code whose draws have been looked into.
         scalar_draws: For each other site that drew a lone number, the moves of a batch in which
             it did: one row of step, state and ranks for each.
+        room: How many more calls to keep for the checkpoint.
+        kept: Batches of calls that the checkpoint has yet to take.
+        reuses: Whether to answer calls from `Sampler.paid` where it has them.
+        reused: How many were answered so, since the run last looked.
     """
 
     row_by_row: bool = False
     known_sites: frozenset[Site] = frozenset()
     scalar_draws: dict[Site, np.ndarray] = field(default_factory=dict)
+    room: int = 0
+    kept: list[np.ndarray] = field(default_factory=list)
+    reuses: bool = False
+    reused: int = 0
+
+    def keep(self, batch: Batch) -> None:
+        if self.room > 0:
+            self.room -= batch.successors.size
+            self.kept.append(calls_of(batch, self.rows_per_call(batch)))
 
     def rows_per_call(self, batch: Batch) -> int:
         """How many of the batch's rows a vectorised step gets at once."""

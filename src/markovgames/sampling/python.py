@@ -60,6 +60,7 @@ class PythonSource:
         states, actions = _rows(batch, self.space.layout, self.rng.bit_generator.words)
         self._call(batch, states, actions)
         require_no_fault(self.game, self.space, self.guard, batch)
+        self.notes.keep(batch)
 
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         raise NotImplementedError
@@ -168,7 +169,7 @@ class VectorizedSource(PythonSource):
             width = min(size, lanes)
             rewards = rewards.reshape(-1, width, players).transpose(0, 2, 1)
             batch.rewards[group : group + len(rewards), :, lane : lane + width] = rewards
-            if size > 1 and self.rng.scalar_sites:
+            if self.rng.scalar_sites:
                 self.notes.note_scalar_draws(self.rng.scalar_sites, batch)
 
     def _culprit(self, batch: Batch, rows: slice) -> int:

@@ -27,6 +27,7 @@ MOST_DEPTH = 60
 """How far to follow a chain of objects, well within Python's limit on recursion."""
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_PADDING = "NOP", "EXTENDED_ARG"
 _SCALARS = frozenset([bool, int, float, complex, str, bytes, range, type(None)])
 _CONTAINERS = Mapping, Set, tuple, list, deque, np.ndarray
 _NOT_THE_MODEL = *GENERATORS, np.random.BitGenerator, io.IOBase, logging.Logger, ModuleType
@@ -206,27 +207,3 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
     for step in kept:
         is_jump = step.opcode in dis.hasjrel or step.opcode in dis.hasjabs
         yield step.opname, bisect.bisect_left(offsets, step.argval) if is_jump else step.argval
-
-
-_PADDING = "NOP", "EXTENDED_ARG"
-
-
-def reads_argument(function: Any, position: int) -> bool:
-    """Whether a function may use one of its arguments. False only if its code never names it."""
-    function = getattr(function, "py_func", function)
-    if isinstance(function, partial):
-        return reads_argument(function.func, position + len(function.args))
-    if isinstance(function, MethodType):
-        return reads_argument(function.__func__, position + 1)
-    if not isinstance(function, FunctionType):
-        return not isinstance(function.__call__, MethodType) or reads_argument(
-            function.__call__, position
-        )
-    code = function.__code__
-    if position >= code.co_argcount or {"locals", "vars", "eval", "exec"} & set(code.co_names):
-        return True
-    name = code.co_varnames[position]
-    # Newer Pythons load two variables with one instruction.
-    operands = [step.argval for step in dis.get_instructions(code) if "FAST" in step.opname]
-    is_loaded = any(name in (one if isinstance(one, tuple) else (one,)) for one in operands)
-    return is_loaded or name in code.co_cellvars

@@ -1,18 +1,22 @@
 """Pick the source that fits a game."""
 
+import itertools
 import threading
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from markovgames.model.game import Game
+from markovgames.model.labels import canonical_text
 from markovgames.model.simulator import Simulator
 from markovgames.model.space import Space
 from markovgames.model.tabular import TabularGame
 from markovgames.sampling.batch import Batch, draw, new_batch
-from markovgames.sampling.compiled import compiled_source, explain_fault
+from markovgames.sampling.calls import PaidCalls, StateNames, batch_of, calls_of, name_of
+from markovgames.sampling.compiled import CompiledSource, compiled_source, explain_fault
 from markovgames.sampling.draws import CountingGenerator
-from markovgames.sampling.guard import guard_for
+from markovgames.sampling.guard import guard_for, require_no_fault
 from markovgames.sampling.notes import Notes
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
 from markovgames.sampling.streams import Stream
@@ -25,17 +29,19 @@ LANES = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
 class Sampler:
     """Everything that one process needs to call a game. `space` grows as states are found."""
 
-    def __init__(self, game: Game, guard: Any = None) -> None:
+    def __init__(self, game: Game, guard: Any = None, paid: PaidCalls | None = None) -> None:
         self.game, self.space = game, game.space
         self.kind = game.kind if isinstance(game, Simulator) else "table"
         self.lanes = LANES[self.kind]
         self.guard: Any = guard or (guard_for(game) if isinstance(game, Simulator) else None)
+        self.paid = paid
+        self.names = StateNames(game.open_ended)
         self._tables: dict[int, Aliases] = {}
         self._local = threading.local()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sampler, (self.game, self.guard)
+        return Sampler, (self.game, self.guard, self.paid)
 
     @property
     def releases_gil(self) -> bool:
@@ -52,6 +58,11 @@ class Sampler:
 
     def source(self, batch: Batch, found: Found) -> Any:
         """What `draw` needs for this batch, on this thread. New states go into `found`."""
+        if self.paid is not None and self.notes.reuses:
+            return ReusingSource(self, found)
+        return self._fresh_source(batch, found)
+
+    def _fresh_source(self, batch: Batch, found: Found) -> Any:
         game = self.game
         if isinstance(game, TabularGame):
             t = 0 if game.stationary else batch.t
@@ -79,6 +90,8 @@ class Sampler:
         if not succeeded:
             assert isinstance(self.game, Simulator)
             explain_fault(self.game, source, batch)
+        if type(source) is CompiledSource:  # A kernel cannot keep its calls itself.
+            self.notes.keep(batch)
 
     def draw(self, batch: Batch, found: Found) -> None:
         source = self.source(batch, found)
@@ -99,3 +112,44 @@ class Sampler:
         assert isinstance(self.game, Simulator)
         self.space = self.space.extended(states, self.game.legal)
         return self.space
+
+
+@dataclass
+class ReusingSource:
+    """Answers the calls that an earlier run paid for, and asks the step only for the rest."""
+
+    sampler: Sampler
+    found: Found
+    met: dict[int, int] = field(default_factory=dict)
+
+    def draw(self, batch: Batch) -> None:
+        sampler = self.sampler
+        notes = sampler.notes
+        assert sampler.paid is not None and isinstance(sampler.game, Simulator)
+        calls = calls_of(batch, 1)
+        for state, (position, *_) in itertools.islice(self.found.items(), len(self.met), None):
+            self.met[name_of(canonical_text(state))] = position
+        is_new = ~sampler.paid.answer(calls, sampler.names, sampler.space, self.met)
+        # A vectorised step may deal one row's random numbers to another, so its rows stay together.
+        is_new |= sampler.kind == "vectorized" and is_new.any()
+        sampler.notes = replace(notes, reuses=False, room=0)
+        try:
+            if is_new.all():
+                sampler.draw(batch, self.found)
+            else:
+                self._complete(batch, calls, is_new)
+        finally:
+            sampler.notes = notes
+        require_no_fault(sampler.game, sampler.space, sampler.guard, batch)
+        notes.reused += int((~is_new).sum())
+        notes.keep(batch)
+
+    def _complete(self, batch: Batch, calls: np.ndarray, is_new: np.ndarray) -> None:
+        if is_new.any():
+            rest = batch_of(self.sampler.space, calls[is_new])
+            self.sampler.draw(rest, self.found)
+            calls["successor"][is_new] = rest.successors[0]
+            calls["rewards"][is_new] = rest.rewards[0].T
+        groups, players, lanes = batch.ranks.shape
+        batch.successors[:] = calls["successor"].reshape(groups, lanes)
+        batch.rewards[:] = calls["rewards"].reshape(groups, lanes, players).transpose(0, 2, 1)

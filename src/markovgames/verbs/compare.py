@@ -1,9 +1,6 @@
 """`compare`: methods side by side, over budgets and seeds."""
 
-import hashlib
 import itertools
-import json
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from functools import partial
@@ -15,13 +12,11 @@ import numpy as np
 
 from markovgames.certificates.gap import least_budget
 from markovgames.errors import GameError
-from markovgames.execution.checkpoint import Store, fingerprint
 from markovgames.execution.progress import Listener, Progress, listening
 from markovgames.execution.run import Run
 from markovgames.execution.team import Team
 from markovgames.execution.threads import worker_count
 from markovgames.learners.custom import Custom, Learner
-from markovgames.learners.episodes import play
 from markovgames.learners.method import Method
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
@@ -29,6 +24,7 @@ from markovgames.model.policy import Policy
 from markovgames.model.simulator import Simulator
 from markovgames.model.structured import StructuredGame
 from markovgames.sampling.sampler import Sampler
+from markovgames.verbs.ledger import Ledger, Row
 from markovgames.verbs.options import budget_of, method_of
 from markovgames.verbs.spot_checks import require_fit_to_copy
 from markovgames.verbs.trials import BOUNDS, Bench, Trial
@@ -79,12 +75,22 @@ def compare(
     cores = 1 if on_ray else worker_count(workers)  # type: ignore[arg-type]
     calls = 0 if model else _certificate_calls(game, budgets, certify_samples)
     bench = Bench(game, named, model, calls, "ray" if on_ray else 1, folder)
-    with listening(progress) as listener, closing(_Ledger(bench, budgets, seeds)) as ledger:
-        if (uniform := ledger.get("uniform")) is None:
-            uniform = bench.score(Policy.uniform(game), 0, "uniform", lambda: None)
-            ledger.put("uniform", uniform)
-        rows = _run_all(bench, trials, ledger, cores, listener)
+    with listening(progress) as listener:
+        if folder is None:
+            uniform = _score_uniform(bench)
+            rows = _run_all(bench, trials, {}, cores, listener)
+        else:
+            with closing(Ledger(bench, budgets, seeds)) as ledger:
+                rows = ledger.finished_rows(trials)
+                uniform = ledger.get_row("uniform") or _score_uniform(bench)
+                ledger.put_row("uniform", uniform)
+                rows = _run_all(bench, trials, rows, cores, listener, ledger)
+                ledger.finish(rows)
     return _frame(bench, trials, rows, uniform)
+
+
+def _score_uniform(bench: Bench) -> Row:
+    return bench.score(Policy.uniform(bench.game), 0, "uniform", lambda: None)
 
 
 def _listed(given: Any) -> list[Any]:
@@ -140,62 +146,21 @@ def _certificate_calls(game: Game, budgets: list[int], given: float | None) -> i
         return max(*budgets, 64 * least_budget(run))
 
 
-class _Ledger:
-    """Finished rows, kept in the checkpoint if there is one."""
-
-    def __init__(self, bench: Bench, budgets: list[int], seeds: list[int]) -> None:
-        self.bench, self.store = bench, None
-        if bench.checkpoint is not None:
-            from importlib.metadata import version
-
-            identity = {
-                "version of markovgames": version("markovgames"),
-                "verb": "compare",
-                "game": fingerprint(bench.game),
-                "seed": seeds,
-                "list of methods": [f"{label} = {m!r}" for label, m in bench.methods.items()],
-                "list of budgets": budgets,
-                "way to score": fingerprint(bench.model) if bench.model else bench.certify_samples,
-                "simulator": isinstance(bench.game, Simulator) and _witness(bench.game),
-            }
-            self.store = Store(bench.checkpoint, identity)
-
-    def get(self, name: Any) -> dict[str, Any] | None:
-        saved = self.store.get(f"row/{name}") if self.store else None
-        return None if saved is None else json.loads(str(saved["json"]))
-
-    def put(self, name: Any, row: dict[str, Any]) -> None:
-        if self.store:
-            self.store.put(f"row/{name}", {"json": np.array(json.dumps(row))})
-            self.store.commit()
-            shutil.rmtree(str(self.bench.folder(name)), ignore_errors=True)
-
-    def close(self) -> None:
-        if self.store:
-            self.store.close()
-
-
-def _witness(game: Game) -> str:
-    """A digest of at most 64 calls, which tells one simulator from another of the same size."""
-    digest, rng, steps = hashlib.sha256(), np.random.default_rng(0), min(game.steps_for(0.1), 8)
-    with Run(game, seed=0, workers=1) as run:
-        starts = rng.choice(game.starts, 64 // steps)
-        for moves in play(run, starts, steps, lambda _, at: rng.integers(run.space.counts[at]), 0):
-            digest.update(moves.rewards.tobytes() + moves.successors.tobytes())
-    return digest.hexdigest()[:12]
-
-
 def _run_all(
-    bench: Bench, trials: list[Trial], ledger: _Ledger, cores: int, listener: Listener | None
-) -> dict[Trial, dict[str, Any]]:
-    rows = {trial: row for trial in trials if (row := ledger.get(trial.number)) is not None}
-    for row in rows.values():
-        row["resumed"] = row["samples"]
+    bench: Bench,
+    trials: list[Trial],
+    rows: dict[Trial, Row],
+    cores: int,
+    listener: Listener | None,
+    ledger: Ledger | None = None,
+) -> dict[Trial, Row]:
+    """Add the trials that `rows` lacks."""
     total, spent = sum(trial.budget for trial in trials), sum(trial.budget for trial in rows)
 
     def report(trial: Trial, row: dict[str, Any]) -> None:
         nonlocal spent
-        ledger.put(trial.number, row)
+        if ledger:
+            ledger.put_row(trial.number, row)
         rows[trial], spent = row, spent + trial.budget
         if listener:
             listener(Progress(spent, total, f"{len(rows)} of {len(trials)} runs"))

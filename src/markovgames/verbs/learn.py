@@ -15,7 +15,9 @@ from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.learners.custom import Custom
 from markovgames.learners.method import Method
+from markovgames.learners.nash_vi import NashVI
 from markovgames.learners.qftrl import QFTRL
+from markovgames.learners.v_learning import VLearning
 from markovgames.model.game import Game, require_game
 from markovgames.model.results import Solution
 from markovgames.verbs.options import budget_of, failure_chance, method_of
@@ -87,6 +89,6 @@ def learn(
 
 
 def _needs_every_call(learner: Method) -> bool:
-    """The paper's theorems name an exact budget, and a user's learner was promised the whole."""
+    """Whether a method's calls are laid down: by the paper, as whole episodes, or by a user."""
     is_papers = isinstance(learner, QFTRL) and learner.c_alpha is not None
-    return is_papers or isinstance(learner, Custom)
+    return is_papers or isinstance(learner, NashVI | VLearning | Custom)

@@ -229,9 +229,9 @@ class Prober:
         if successor == END:
             return None
         known = len(self.space.states)
-        return (
-            self.space.states[successor] if successor < known else [*self.found][successor - known]
-        )
+        if successor < known:
+            return self.space.states[successor]
+        return list(self.found)[successor - known]
 
     def words(self, outcome: Outcome, lane: int) -> str:
         return repr((self.label(outcome, lane), tuple(outcome.rewards[lane].tolist())))

@@ -3,10 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
-
-import numpy as np
 
 from markovgames.errors import BudgetError, GameError, SimulatorError
 from markovgames.execution.job import Job
@@ -14,10 +11,10 @@ from markovgames.execution.run import Run
 from markovgames.learners.custom import BlackBox
 from markovgames.model.game import Game
 from markovgames.model.simulator import Simulator
-from markovgames.sampling.draws import Site
 from markovgames.verbs.probes import Prober, Problem, Stop
 from markovgames.verbs.promises.replays import MOST_MOVES, Replays
-from markovgames.verbs.promises.shared_draws import DrawCounter, rows_move_together
+from markovgames.verbs.promises.row_keeper import RowKeeper
+from markovgames.verbs.promises.shared_draws import rows_move_together
 from markovgames.verbs.promises.stationary import may_use_step, use_of_step
 
 T = TypeVar("T")
@@ -28,10 +25,9 @@ FIRST_SHARE = 0.75
 GROWTH = 4
 """A run of unknown length is checked again each time that its allowance has grown so much."""
 CALLS_FOR_REPLAYS = 1_000
-CALLS_FOR_DRAWS = 20_000
-CALLS_FOR_STEPS = 30_000
+CALLS_FOR_DRAWS = 10_000
+CALLS_FOR_STEPS = 10_000
 """The most that each kind of test takes, however large the budget."""
-MOST_LANES = 256
 STATES_PER_AUDIT = 2_000
 
 
@@ -103,18 +99,16 @@ class _SpotChecks:
         self.prober.drop_promise("zero_sum")
         self.prober.drop_promise("reward_range")
         self.replays = Replays(self.prober)
-        self.draws = DrawCounter(self.prober)
-        self.is_vectorized = game.kind == "vectorized"
+        is_vectorized = game.kind == "vectorized"
+        self.rows = RowKeeper(run, self.prober) if is_vectorized else None
         self.tests_replays = replays and game.kind != "compiled"  # That has no variables to keep.
         self.tests_steps = may_use_step(game)
+        # This never depends on the step's code, so a mended step resumes on the same plan.
         self.most = (
             CALLS_FOR_REPLAYS * self.tests_replays
-            + CALLS_FOR_DRAWS * self.is_vectorized
-            + CALLS_FOR_STEPS * self.tests_steps
+            + CALLS_FOR_DRAWS * is_vectorized
+            + CALLS_FOR_STEPS * game.stationary
         )
-        # Whatever a step draws, one row a call is sound. So that holds until the step is cleared.
-        self.row_by_row = self.is_vectorized
-        self.has_seen_draws = False
         self.last_allowance: int | None = None
         self.hashes: list[int] = []
 
@@ -151,15 +145,13 @@ class _SpotChecks:
                 raise _Overspent
         elif allowance > GROWTH * self.last_allowance:
             self._audit(allowance, self._cap_in_mid_run())
-        for job in jobs:
-            job.notes.row_by_row = self.row_by_row
-            job.notes.known_sites = frozenset(self.draws.known_sites)
+        if self.rows:
+            self.rows.instruct(jobs)
 
     def after(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            for site, moves in job.notes.scalar_draws.items():
-                if site not in self.draws.known_sites and not self.row_by_row:
-                    self._examine_late_draw(site, moves)
+        if self.rows:
+            self.prober.cap = self.reserve(self.budget)
+            _refuse(self.rows.review(jobs))
 
     def finish(self) -> None:
         self._audit(self.allowance(), cap=self.budget - self.run.calls)
@@ -186,10 +178,9 @@ class _SpotChecks:
 
     def _search(self, allowance: int, cap: float) -> Problem | None:
         prober = self.prober
-        if self.is_vectorized and not self.has_seen_draws:
+        if self.rows:
             prober.cap = allowance
-            with suppress(Stop):
-                _refuse(self._examine_draws(allowance))
+            _refuse(self.rows.examine(allowance - prober.calls))
             prober.cap = cap
         if self.tests_replays:
             calls = min(allowance - prober.calls, int(FIRST_SHARE * CALLS_FOR_REPLAYS))
@@ -199,47 +190,16 @@ class _SpotChecks:
                 _refuse(self.replays.hidden_state(calls // 2))
             if not self.replays.may_be_copied:
                 self.run.stay_here()
-        if self.is_vectorized and (self.draws.seeds_its_own or self.replays.differed):
+        if self.rows and (self.rows.draws.seeds_its_own or self.replays.differed):
             calls = (allowance - prober.calls) // (2 if self.tests_steps else 1)
-            _refuse(rows_move_together(prober, min(calls, CALLS_FOR_DRAWS // 4)))
+            _refuse(rows_move_together(prober, min(calls, CALLS_FOR_DRAWS // 2)))
         if not self.tests_steps or prober.calls >= allowance:
             return None
         if self.game.open_ended:
             states = self.run.space.states
             chosen = prober.rng.permutation(len(states))[:STATES_PER_AUDIT]
             prober.adopt_states(states[k] for k in chosen.tolist())
-        return use_of_step(prober, allowance - prober.calls)
-
-    def _examine_draws(self, allowance: int) -> Problem | None:
-        prober = self.prober
-        cells = prober.space.cell_counts.sum()
-        lanes = int(max(1, min((allowance - prober.calls) // 16, cells, MOST_LANES)))
-        shared = self.draws.examine(prober.next_moves(lanes))
-        self.has_seen_draws = True
-        self.row_by_row = shared is not None
-        if shared is None:
-            return None
-        # The draw may yet be harmless. So only outcomes refuse the step, and else it is slowed.
-        problem = self.draws.problem(shared)
-        if rows_move_together(prober, allowance - prober.calls, shared.move):
-            return problem
-        note = f"{problem} Until then, it is given one row a call, which is slow."
-        self.run.announce(note, self.run.expected, lasting=True)
-        return None
-
-    def _examine_late_draw(self, site: Site, moves: np.ndarray) -> None:
-        """Look into a lone draw that the first checks did not meet. Its rows are already paid."""
-        prober = self.prober
-        prober.cap = self.reserve(self.budget)
-        one_per_state = np.unique(moves[:, 1], return_index=True)[1]
-        try:
-            for some in (moves[one_per_state], moves):
-                probe = prober.probe(int(some[0, 0]), some[:, 1], some[:, 2:])
-                if site not in self.draws.known_sites and (shared := self.draws.examine(probe)):
-                    _refuse(self.draws.problem(shared))
-        except Stop:
-            self.row_by_row = True
-        self.draws.known_sites.add(site)
+        return use_of_step(prober, min(allowance - prober.calls, CALLS_FOR_STEPS))
 
     def _note_hashes(self) -> None:
         states = self.run.space.states

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from markovgames.errors import BudgetError, TooLargeError, UnsuitedError
+from markovgames.execution.checkpoint import Part
 from markovgames.execution.team import working_clock
 from markovgames.learners.method import Method
 from markovgames.model.game import Game
@@ -35,12 +36,15 @@ class Bench:
     workers: int | str
     checkpoint: Path | None
 
-    def folder(self, name: Any) -> Path | None:
-        return self.checkpoint and self.checkpoint / "running" / str(name)
+    def folder(self, name: Any) -> Path:
+        """Where one run's checkpoints are: under `running`, unless they outlast the comparison."""
+        assert self.checkpoint is not None
+        kept = self.checkpoint / "kept" / str(name)
+        return kept if kept.exists() else self.checkpoint / "running" / str(name)
 
     def run(self, trial: Trial, tick: Callable[[], None]) -> dict[str, Any]:
         """The measured columns of one row."""
-        options = self._options(trial.seed, f"{trial.number}/learn", tick)
+        options = self.options(trial.seed, trial.number, "learn", tick)
         started = working_clock()
         try:
             solution = learn(self.game, trial.budget, method=self.methods[trial.method], **options)
@@ -56,15 +60,15 @@ class Bench:
     ) -> dict[str, float]:
         if self.model is not None:
             return {"gap": evaluate(self.model, policy, workers=1).gap}
-        options = self._options(seed, f"{name}/certify", tick)
+        options = self.options(seed, name, "certify", tick)
         proof = certify(self.game, policy, self.certify_samples, **options)
         bounds = map(float, (proof.lower, proof.estimate, proof.upper))
         return {"gap": math.nan, **dict(zip(BOUNDS, bounds, strict=True))}
 
-    def _options(self, seed: int, name: str, tick: Callable[[], None]) -> dict[str, Any]:
+    def options(self, seed: int, name: Any, verb: str, tick: Callable[[], None]) -> dict[str, Any]:
         return {
             "seed": seed,
             "workers": self.workers,
-            "checkpoint": self.folder(name),
+            "checkpoint": self.checkpoint and Part(self.folder(name) / verb),
             "progress": lambda _: tick(),
         }

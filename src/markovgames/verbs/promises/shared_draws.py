@@ -57,11 +57,23 @@ class DrawCounter:
         fixed = [site for site, count in once.counts.items() if twice.counts.get(site) == count]
         if fixed and not self._is_seed(twins, twice):
             for site in fixed:
-                move = self._narrowed(probe, site)
-                if self._stays_fixed(move, site):
-                    return SharedDraw(site, move)
+                if shared := self.examine_site(probe, site):
+                    return shared
         self.known_sites.update(once.counts, twice.counts)
         return None
+
+    def examine_site(self, probe: Probe, site: Site) -> SharedDraw | None:
+        """Whether a site that draws for some of these moves is shared."""
+        move = self._narrowed(probe, site)
+        if not (count := self.count(move).counts.get(site)):
+            return None
+        for _ in range(CONFIRMATIONS):
+            twins = self.prober.copies(move, 2)
+            draws = self.count(twins)
+            if draws.counts.get(site) != count or self._is_seed(twins, draws):
+                self.known_sites.add(site)
+                return None
+        return SharedDraw(site, move)
 
     def _is_seed(self, twins: Probe, draws: Draws) -> bool:
         """Whether one draw alone gives twins different outcomes, and the same ones each time."""
@@ -83,20 +95,10 @@ class DrawCounter:
             probe = first if site in self.count(first).counts else probe.lanes(slice(half, None))
         return probe
 
-    def _stays_fixed(self, move: Probe, site: Site) -> bool:
-        if not (count := self.count(move).counts.get(site)):
-            return False
-        for _ in range(CONFIRMATIONS):
-            twins = self.prober.copies(move, 2)
-            draws = self.count(twins)
-            if draws.counts.get(site) != count or self._is_seed(twins, draws):
-                return False
-        return True
-
     def problem(self, shared: SharedDraw) -> Problem:
-        function, line, _ = shared.site
+        line = shared.site.partition("#")[0]
         finding = (
-            f"At {self.prober.place(shared.move, 0)}, line {line} of `{function}` draws no more "
+            f"At {self.prober.place(shared.move, 0)}, {line} draws no more "
             "for many rows than for one, so the rows of a call share their random numbers."
         )
         return Problem.of("shared draw", finding)

@@ -1,12 +1,14 @@
 """`stationary=True` promises that a move's outcome does not depend on its step."""
 
+import dis
 import itertools
 from types import CodeType
+from typing import Any
 
 import numpy as np
 
 from markovgames.model.simulator import Simulator
-from markovgames.sampling.reach import reads_argument, variables
+from markovgames.sampling.reach import variables
 from markovgames.verbs.probes import Outcome, Probe, Prober, Problem, steps_to_probe
 from markovgames.verbs.promises.evidence import differ_in_distribution
 
@@ -21,8 +23,19 @@ SAMPLE_SIZE = 128
 
 
 def may_use_step(game: Simulator) -> bool:
-    """Whether the promise was made, and cannot be seen to hold from the step's code alone."""
-    return game.stationary and game.horizon != 1 and reads_argument(game.function, 0)
+    """Whether the promise was made, and takes calls to test."""
+    # A probe takes as long as thousands of compiled calls, so there it pays to read the code.
+    is_proved = game.kind == "compiled" and not _names_first_argument(game.function)
+    return game.stationary and game.horizon != 1 and not is_proved
+
+
+def _names_first_argument(compiled: Any) -> bool:
+    code = compiled.py_func.__code__
+    if not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
+        return True
+    # Newer Pythons load two variables with one instruction.
+    operands = [step.argval for step in dis.get_instructions(code) if "FAST" in step.opname]
+    return any(code.co_varnames[0] in np.atleast_1d(operand) for operand in operands)
 
 
 def use_of_step(prober: Prober, calls: int) -> Problem | None:
@@ -55,7 +68,7 @@ def _steps_in_order(prober: Prober, stop: int) -> list[int]:
     named = [t for t in numbers if type(t) is int and 0 < t < stop]
     count = min(max(stop - 1, 0), 16 * MOST_PROBES)
     others = 1 + prober.rng.choice(max(stop - 1, 1), count, replace=False)
-    return list(dict.fromkeys([*named[:STEPS_PER_MOVE], *others.tolist()]))
+    return list(dict.fromkeys([*named[:STEPS_PER_MOVE], *others.tolist()]))[:count]
 
 
 class _Search:

@@ -1,0 +1,96 @@
+"""What ties a checkpoint to one game, without calling it."""
+
+import hashlib
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from markovgames.execution.store import Store
+from markovgames.model.game import Game
+from markovgames.model.labels import Labels, canonical_text
+from markovgames.model.simulator import Simulator
+from markovgames.sampling.reach import digests
+
+
+def digest_of(arrays: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:12]
+
+
+def _digest_of_labels(*lists: Labels) -> str:
+    texts = [len(own) if own.numbered else list(map(canonical_text, own)) for own in lists]
+    return digest_of([np.frombuffer(ascii(texts).encode(), np.uint8)])
+
+
+def identity_of(game: Game) -> dict[str, Any]:
+    """Each name completes "The checkpoint is from another ...". A simulator's range may change."""
+    tables = [part for table in getattr(game, "tables", ()) for part in table]
+    kind = getattr(game, "kind", "table")
+    return {
+        "version of markovgames": version("markovgames"),
+        "game": f"{game}, {kind}{', stationary' * game.stationary}",
+        "discount": game.discounts.tolist(),
+        "list of players or actions": _digest_of_labels(game.players, *game.actions),
+        "list of states": _digest_of_labels(game.states),
+        "start": digest_of([game.starts, game.start_weights]),
+        "rule for legal actions": digest_of(game.space.layout[1:]),
+        "game's tables": digest_of(tables),
+    }
+
+
+def code_of(game: Game) -> list[tuple[str, Any]]:
+    """The user's functions that make up a game, by name."""
+    return [("step", game.function), ("legal", game.legal)] if isinstance(game, Simulator) else []
+
+
+class Provenance:
+    """Digests of the user's code and of the data that it reaches, as saved and as they are now.
+
+    A variable that changes while the step is called, such as a counter, a cache or a log, is the
+    step's own business, and is left out from then on.
+    """
+
+    def __init__(self, store: Store, roots: list[tuple[str, Any]]) -> None:
+        self.store = store
+        self.roots = roots
+        self.digests = digests(*roots)
+        saved = store.get_json("code") or {"digests": self.digests, "moving": [], "finished": False}
+        self.moving = set(saved["moving"])
+        self.was_finished: bool = saved["finished"]
+        self._changed = _differences(saved["digests"], self.digests)
+
+    @property
+    def changes(self) -> list[str]:
+        """The names whose digests differed from the saved ones when this run began."""
+        # The parts of a variable are named by its own name, and then a field or a key.
+        owners = tuple(name + mark for name in self.moving for mark in ".[")
+        return sorted(name for name in self._changed - self.moving if not name.startswith(owners))
+
+    def note_moving(self) -> None:
+        self.moving |= _differences(self.digests, digests(*self.roots))
+
+    def require_unchanged_if_finished(self) -> None:
+        """Only an unfinished run goes on with other code, since that is how a crash is mended.
+
+        Repeated calls cannot show every edit, so a finished run does not rely on them alone.
+        """
+        if self.was_finished and self.changes:
+            self.note_moving()
+        if self.was_finished and self.changes:
+            names = ", ".join(f"`{name}`" for name in self.changes[:3])
+            raise self.store.refusal(f"another game: {names} changed after that run had finished")
+
+    def save(self, finished: bool) -> None:
+        """Tie the checkpoint to the present code, once its calls have been repeated."""
+        if finished:
+            self.note_moving()
+        record = {"digests": self.digests, "moving": sorted(self.moving), "finished": finished}
+        self.store.put_json("code", record)
+
+
+def _differences(one: dict[str, str], other: dict[str, str]) -> set[str]:
+    return {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}

@@ -99,7 +99,7 @@ class Replays:
                 was_steady = anchor.steady is not None and bool(anchor.steady[lane])
                 changes.append((anchor.probe.lanes([lane]), again.lanes([lane]), was_steady))
             if anchor.steady is None:
-                anchor.steady = alike
+                anchor.steady = np.asarray(alike)
         return changes
 
     def _settled_anew(self, changes: list[tuple[Probe, Outcome, bool]], stop: int) -> str:

@@ -23,8 +23,8 @@ from markovgames.model.tabular import TabularGame
 MOST_CELLS = 3_000_000
 """A game with more (state, joint action) pairs than this is too slow to list."""
 
-TRIAL_MOVES = 100
-CELLS_PER_TRIAL_MOVE = 200
+TRIAL_MOVES = 25
+CELLS_PER_TRIAL_MOVE = 400
 """How many random moves test that merged states play alike: a few percent of a listing's work."""
 
 LONG_TRIAL_MOVES = 1000

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.adapters.openspiel_games import SpielGame, SpielState, action_labels
+from markovgames.adapters.openspiel_games import (
+    SpielGame,
+    SpielState,
+    action_labels,
+    declares_pay_at_end,
+)
 from markovgames.adapters.openspiel_states import Namer, Naming, Position, replay
 from markovgames.errors import GameError, TooLargeError
 from markovgames.model import limits
@@ -93,6 +98,9 @@ class Driver:
     def __init__(self, game: SpielGame, naming: Naming) -> None:
         self.game = game
         self.namer = Namer(game, naming)
+        # Where a move that does not end play is known to pay nothing, there is no need to ask.
+        is_known = naming is not Naming.HISTORY and declares_pay_at_end(game)
+        self.pay_on_the_way = (0.0,) * game.num_players() if is_known else None
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -105,8 +113,10 @@ class Driver:
         for count, (probability, state) in enumerate(states):
             if count == MOST_STARTS:
                 raise TooLargeError(f"OpenSpiel's {self.game} has over {MOST_STARTS:,} starts.")
-            if (position := self._position(state, None)) is None:
+            if state.is_terminal():
                 raise GameError(f"OpenSpiel's {self.game} can end before the first move.")
+            name = self._name(state, None)
+            position = self.nodes[name].position if name in self.nodes else self._add(name, state)
             starts[position] = starts.get(position, 0.0) + probability
         if not starts:
             raise GameError(f"OpenSpiel's {self.game} has no way to start. Check its parameters.")
@@ -136,14 +146,21 @@ class Driver:
         node = self.nodes.get(position) or self.node(position)
         state = node.after(actions)
         if not state.is_chance_node():
-            return [(1.0, self._position(state, node.position), node.rewards_until(state))]
-        return self._chance_outcomes(node, state)
+            return [self._outcome(node, state, 1.0)]
+        return self._chance_outcomes(node, state, 1.0)
 
-    def _chance_outcomes(self, node: Node, state: SpielState) -> list[Outcome]:
-        return [
-            (probability, self._position(after, node.position), node.rewards_until(after))
-            for probability, after in past_chance(state)
-        ]
+    def _chance_outcomes(self, node: Node, state: SpielState, chance: float) -> list[Outcome]:
+        """`past_chance` without its generators, which would slow a listing down by a tenth."""
+        outcomes = []
+        for draw, probability in state.chance_outcomes():
+            if not probability:
+                continue
+            after = state.child(draw)
+            if after.is_chance_node():
+                outcomes += self._chance_outcomes(node, after, chance * probability)
+            else:
+                outcomes.append(self._outcome(node, after, chance * probability))
+        return outcomes
 
     def step(
         self, t: int, position: Position, actions: tuple[int, ...], rng: np.random.Generator
@@ -156,21 +173,22 @@ class Driver:
                 if (left := left - probability) < 0:
                     break
             state.apply_action(outcome)
-        return self._position(state, node.position), node.rewards_until(state)
+        return self._outcome(node, state, 1.0)[1:]
 
-    def _position(self, state: SpielState, before: Position | None) -> Position | None:
+    def _outcome(self, node: Node, state: SpielState, probability: float) -> Outcome:
         if state.is_terminal():
-            return None
-        name = str(state) if self.namer.adds_nothing else self._name(state, before)
+            return probability, None, node.rewards_until(state)
+        name = str(state) if self.namer.adds_nothing else self._name(state, node.position)
         known = self.nodes.get(name)
-        return self._add(name, state, before) if known is None else known.position
+        position = self._add(name, state, node.position) if known is None else known.position
+        return probability, position, self.pay_on_the_way or node.rewards_until(state)
 
     def _name(self, state: SpielState, before: Position | None) -> str:
         if before is None:
             return self.namer.name(state, 0, frozenset())
         return self.namer.name(state, before.moves + 1, before.paid)
 
-    def _add(self, name: str, state: SpielState, before: Position | None) -> Position:
+    def _add(self, name: str, state: SpielState, before: Position | None = None) -> Position:
         position = self.namer.position(name, state, before)
         self.nodes[position] = Node.of(position, state)
         return position

@@ -44,29 +44,22 @@ class Size:
     most_cells: float
     in_python: bool
     cells: float = 0
-    outcomes: float = 0
     memory: float = 0
 
-    def add_state(self, node: Node, copies: float = 1) -> None:
+    def add_state(self, node: Node, copies: float = 1) -> float:
+        """Returns the share of the limits that is used."""
         fixed = PYTHON_STATE_BYTES if self.in_python else STATE_BYTES
         growing = len(node.position) + HISTORY_ENTRY_BYTES * len(node.position.history)
         self.memory += copies * (fixed + growing)
         self.cells += copies * cell_count(node)
-        self.require_room()
+        share = max(self.cells / self.most_cells, self.memory / MOST_BYTES)
+        if share > 1:
+            raise _too_large()
+        return share
 
-    def add_outcomes(self, count: float) -> None:
-        self.outcomes += count
-        if self.outcomes * PYTHON_SLOWNESS > self.most_cells:  # Else far from any limit.
-            self.require_room()
 
-    def share_of_limit(self) -> float:
-        work = max(self.cells, self.outcomes / OUTCOMES_PER_CELL)
-        slowness = PYTHON_SLOWNESS if self.in_python else 1
-        return max(work * slowness / self.most_cells, self.memory / MOST_BYTES)
-
-    def require_room(self) -> None:
-        if self.share_of_limit() > 1:
-            raise TooLargeError("This OpenSpiel game is too large to list.")
+def _too_large() -> TooLargeError:
+    return TooLargeError("This OpenSpiel game is too large to list.")
 
 
 def cell_count(node: Node) -> int:
@@ -90,7 +83,9 @@ class Lister(Driver):
     ) -> None:
         super().__init__(game, naming)
         self.horizon = horizon
-        self.size = Size(most_cells, is_written_in_python(game))
+        in_python = is_written_in_python(game)
+        self.size = Size(most_cells / PYTHON_SLOWNESS if in_python else most_cells, in_python)
+        self.outcomes_left = OUTCOMES_PER_CELL * self.size.most_cells
         self.scout: Driver | None = Driver(game, scout_naming)
 
     def table(self, discount: float | None) -> TabularGame:
@@ -98,20 +93,22 @@ class Lister(Driver):
             self.outcomes, horizon=self.horizon, discount=discount, **self.outline()
         )
 
-    def _add(self, name: str, state: SpielState, before: Position | None) -> Position:
+    def _add(self, name: str, state: SpielState, before: Position | None = None) -> Position:
         if before is not None and before.moves + 1 == self.horizon:
             return Position(name)  # Listing is breadth first, so play never moves from here.
         position = super()._add(name, state, before)
-        self.size.add_state(self.nodes[position])
-        if self.scout is not None and self.size.share_of_limit() > SCOUT_AFTER:
+        share_used = self.size.add_state(self.nodes[position])
+        if self.scout is not None and share_used > SCOUT_AFTER:
             look_ahead = estimate_tree if self.namer.naming is Naming.HISTORY else count_some_states
             look_ahead(self.scout, self.horizon, Size(self.size.most_cells, self.size.in_python))
             self.scout = None
         return position
 
-    def _chance_outcomes(self, node: Node, state: SpielState) -> list[Outcome]:
-        outcomes = super()._chance_outcomes(node, state)
-        self.size.add_outcomes(len(outcomes))
+    def _chance_outcomes(self, node: Node, state: SpielState, chance: float) -> list[Outcome]:
+        outcomes = Driver._chance_outcomes(self, node, state, chance)
+        self.outcomes_left -= len(outcomes)
+        if self.outcomes_left < 0:
+            raise _too_large()
         return outcomes
 
 

@@ -158,7 +158,7 @@ def test_a_state_found_in_another_process_brings_its_masks():
     here = wrapped(Race)
     there = cloudpickle.loads(cloudpickle.dumps(here))
     state, _ = there.step(0, Fuel(3, 1), (2, 1), np.random.default_rng(0))
-    here.function.__self__.states.clear()  # As in a game too large for the trial to cover.
+    here.function.__self__.record.states.clear()  # As in a game too large for the trial to cover.
     assert state == Fuel(1, 0)
     assert here.legal(pickle.loads(pickle.dumps(state))) == [(0, 1), (0,)]
 

@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -59,6 +60,20 @@ class Move(NamedTuple):
     truncated: bool
 
 
+@dataclass
+class Record:
+    """What a driver has seen and done so far."""
+
+    clock: int = 0
+    """The moves since the latest `reset`."""
+    needs_reset: bool = True
+    states: dict[Any, Any] = field(default_factory=dict)
+    """Each state that was met, and its equal that carries the masks."""
+    masked: bool = False
+    kinds_met: Counter[tuple[int, ...]] = field(default_factory=Counter)
+    copy_fault: str = ""
+
+
 class Driver:
     """One environment, in the terms of `Simulator`. Each process has its own.
 
@@ -66,6 +81,7 @@ class Driver:
     would give just after a `reset`, which is the only standard way to set that clock back.
 
     Attributes:
+        settings: Digests of a given instance's code and data, as they are after a `reset`.
         steps: How long a play must be for the rest not to matter.
         moves_per_reset: How many calls in a row are known to be untouched by the clock.
         last_step: The step at which the clock runs out, if the environment pays that move
@@ -76,7 +92,10 @@ class Driver:
     def __init__(
         self, source: Any, get_state: Callable[[Any], Any], set_state: Callable[[Any, Any], Any]
     ) -> None:
-        self.source = source
+        self.factory = source if _is_factory(source) else None
+        if self.factory is None:
+            self.env = source
+        self.settings: dict[str, str] = {}
         self.get_state = get_state
         self.set_state = set_state
         self.generators = Generators()
@@ -84,29 +103,21 @@ class Driver:
         self.moves_per_reset = 1
         self.last_step: int | None = None
         self.idle_moves: list[Move] = []
-        self.copy_fault = ""
-        self.masked = False
-        self.needs_reset = True
-        self.clock = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        if self.copy_fault:
-            raise GameError(self.copy_fault)
-        kept = {name: value for name, value in vars(self).items() if name != "env"}
-        return kept | {"needs_reset": True}
+        if self.record.copy_fault:
+            raise GameError(self.record.copy_fault)
+        kept = {k: v for k, v in vars(self).items() if k != "env" or self.factory is None}
+        return kept | {"record": replace(self.record, needs_reset=True)}
 
+    # A checkpoint is tied to a driver's attributes, so what changes in play is kept in caches.
     @cached_property
     def env(self) -> Any:
-        return self.source() if _is_factory(self.source) else self.source
+        return self.factory()  # type: ignore[misc]
 
     @cached_property
-    def states(self) -> dict[Any, Any]:
-        """Each state that was met, and its equal that carries the masks."""
-        return {}
-
-    @cached_property
-    def kinds_met(self) -> Counter[tuple[int, ...]]:
-        return Counter()
+    def record(self) -> Record:
+        return Record()
 
     @cached_property
     def actions(self) -> dict[Any, tuple[int, ...]]:
@@ -130,13 +141,13 @@ class Driver:
 
     def restart(self, seed: int = 0) -> Any:
         result = self.env.reset(seed=seed)
-        self.needs_reset = False
-        self.clock = 0
+        self.record.needs_reset = False
+        self.record.clock = 0
         return result
 
     def turn(self, state: Any) -> Turn:
-        turn = getattr(self.states.get(state, state), "_turn", None)
-        if turn is None and self.masked:
+        turn = getattr(self.record.states.get(state, state), "_turn", None)
+        if turn is None and self.record.masked:
             raise GameError(
                 "Its agents and masks are not known, since the environment has not been seen in "
                 "that state. Start from a state that `reset` gives."
@@ -155,7 +166,11 @@ class Driver:
     def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> Result:
         if t == self.last_step:
             return None, self.play_at(t, state, actions, rng).rewards
-        if self.needs_reset or self.clock >= self.moves_per_reset or self._lacks_an_agent(state):
+        if (
+            self.record.needs_reset
+            or self.record.clock >= self.moves_per_reset
+            or self._lacks_an_agent(state)
+        ):
             return self._result(self.play_at(0, state, actions, rng))
         draws = rng.bit_generator.state
         self.restore(state)
@@ -174,12 +189,12 @@ class Driver:
     def _is_due_for_a_check(self, played: Played) -> bool:
         """The 1st, 2nd, 4th, … move of each kind, which includes kinds that trials never met."""
         kind = len(played.live), *[(reward > 0) - (reward < 0) for reward in played.rewards]
-        self.kinds_met[kind] += 1
-        return self.kinds_met[kind].bit_count() == 1
+        self.record.kinds_met[kind] += 1
+        return self.record.kinds_met[kind].bit_count() == 1
 
     def _checked(self, result: Result, again: Callable[[int], Result]) -> Result:
         """Test that the clock left the latest move alone. `again` plays it at a given time."""
-        moves = self.clock
+        moves = self.record.clock
         readers = global_generators().values()
         positions = [read() for read in readers]
         fresh = again(0)
@@ -214,7 +229,7 @@ class Driver:
         return self.play(move.state, move.actions, np.random.default_rng(move.seed))
 
     def restore(self, state: Any) -> None:
-        self.needs_reset = True  # Until a move has gone well.
+        self.record.needs_reset = True  # Until a move has gone well.
         self.set_state(self.env, getattr(state, "_plain", state))
         self._seat(self.live(state))
 
@@ -239,9 +254,9 @@ class Driver:
         live = [agent for agent in self.actions if agent in staying]
         if live:
             self._seat(live)
-        self.clock += 1
+        self.record.clock += 1
         truncated = any(cut.values())
-        self.needs_reset = truncated or not live
+        self.record.needs_reset = truncated or not live
         return Played(self._paid(rewards, before), live, truncated, observations, infos)
 
     def _paid(self, rewards: Mapping[Any, Any], movers: list[Any]) -> list[float]:
@@ -274,15 +289,15 @@ class Driver:
             for agent in self.actions
         )
         try:
-            known = self.states.get(state)
+            known = self.record.states.get(state)
         except TypeError:
             raise GameError(
                 f"`get_state` returned {state!r}, which is not hashable. Return a tuple, and "
                 "turn each list or array in it into one."
             ) from None
         if known is None:
-            known = self.states[state] = carrying(state, turn)
-            self.masked |= turn != tuple(self.actions.values())
+            known = self.record.states[state] = carrying(state, turn)
+            self.record.masked |= turn != tuple(self.actions.values())
         elif trusted and known._turn != turn:
             raise GameError(
                 f"The state {state!r} came with the legal actions {known._turn} and then {turn}, "

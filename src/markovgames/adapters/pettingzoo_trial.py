@@ -59,7 +59,7 @@ def try_out(driver: Driver, horizon: int | None, steps: int) -> None:
     elif limit is not None and limit.t < steps and not limit.truncates:
         raise _reads_the_clock(limit)
     driver.moves_per_reset = _moves_per_reset(driver, limit)
-    driver.copy_fault = _copy_fault(driver, moves, horizon)
+    driver.record.copy_fault = _copy_fault(driver, moves, horizon)
 
 
 def _episodes(driver: Driver, horizon: int | None, steps: int) -> list[Move]:
@@ -68,9 +68,9 @@ def _episodes(driver: Driver, horizon: int | None, steps: int) -> list[Move]:
     moves = []
     state = None
     for seed in range(TRIAL_MOVES):
-        if state is None or driver.needs_reset or driver.clock == steps:
+        if state is None or driver.record.needs_reset or driver.record.clock == steps:
             state = driver.reset(seed)
-        t = driver.clock
+        t = driver.record.clock
         actions = tuple(own[rng.integers(len(own))] for own in driver.legal(state))
         played = driver.play(state, actions, np.random.default_rng(seed))
         # A truncating move tells nothing of the rules, except for what the game's last step pays.

@@ -14,6 +14,7 @@ from markovgames.adapters.pettingzoo_driver import Driver
 from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.simulator import Simulator
+from markovgames.sampling.reach import digests
 
 FEWEST_RESETS = 1000
 MOST_RESETS = 128_000
@@ -75,6 +76,9 @@ def from_pettingzoo(
             **{"stationary": True, **options},
         )
         trial.try_out(driver, game.horizon, game.steps_for(NEGLIGIBLE_WEIGHT))
+        if driver.factory is None:
+            driver.restart()
+            driver.settings = digests(("env", driver.env))
     if driver.last_step is not None:
         game.stationary = False
     return game

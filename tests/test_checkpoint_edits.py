@@ -227,6 +227,10 @@ def test_the_digest_follows_all_that_a_step_reaches(old):
     assert digests_of(MODEL.replace(old, old + "1" if new == old else new)) != digests_of(MODEL)
 
 
+def test_the_digest_ignores_a_global_that_only_shares_a_fields_name():
+    assert digests_of(MODEL + "tax = rate = 3") == digests_of(MODEL)
+
+
 def test_the_digest_ignores_comments_lines_and_the_hash_seed():
     moved = MODEL.replace(
         "        return Mood", '        "Text."\n\n        # Why\n        return Mood'

@@ -263,6 +263,12 @@ def test_hidden_state_is_refused(name):
         learn(mg.Simulator(World().step, **LISTED), 80_000)
 
 
+def test_hidden_state_is_not_blamed_on_t():
+    turns = itertools.cycle([0, 1])
+    game = mg.Simulator(lambda t, s, a, rng: (s, (next(turns), 0)), stationary=True, **LISTED)
+    assert refusal(learn, game, 1_000) == "hidden state"
+
+
 @dataclasses.dataclass(unsafe_hash=True)
 class Token:
     at: int = 0

@@ -45,7 +45,9 @@ def variables(*roots: tuple[str, Any]) -> dict[str, Any]:
         name, thing = waiting.popleft()
         if id(thing) in opened:
             continue
-        parts = _parts(name, thing) if len(found) < MOST_VARIABLES else None
+        parts = None
+        with suppress(Exception):  # A user's object may refuse to be looked into.
+            parts = _parts(name, thing) if len(found) < MOST_VARIABLES else None
         if parts is None:
             # Two functions may each have a variable of one name.
             while name in found and found[name] is not thing:
@@ -126,19 +128,21 @@ def _function_parts(name: str, function: FunctionType) -> Iterator[tuple[str, An
     positional = reversed(code.co_varnames[: code.co_argcount])
     own.update(zip(positional, reversed(function.__defaults__ or ()), strict=False))
     own.update(function.__kwdefaults__ or {})
-    words = sorted(_words(code))
-    own = {word: function.__globals__[word] for word in words if word in function.__globals__} | own
+    used = _names(code, "LOAD_GLOBAL", "LOAD_NAME") & function.__globals__.keys()
+    own = {variable: function.__globals__[variable] for variable in sorted(used)} | own
     yield from own.items()
     yield from ((f"{name}.{key}", value) for key, value in vars(function).items())
     for variable, module in own.items():
         if isinstance(module, ModuleType) and not _is_library(module):
-            yield from ((f"{variable}.{w}", vars(module)[w]) for w in words if w in vars(module))
+            fields = _names(code, "LOAD_ATTR", "LOAD_METHOD") & vars(module).keys()
+            yield from ((f"{variable}.{key}", vars(module)[key]) for key in sorted(fields))
 
 
-def _words(code: CodeType) -> set[str]:
-    """The names of globals and fields in a function, and in the functions within it."""
-    inner = (_words(part) for part in code.co_consts if isinstance(part, CodeType))
-    return set(code.co_names).union(*inner)
+def _names(code: CodeType, *operations: str) -> set[str]:
+    """What these operations are applied to, in a function and in the functions within it."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
+    inner = (_names(part, *operations) for part in code.co_consts if isinstance(part, CodeType))
+    return own.union(*inner)
 
 
 def digests(*roots: tuple[str, Any]) -> dict[str, str]:
@@ -158,8 +162,10 @@ class _Digester:
             return repr(thing)
         if id(thing) not in self.done:
             self.done[id(thing)] = thing, "a cycle"
-            content = self._content(thing, depth + 1) if depth < MOST_DEPTH else ""
-            data = content if isinstance(content, bytes | memoryview) else ascii(content).encode()
+            data = b""
+            with suppress(Exception):  # Such as a lock or a connection, which pickle refuses.
+                content = self._content(thing, depth + 1) if depth < MOST_DEPTH else ""
+                data = content if isinstance(content, bytes) else ascii(content).encode()
             self.done[id(thing)] = thing, hashlib.blake2b(data, digest_size=8).hexdigest()
         return self.done[id(thing)][1]
 
@@ -187,17 +193,7 @@ class _Digester:
             return list(map(of, list(thing)))
         if (parts := _parts("", thing)) is not None:
             return [(name, of(part)) for name, part in parts]
-        return _opaque(thing)
-
-
-def _opaque(thing: Any) -> Any:
-    """What an object that shows no fields holds, as far as it tells."""
-    if isinstance(thing, type):
-        return thing.__qualname__
-    try:
-        return pickle.dumps(thing)
-    except Exception:  # Such as a lock or a connection.
-        return type(thing).__qualname__
+        return thing.__qualname__ if isinstance(thing, type) else pickle.dumps(thing)
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

@@ -40,8 +40,7 @@ class Problem:
 
     @classmethod
     def of(cls, kind: str, finding: str, remedy: str | None = None) -> "Problem":
-        ending = "" if finding.endswith(".") else "."
-        return cls(kind, finding + ending, remedy or REMEDIES[kind])
+        return cls(kind, finding.rstrip().removesuffix(".") + ".", remedy or REMEDIES[kind])
 
     def __str__(self) -> str:
         return f"{self.finding} {self.remedy}"

@@ -22,6 +22,9 @@ T = TypeVar("T")
 ONE_IN = 100
 FIRST_SHARE = 0.75
 """Of the checks' calls, for before the run, when a refusal wastes nothing."""
+SCARCE = 200
+SCARCE_FIRST_SHARE = 0.95
+"""With fewer calls than that, the rest could not confirm a use of `t` after the run."""
 GROWTH = 4
 """A run of unknown length is checked again each time that its allowance has grown so much."""
 CALLS_FOR_REPLAYS = 1_000
@@ -78,7 +81,7 @@ def require_fit_to_copy(game: Game) -> None:
     """Raise if copies of the step in several processes might repeat each other's draws."""
     if isinstance(game, Simulator) and game.kind != "compiled":
         replays = Replays(Prober(game, math.inf, 0))
-        replays.hidden_state(4 * MOST_MOVES)
+        replays.hidden_state(6 * MOST_MOVES)
         if not replays.may_be_copied:
             raise SimulatorError("The step has randomness that bypasses `rng`.", "randomness")
 
@@ -134,7 +137,9 @@ class _SpotChecks:
 
     def allowance(self) -> int:
         """The calls that the checks may have made by now."""
-        return self.reserve(max(FIRST_SHARE * self.first_calls, self.run.calls))
+        is_scarce = self.tests_steps and self.reserve(self.first_calls) < SCARCE
+        share = SCARCE_FIRST_SHARE if is_scarce else FIRST_SHARE
+        return self.reserve(max(share * self.first_calls, self.run.calls))
 
     def before(self, jobs: Sequence[Job]) -> None:
         self._note_hashes()

@@ -33,8 +33,8 @@ def differ_in_distribution(one: Outcome, other: Outcome, with_successors: bool =
     return False
 
 
-def follows_a_pattern(values: np.ndarray) -> bool:
-    """Whether a sequence repeats itself, or climbs, far too well for its order to be random.
+def chance_of_pattern(values: np.ndarray) -> float:
+    """A bound on the chance that values in random order repeat themselves, or climb, so well.
 
     All orders of independent values are equally likely. So by Kraft's inequality, the chance that
     a code describes the order in b nats fewer than it takes to number them is at most exp(-b).
@@ -44,11 +44,11 @@ def follows_a_pattern(values: np.ndarray) -> bool:
     size = len(ranks)
     kinds = len(counts)
     orders = math.lgamma(size + 1) - sum(math.lgamma(count + 1) for count in counts)
-    header = math.log(LONGEST_PERIOD * 2 * kinds * (size + 1))
+    header = math.log(2 * kinds * (size + 1))
+    shortest = math.inf
     for lag in range(1, min(LONGEST_PERIOD, size // 2) + 1):
         earlier = np.concatenate([np.full(lag, counts.argmax()), ranks[:-lag]])
         exceptions = size - np.bincount(ranks - earlier + kinds).max()
-        length = header + exceptions * math.log(size * kinds)
-        if length - orders < math.log(FALSE_ALARM):
-            return True
-    return False
+        length = header + math.log(lag * (lag + 1)) + exceptions * math.log(size * kinds)
+        shortest = min(shortest, length)
+    return math.exp(min(shortest - orders, 100))

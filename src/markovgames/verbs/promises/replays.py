@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from markovgames.errors import GameError, SimulatorError
 from markovgames.model.game import END
 from markovgames.sampling.reach import digests
 from markovgames.sampling.watch import global_generators
 from markovgames.verbs.probes import Outcome, Probe, Prober, Problem, Stop, steps_to_probe
-from markovgames.verbs.promises.evidence import FALSE_ALARM, follows_a_pattern, rounded
+from markovgames.verbs.promises.evidence import FALSE_ALARM, chance_of_pattern, rounded
 
 MOST_MOVES = 32
 MOST_STEPS = 4
@@ -18,6 +19,10 @@ SETTLING_CALLS = 16
 """Repeats that show a move to have settled on a new outcome."""
 FIRST_LOOK = 24
 """The repeats after which to look for a pattern first, and then at each doubling."""
+PROMISING = 1.0
+LONGEST_PROOF = 120
+"""Once the bound on a pattern's chance says anything, the search may pass its allowance, up to so
+many repeats. A sound step rarely gets that far, and a faulty one is about to be refused."""
 
 
 @dataclass
@@ -56,7 +61,7 @@ class Replays:
         if calls < 2:
             return None
         if not self._anchors:
-            self._play(min(MOST_MOVES, calls // 4) or calls // 2)
+            self._play(min(MOST_MOVES, calls // 6) or 1)
         readers = global_generators().values()
         positions = [read() for read in readers]
         changes = self._replay(stop)
@@ -80,10 +85,19 @@ class Replays:
         for t in range(steps):
             prober.adopt_states()
             probe = prober.probe(t, states)
-            if not len(states) or (outcome := prober.attempt(probe)) is None:
+            if not len(states) or (outcome := self._play_out(probe)) is None:
                 return
             self._anchors.append(_Anchor(probe, outcome))
             states = outcome.successors[outcome.successors != END]
+
+    def _play_out(self, probe: Probe) -> Outcome | None:
+        """An adapter may test its environment within a call, and its verdict must not be lost."""
+        try:
+            return self.prober.draw(probe)
+        except SimulatorError as error:
+            if isinstance(error.__cause__, GameError):
+                raise
+            return None
 
     def _replay(self, stop: int) -> list[tuple[Probe, Outcome, bool]]:
         """Each move that came out otherwise, its new outcome, and whether it was steady before."""
@@ -92,7 +106,7 @@ class Replays:
             lanes = len(anchor.probe.states)
             if self.prober.calls + lanes > stop:
                 break
-            if (again := self.prober.replay(anchor.probe, self.prober.attempt)) is None:
+            if (again := self.prober.replay(anchor.probe, self._play_out)) is None:
                 continue
             alike = self.prober.agreement(anchor.outcome, again).all(axis=1)
             for lane in np.flatnonzero(~alike):
@@ -132,19 +146,23 @@ class Replays:
         between = (unlike or others)[0], others[-1]
         rows: list[list[float]] = []
         look = FIRST_LOOK
-        while self.prober.calls + 5 <= stop:
+        is_promising = False
+        while self.prober.calls + 5 <= stop or is_promising:
             for probe in (move, between[0], move, between[1], move):
                 if (outcome := self.prober.attempt(probe)) is None:
                     return ""
                 if probe is move:
                     rows.append([outcome.successors[0], *rounded(outcome.rewards[0])])
-            if len(rows) >= look or self.prober.calls + 5 > stop:
-                look *= 2
-                if any(map(follows_a_pattern, np.array(rows).T)):
-                    return (
-                        f"At {self.prober.place(move, 0)}, the same call with the same `rng` gives "
-                        "outcomes that follow from the calls before it"
-                    )
+            if len(rows) < look and self.prober.calls + 5 <= stop:
+                continue
+            look *= 2
+            chance = min(map(chance_of_pattern, np.array(rows).T))
+            if chance < FALSE_ALARM:
+                return (
+                    f"At {self.prober.place(move, 0)}, the same call with the same `rng` gives "
+                    "outcomes that follow from the calls before it"
+                )
+            is_promising = chance < PROMISING and len(rows) < LONGEST_PROOF
         return ""
 
 

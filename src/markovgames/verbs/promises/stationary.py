@@ -11,11 +11,14 @@ from markovgames.model.simulator import Simulator
 from markovgames.sampling.reach import variables
 from markovgames.verbs.probes import Outcome, Probe, Prober, Problem, steps_to_probe
 from markovgames.verbs.promises.evidence import differ_in_distribution
+from markovgames.verbs.promises.replays import hidden_variables
 
 CONFIRMATIONS = 20
 """Calls at each of two steps. Chance makes each side constant, yet unlike, once in 4**20."""
-LATE_SHARE = 0.6
-"""Of the calls, for many moves at the last two steps, where most uses of `t` show."""
+LAST_SHARE = 0.6
+MOST_LAST_SHARE = 0.9
+"""Of the calls, for many moves at the last step, where most uses of `t` show: usually, and where
+it takes more to try each state."""
 MOST_PROBES = 24
 """For each of the two searches, unless the steps need more. A probe costs more than a fast call."""
 STEPS_PER_MOVE = 16
@@ -42,16 +45,15 @@ def use_of_step(prober: Prober, calls: int) -> Problem | None:
     """Make moves at step 0, and with the same random numbers at others, in about so many calls."""
     search = _Search(prober, prober.calls + calls)
     steps = steps_to_probe(prober.game)
-    # The next state matters up to the last step but one, and the rewards up to the last.
-    late = [t for t in (steps - 1, steps - 2) if t > 0]
-    between = _steps_in_order(prober, steps - 2)
-    late_calls = int(LATE_SHARE * calls) if between else calls
-    moves = late_calls // (1 + len(late))
-    lanes = max(1, moves // MOST_PROBES)
-    for _ in range(max(1, moves // lanes)):
-        if problem := search.compare(lanes, late):
+    between = _steps_in_order(prober, steps - 1)
+    one_per_state = min(2 * len(prober.space.states), int(MOST_LAST_SHARE * calls))
+    last_calls = max(int(LAST_SHARE * calls), one_per_state) if between else calls
+    stop = prober.calls + last_calls
+    lanes = max(1, last_calls // (2 * MOST_PROBES))
+    for _ in range(max(1, last_calls // (2 * lanes))):
+        if prober.calls < stop and (problem := search.compare(lanes, [steps - 1])):
             return problem
-    lanes = max(1, (calls - late_calls) // max(MOST_PROBES, 2 * len(between)))
+    lanes = max(1, (calls - last_calls) // max(MOST_PROBES, 2 * len(between)))
     in_turn = itertools.cycle(between)
     while between and search.can_afford(2 * lanes):
         some = list(itertools.islice(in_turn, min(STEPS_PER_MOVE, len(between))))
@@ -62,7 +64,7 @@ def use_of_step(prober: Prober, calls: int) -> Problem | None:
 
 def _steps_in_order(prober: Prober, stop: int) -> list[int]:
     """Steps from 1 up to `stop`: those that the code or its data name, and then others."""
-    numbers = [1]
+    numbers = [stop - 1, 1]
     for value in variables(("step", prober.game.function)).values():
         numbers += value.co_consts if isinstance(value, CodeType) else [value]
     named = [t for t in numbers if type(t) is int and 0 < t < stop]
@@ -85,14 +87,18 @@ class _Search:
         probe = self.prober.next_moves(lanes)
         if (first := self.prober.attempt(probe)) is None:
             return None
-        for t in steps:
+        waiting = steps[::-1]
+        while waiting:
+            t = waiting.pop()
             if not self.can_afford(lanes):
                 return None
             later = self.prober.attempt(probe._replace(t=t))
             if later is None:
                 continue
             differs = ~self.prober.agreement(first, later)
-            differs[:, 0] &= self._next_state_matters(t)
+            if differs[:, 0].any() and not self._next_state_matters(t):
+                differs[:, 0] = False
+                waiting += [t - 1] * (t > 1)  # A change that came earlier does matter.
             if differs.any() and (problem := self._confirm(probe, t, first, later, differs)):
                 return problem
         return None
@@ -113,6 +119,9 @@ class _Search:
             is_sure = self.can_afford(len(probe.states)) and self._repeats(
                 probe, t, first, later, differs
             )
+        if is_sure and self._alternates(move, differs[[lane]]):
+            finding = f"At {self.prober.place(probe, lane)}, the step's outcomes take turns."
+            return Problem.of("hidden state", f"{finding} {hidden_variables(self.prober, move)}")
         if not (is_sure or self._differ_on_average(move, t)):
             return None
         finding = (
@@ -138,6 +147,12 @@ class _Search:
                 if not differs.any():
                     return False
         return True
+
+    def _alternates(self, move: Probe, parts: np.ndarray) -> bool:
+        """Whether it was the order of the calls that made the difference, and not their steps."""
+        one = self.prober.attempt(move)
+        other = self.prober.attempt(move)
+        return bool(one and other and not (self.prober.agreement(one, other) & parts).any())
 
     def _differ_on_average(self, move: Probe, t: int) -> bool:
         if not self.can_afford(2 * SAMPLE_SIZE):

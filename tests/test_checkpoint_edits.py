@@ -52,12 +52,13 @@ def game_of(rewards, calls=None, crash_after=None, kind="plain", odds=0.5, **opt
         if crash_after is not None and len(calls) >= crash_after:
             raise OSError("the licence server is down")
         calls.extend([1] * len(states))
-        moving = actions[:, 0] == 1
+        # With a mask, which random numbers a row gets depends on the other rows of its call.
+        moving = (actions[:, 0] == 1) | (kind != "masked")
         steps = np.zeros(len(states), int)
         steps[moving] = rng.random(moving.sum()) < odds
         return (states + steps) % 50, rewards[states, *actions.T]
 
-    if kind == "vectorized":
+    if kind != "plain":
         return mg.Simulator.vectorized(at_once, **SHAPE | options)
     return mg.Simulator(step, **SHAPE | options)
 
@@ -82,7 +83,7 @@ def test_an_edit_that_no_call_would_show_is_refused_once_the_run_has_finished(tm
 
 
 @pytest.mark.parametrize("verb", VERBS)
-@pytest.mark.parametrize("kind", ["plain", "vectorized"])
+@pytest.mark.parametrize("kind", ["plain", "masked"])
 def test_an_edit_to_one_cell_of_a_file_is_refused(tmp_path, verb, kind):
     class InFile:
         def __getitem__(self, index):
@@ -97,7 +98,7 @@ def test_an_edit_to_one_cell_of_a_file_is_refused(tmp_path, verb, kind):
 
 
 @pytest.mark.parametrize("verb", VERBS)
-@pytest.mark.parametrize("kind", ["plain", "vectorized"])
+@pytest.mark.parametrize("kind", ["plain", "masked"])
 def test_a_mended_crash_goes_on_unless_paid_answers_change(tmp_path, verb, kind):
     run, calls = VERBS[verb], []
     with pytest.raises(mg.SimulatorError, match="licence"):
@@ -106,7 +107,7 @@ def test_a_mended_crash_goes_on_unless_paid_answers_change(tmp_path, verb, kind)
         run(game_of(ONE_CELL, kind=kind), checkpoint=tmp_path)
     resumed = run(game_of(REWARDS, calls, kind=kind), checkpoint=tmp_path)
     assert agree(resumed, run(game_of(REWARDS, kind=kind)))
-    assert kind == "vectorized" or len(calls) < 13_000
+    assert kind == "masked" or len(calls) < 13_000
 
 
 @pytest.mark.parametrize("room", [0, checkpoint.FIRST_ROOM])
@@ -149,7 +150,7 @@ def test_a_wider_range_keeps_the_paid_calls(tmp_path, verb, outline):
     calls.clear()
     assert agree(resumed, run(wide))
     assert (resumed.attrs["resumed"] if verb == "compare" else resumed.resumed) > 4_000
-    assert "kind" in outline or paid_again < len(calls) - 8_000
+    assert paid_again < len(calls) - (4_000 if outline else 8_000)
 
 
 def test_a_wider_range_does_not_excuse_other_answers(tmp_path):

@@ -91,6 +91,7 @@ class Checkpoint(Store):
         sizes = np.array([(job.units, job.calls_per_unit) for job in jobs], np.int64)
         self.remember("plan of calls", stage, [sizes])
         for number, job in enumerate(jobs):
+            job.notes.reuses = stage <= self._last_paid_stage
             kept = self.names(f"calls/{self._range}/{stage}/{number}")
             for name in kept:
                 self._require_same_answers(self._load_calls(name))
@@ -117,7 +118,7 @@ class Checkpoint(Store):
             raise self._another_simulator(f" {place}")
 
     def _require_same_progress(self, job: Job, saved: dict[str, np.ndarray]) -> None:
-        """Do a job again. Only a short job of fast calls keeps none of them."""
+        """Do a job again. It kept no calls if they were few and fast, or paid for before."""
         again = _progress(run_slice(self.sampler, copy.deepcopy(job), int(saved["counts"][0])))
         for name, array in saved.items():
             if name.startswith(_SITE):
@@ -143,7 +144,7 @@ class Checkpoint(Store):
             "has changed, or it takes random numbers from somewhere other than `rng`"
         )
 
-    def prepare(self, stage: int, job: Job) -> None:
+    def prepare(self, job: Job) -> None:
         """Get a job ready for a slice of new work."""
         self._provenance.require_unchanged_if_finished()
         # Calls that are still to be repeated keep a changed step under suspicion.
@@ -152,7 +153,6 @@ class Checkpoint(Store):
             self._is_accepted = True
         if self._keeps_calls:
             job.notes.room = max(int(self._room), int(job.done == 0 and job.units > LONG_JOB))
-            job.notes.reuses = stage <= self._last_paid_stage
 
     def record(self, stage: int, number: int, job: Job) -> None:
         self._room += job.seconds / SECONDS_PER_KEPT_CALL

@@ -135,7 +135,7 @@ class Run:
                 job = jobs[k := waiting.popleft()]
                 before = k, job.done, job.calls
                 if self._checkpoint:
-                    self._checkpoint.prepare(self._maps, job)
+                    self._checkpoint.prepare(job)
                 running[backend.submit(job, self._slice(job, backend))] = before
             for future in wait(running, 0.1, FIRST_COMPLETED).done:
                 k, done, calls = running.pop(future)

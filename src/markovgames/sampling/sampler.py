@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from markovgames.model.labels import canonical_text
 from markovgames.model.simulator import Simulator
 from markovgames.model.space import Space
 from markovgames.model.tabular import TabularGame
-from markovgames.sampling.batch import Batch, draw, new_batch
+from markovgames.sampling.batch import INDEPENDENT, Batch, draw, new_batch
 from markovgames.sampling.calls import PaidCalls, StateNames, batch_of, calls_of, name_of
 from markovgames.sampling.compiled import CompiledSource, compiled_source, explain_fault
 from markovgames.sampling.draws import CountingGenerator
@@ -130,26 +130,29 @@ class ReusingSource:
         for state, (position, *_) in itertools.islice(self.found.items(), len(self.met), None):
             self.met[name_of(canonical_text(state))] = position
         is_new = ~sampler.paid.answer(calls, sampler.names, sampler.space, self.met)
-        # A vectorised step may deal one row's random numbers to another, so its rows stay together.
-        is_new |= sampler.kind == "vectorized" and is_new.any()
-        sampler.notes = replace(notes, reuses=False, room=0)
+        # A vectorised step may deal one row's random numbers to another. So calls that must be
+        # independent, as a certificate's are, come all from the past or all from the step.
+        if sampler.kind == "vectorized" and batch.coupling == INDEPENDENT:
+            is_new |= is_new.any()
+        notes.reuses = False
         try:
             if is_new.all():
                 sampler.draw(batch, self.found)
             else:
                 self._complete(batch, calls, is_new)
         finally:
-            sampler.notes = notes
+            notes.reuses = True
         require_no_fault(sampler.game, sampler.space, sampler.guard, batch)
         notes.reused += int((~is_new).sum())
-        notes.keep(batch)
 
     def _complete(self, batch: Batch, calls: np.ndarray, is_new: np.ndarray) -> None:
-        if is_new.any():
-            rest = batch_of(self.sampler.space, calls[is_new])
-            self.sampler.draw(rest, self.found)
-            calls["successor"][is_new] = rest.successors[0]
-            calls["rewards"][is_new] = rest.rewards[0].T
         groups, players, lanes = batch.ranks.shape
+        rows = np.flatnonzero(is_new)
+        # Group by group, since related streams must not meet in one call.
+        for own in np.split(rows, np.flatnonzero(np.diff(rows // lanes)) + 1) if len(rows) else ():
+            rest = batch_of(self.sampler.space, calls[own])
+            self.sampler.draw(rest, self.found)
+            calls["successor"][own] = rest.successors[0]
+            calls["rewards"][own] = rest.rewards[0].T
         batch.successors[:] = calls["successor"].reshape(groups, lanes)
         batch.rewards[:] = calls["rewards"].reshape(groups, lanes, players).transpose(0, 2, 1)

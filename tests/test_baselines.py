@@ -192,3 +192,13 @@ def test_what_cannot_be_learnt_is_refused_by_name():
         mg.learn(mg.games.congestion(players=30), 1000, method="nashvi")
     with pytest.raises(mg.GameError, match="`rate` of VLearning"):
         mg.VLearning(rate=-1)
+
+
+def test_untried_moves_keep_values_within_what_the_rewards_allow():
+    def step(t, state, actions, rng):
+        return None, 5.0
+
+    game = mg.Simulator(step, states=3, actions=[2], start=0, horizon=2, reward_range=(5, 6))
+    values = mg.learn(game, 100, method="nashvi", seed=0).step_values
+    assert values.min() >= 5
+    assert values[1].max() <= 6

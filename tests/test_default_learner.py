@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from truth import as_simulator, dense_game
 
 import markovgames as mg
+from markovgames.execution.run import Run
 from markovgames.learners import auto
 
 
@@ -24,7 +25,8 @@ def test_plug_in_solves_the_game_that_its_samples_describe():
     game = mg.Simulator(
         step, states=3, actions=(2, 3), horizon=2, reward_range=(-1, 1), zero_sum=True
     )
-    solution = mg.learn(game, 36 * 700 + 20, method=mg.PlugIn(), seed=0, workers=1)
+    with Run(game, seed=0, workers=1) as run:  # `learn` would add its spot checks to the log.
+        solution = mg.PlugIn().fit(run, 36 * 700 + 20)
     rewards, transitions = np.zeros((2, 3, 2, 3, 2)), np.zeros((2, 3, 2, 3, 3))
     for t, s, a, successor, paid in log:
         rewards[t, s][a] += paid / 700

@@ -34,7 +34,7 @@ def test_an_endless_policy_invests_at_every_step(method, stationary, states):
 @each(METHODS)
 @pytest.mark.parametrize("options", [{"states": 2}, {"start": 0, "stationary": True}], ids=str)
 def test_a_long_discounted_game_is_far_sighted_until_its_last_step(method, options):
-    solution = mg.learn(investing(horizon=1000, **options), 8000, method=method, seed=0)
+    solution = mg.learn(investing(horizon=1000, **options), 9000, method=method, seed=0)
     for t in (1, 60, 500, 990, 998, 999):
         assert solution.policy.marginal(0, t, 1)[1] == pytest.approx(float(t < 999), abs=0.001)
         value = 2 * (1 - 0.8 ** (999 - t)) / 0.2 + 3 * 0.8 ** (999 - t)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -86,7 +88,7 @@ def test_jamming_comes_out_near_its_published_value(kind):
     table = mg.games.jamming()
     game = table if kind == "table" else as_simulator(table, kind)
     solution = mg.learn(game, 300_000, method=mg.QFTRL(), seed=0, workers=1)
-    report = mg.evaluate(table, solution)
+    report = mg.evaluate(table, replace(solution.policy, space=table.space))  # With its labels.
     assert solution.concept == "nash"
     assert not solution.policy.correlated
     assert report.gap < 0.03

@@ -85,7 +85,8 @@ class Adaptive:
                 priority = FLOOR * priority + (1 - FLOOR) * weights / weights.sum()
             if not estimate.shared and estimate.depth > estimate.layers:
                 priority[-1] += LATER_STEPS * covered[-1] / max(covered[-1].sum(), 1)
-            reserve = min(_uncovered(estimate), LATE_STATES * samples + rollouts)
+            late = min(_uncovered(estimate), LATE_STATES * samples + rollouts)
+            reserve = rollouts if is_partial else late
             target = stop - max((1 - share) * samples, reserve)
             estimate.sample(_top_up(estimate.calls, priority, int(target) - run.calls))
             if not is_partial:

@@ -61,7 +61,7 @@ class NashVI:
         rules = [Joint.from_dense(space, chances) for chances in job.arrays["best"]]
         policy = Policy(space, rules, horizon=game.horizon)
         policy = policy.independent() if game.concept == "nash" else policy
-        values = job.in_game_units(job.best_values(space))
+        values = job.in_game_units(game, job.best_values(space))
         if repeating is not None:
             visits = np.add.reduceat(job.counts.visits, space.cell_start[:-1], axis=1)
             policy, values = extended(run, policy, values, visits, repeating, tail_calls)

@@ -11,6 +11,7 @@ from markovgames.errors import GameError, UnsuitedError
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
 from markovgames.learners.method import require_budget, steps_to_learn
+from markovgames.learners.returns import return_bounds
 from markovgames.learners.tail import Timeline
 from markovgames.model.game import END, Game
 from markovgames.model.space import Space
@@ -149,7 +150,10 @@ class Online(Job):
         low, high = self.arrays["bounds"].T
         return low, np.where(high > low, high - low, 1)
 
-    def in_game_units(self, values: np.ndarray) -> np.ndarray:
-        """(steps, S, m) values, from the learner's scale."""
-        low, high = self.arrays["bounds"].T
-        return values * (high - low) + low * self.ceilings[:-1, None]
+    def in_game_units(self, game: Game, values: np.ndarray) -> np.ndarray:
+        """(steps, S, m) values, from the learner's scale, within what the rewards allow."""
+        low, span = self._scale()
+        lengths = self.ceilings[:-1, None]
+        saw_an_end = not np.array_equal(self.arrays["bounds"], game.reward_range)
+        bounds = return_bounds(game.reward_range, lengths, saw_an_end)
+        return (values * span + low * lengths).clip(*bounds)

@@ -13,7 +13,7 @@ from markovgames.model.policy import Policy
 from markovgames.model.space import Space
 from markovgames.sampling.batch import Batch
 
-RESERVE = 0.12
+RESERVE = 0.15
 """The share of the budget held back for states that are met late."""
 MOST_NOTED = 4096
 """The exits that one block notes. With more, their states are too many to go back for."""
@@ -21,6 +21,8 @@ RARE = 0.01
 """Where fewer calls than this share meet a new state, going back soon comes to an end."""
 LEAST_SHARE = 1 / 4
 """Of their usual rounds, the share that going back must leave to the other states."""
+LEAST_ROUNDS = 4
+"""Or else it must leave them this many."""
 USEFUL_ROUNDS = 16
 """Where not all states can be learnt, only as many are as can get these rounds."""
 
@@ -89,7 +91,8 @@ class ReachedStates:
         self.run = run
         self.learner = learner
         self.stop = stop
-        self.rollout_calls = rollout_calls
+        self.wanted_for_rollouts = rollout_calls
+        self.rollout_calls = -(-rollout_calls // 4)  # Going back may yet make the rest needless.
         self.room = room
         self.pending = {t: states for t, states in enumerate(layers) if len(states)}
         self.blocks: list[list[Any]] = [[] for _ in layers]
@@ -139,12 +142,15 @@ class ReachedStates:
         calls = rounds * self.learner.round_costs(self.run.space)[again].sum()
         is_ending = len(late) <= max(1, RARE * calls, self.late_before.get(t, np.inf) / 2)
         self.late_before[t] = len(late)
-        least = max(self.learner.fewest_rounds, min(int(LEAST_SHARE * usual), USEFUL_ROUNDS))
+        least = max(self.learner.fewest_rounds, min(int(LEAST_SHARE * usual), LEAST_ROUNDS))
         return is_ending and late.max() < self.room and self._affords(least, again, late)
 
     def _narrow(self) -> None:
         """Give up on learning all states. Those that were found first are kept."""
         self.goes_back = False
+        costs = self.learner.fewest_rounds * self.learner.round_costs(self.run.space)
+        spare = self._left - int(costs[self.pending.get(0, [])].sum())
+        self.rollout_calls = min(self.wanted_for_rollouts, self.rollout_calls + spare // 4)
         everything = self.pending
         width = max(map(len, everything.values()), default=0)
         while width and not self._affords(2 * USEFUL_ROUNDS):
@@ -154,7 +160,6 @@ class ReachedStates:
             kept = max(width, 1)
             self.pending = {t: own[:kept] if t else own for t, own in everything.items()}
         # If not even one state a step can be paid for, the last steps go.
-        costs = self.learner.fewest_rounds * self.learner.round_costs(self.run.space)
         steps = sorted(self.pending)
         fits = np.cumsum([costs[self.pending[t]].sum() for t in steps]) <= self._left
         self.pending = {t: self.pending[t] for t, fit in zip(steps, fits, strict=True) if fit}

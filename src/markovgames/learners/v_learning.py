@@ -62,7 +62,7 @@ class VLearning:
         spare = timeline.tail_calls(samples - tail_calls, steps)
         [job] = run.map([_Episodes(self, run, samples - tail_calls - spare, steps)])
         rules = [Mixture.product(shares, len(space.states)) for shares in job.arrays["output"]]
-        values = job.in_game_units(job.arrays["estimates"][:-1])
+        values = job.in_game_units(game, job.arrays["estimates"][:-1])
         policy = Policy(space, rules, horizon=game.horizon)
         if repeating is not None:
             visits = job.arrays["visits"]

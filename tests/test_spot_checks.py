@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import math
 import random
 import sys
 
@@ -53,6 +54,11 @@ def vectorised(noise, widths=None, **options):
     return mg.Simulator.vectorized(step, **options)
 
 
+@numba.njit
+def compiled_draws(count, rng):
+    return rng.random(count)
+
+
 def by_state(states, rng):
     noise = np.zeros(len(states))
     for state in np.unique(states):
@@ -67,6 +73,8 @@ SHARED = {
     "in one state": lambda s, rng: (s == 4) * rng.random() if (s == 4).any() else 0.0,
     "an array": lambda s, rng: rng.random(6)[s],
     "by state": by_state,
+    "through one line": lambda s, rng: math.prod(rng.random(size) for size in (None, len(s))),
+    "in compiled code": lambda s, rng: compiled_draws(1, rng),
 }
 
 
@@ -122,6 +130,7 @@ SEPARATE = {
     ),
     "spawned": lambda s, rng: rng.spawn(1)[0].random(len(s)),
     "in a loop": lambda s, rng: [rng.random() if state == 4 else 0 for state in s],
+    "in compiled code": lambda s, rng: compiled_draws(len(s), rng),
     "masked": masked,
     "split": split,
 }

@@ -16,7 +16,7 @@ _SPLITTING = "binomial", "multinomial"
 """With a count of rows, one such draw says how many of them get each outcome, which is sound."""
 
 Site = str
-"""A line of a function, in words, and then "#" and the position in its bytecode."""
+"""A line of a function, in words, and then "#" and what tells its draws apart."""
 
 
 class CountingGenerator(InStep):
@@ -56,9 +56,12 @@ def _counted(name: str) -> Callable[..., Any]:
             self.seeded = True
         elif not (name in _SPLITTING and arguments and np.array_equal(arguments[0], self.rows)):
             caller = sys._getframe(1)
-            site = f"line {caller.f_lineno} of `{caller.f_code.co_name}`#{caller.f_lasti}"
+            is_scalar = not getattr(drawn, "ndim", 0)
+            # One line of a helper may draw both for each row and, in another call, for all.
+            position = f"{caller.f_lasti} {is_scalar}"
+            site = f"line {caller.f_lineno} of `{caller.f_code.co_name}`#{position}"
             self.counts[site] = self.counts.get(site, 0) + getattr(drawn, "size", 1)
-            if not getattr(drawn, "ndim", 0):
+            if is_scalar:
                 self.scalar_sites.add(site)
         return drawn
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.sampling.draws import Site
+from markovgames.sampling.streams import CURSOR
 from markovgames.verbs.probes import Outcome, Probe, Prober, Problem
 from markovgames.verbs.promises.evidence import differ_in_distribution
 
@@ -15,6 +16,7 @@ FEWEST_ROWS = 32
 """Enough to prove that rows move together, if they do so wholly."""
 MOST_ROWS = 512
 CALLS_PER_MOVE = 6
+COMPILED: Site = "compiled code"
 
 
 class SharedDraw(NamedTuple):
@@ -47,7 +49,12 @@ class DrawCounter:
         outcome = self.prober.attempt(probe)
         rng = self.prober.sampler.generator(1)
         self.seeds_its_own |= rng.seeded
-        return Draws({} if outcome is None else rng.counts, rng.seeded, outcome)
+        counts = rng.counts
+        if not counts and not rng.seeded:
+            # Compiled code takes its numbers straight from the stream.
+            counts = {COMPILED: int(rng.bit_generator.words[CURSOR])}
+        drawn = {site: count for site, count in counts.items() if count and outcome is not None}
+        return Draws(drawn, rng.seeded, outcome)
 
     def examine(self, probe: Probe) -> SharedDraw | None:
         """A draw that these moves share. It takes three calls a move to clear a sound step."""
@@ -59,7 +66,7 @@ class DrawCounter:
             for site in fixed:
                 if shared := self.examine_site(probe, site):
                     return shared
-        self.known_sites.update(once.counts, twice.counts)
+        self.known_sites.update(once.counts, twice.counts, [COMPILED])
         return None
 
     def examine_site(self, probe: Probe, site: Site) -> SharedDraw | None:

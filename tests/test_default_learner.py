@@ -156,7 +156,8 @@ def test_the_policy_is_stationary_also_where_the_joint_actions_are_too_many():
     assert solution.values[0, 0] == pytest.approx(0.5 / 0.75, abs=0.05)
 
 
-def test_calls_go_where_an_error_would_cost_most():
+@pytest.mark.parametrize("lowest", [-1, -1e15])
+def test_calls_go_where_an_error_would_cost_most(lowest):
     """Of 40 noisy actions, two are nearly tied for best, and the others are far behind."""
     means, tried = np.append([0.6, 0.62], np.zeros(38)), np.zeros(40)
 
@@ -164,7 +165,9 @@ def test_calls_go_where_an_error_would_cost_most():
         np.add.at(tried, actions[:, 0], 1)
         return states, means[actions[:, 0]] + rng.uniform(-0.4, 0.4, len(states))
 
-    game = mg.Simulator.vectorized(step, states=1, actions=[40], horizon=1, reward_range=(-1, 1.1))
+    game = mg.Simulator.vectorized(
+        step, states=1, actions=[40], horizon=1, reward_range=(lowest, 1.1)
+    )
     mg.learn(game, 40_000, seed=0, workers=1)
     assert tried[:2].min() > 5 * tried[2:].max()
 

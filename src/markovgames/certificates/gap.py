@@ -64,6 +64,8 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
         spare = samples - per_step - 2 * steps
         layers = explore(run, steps, min(int(2 * SHARE * samples), spare), purpose)
     policy = policy_for(game, given, run.space)
+    for t, layer in enumerate(layers if game.open_ended else ()):
+        policy.require_known(t, layer)
     run.remember(
         "policy", (getattr(rule, part.name) for rule in policy.rules for part in fields(rule))
     )

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from markovgames.model.labels import Labels, loose, spellings
-from markovgames.model.rounding import rounded_to_one as rounded_to_one
 
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose mark may set off decimals or thousands."""

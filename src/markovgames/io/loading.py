@@ -9,6 +9,7 @@ from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath
 from markovgames.io.game_file import load_game, save_game
 from markovgames.io.nfg import read_nfg, write_nfg
+from markovgames.io.space_codec import require_lasting
 from markovgames.model.game import Game, require_game
 from markovgames.model.tabular import TabularGame
 
@@ -51,6 +52,7 @@ def save(game: Game, path: AnyPath) -> None:
         return write(model, path)
     from markovgames.io.spreadsheets import write_sheet
 
+    require_lasting(model.space)
     write_sheet(to_frame(model), path)
 
 

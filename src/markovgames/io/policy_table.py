@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import GameError
-from markovgames.io import cells
 from markovgames.io.files import AnyPath
 from markovgames.io.policy_frame import policy_to_frame
 from markovgames.io.policy_rows import PolicyRows, read_rows, states_horizon
@@ -18,6 +17,7 @@ from markovgames.model import limits
 from markovgames.model.game import Game, require_game
 from markovgames.model.policy import Policy
 from markovgames.model.profiles import ROUNDING
+from markovgames.model.rounding import rounded_to_one
 from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space, offsets, runs
 from markovgames.model.tabular import TabularGame
@@ -142,7 +142,7 @@ def _shares(
     sums = np.bincount(group, given)
     valid = np.abs(sums - 1) <= ROUNDING
     if not valid.all():
-        valid |= cells.rounded_to_one(offsets(sizes), given[np.argsort(group, kind="stable")], 2)
+        valid |= rounded_to_one(offsets(sizes), given[np.argsort(group, kind="stable")], 2)
     total = dict(zip(at[first[~valid]].tolist(), sums[~valid].tolist(), strict=True))
     why = "with the other rows of the same choice, it adds up to {:.9g}, not 1."
     sheet.fault(at[first[~valid]], sheet.column(name), lambda row: why.format(total[row]))

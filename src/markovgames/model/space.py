@@ -223,7 +223,7 @@ class Space:
     def __str__(self) -> str:
         states, players = len(self.states), len(self.players)
         alike = players > 3 and len(set(self.shape)) == 1
-        actions = f"{self.shape[0]} actions each" if alike else "×".join(map(str, self.shape))
+        actions = f"{self.shape[0]} actions each" if alike else "x".join(map(str, self.shape))
         return (
             f"{players} player{'s' * (players > 1)}, {states:,} state{'s' * (states > 1)}, "
             f"{actions}{'' if alike else ' actions'}"
@@ -300,7 +300,9 @@ def _ask(
 def _listed(own: Any) -> list[Any]:
     """One player's legal actions. A dict says of each action whether it is legal."""
     if isinstance(own, dict):
-        return [action for action, is_legal in own.items() if is_legal is not False]
+        return [
+            action for action, flag in own.items() if flag is not False and flag is not np.False_
+        ]
     return list(own)
 
 

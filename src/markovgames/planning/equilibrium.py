@@ -13,7 +13,7 @@ from markovgames.model.space import Space
 from markovgames.model.table import Table
 from markovgames.planning.accuracy import PRECISION, Accuracy
 from markovgames.planning.induction import backward_induction
-from markovgames.planning.stationary import stationary_optimum
+from markovgames.planning.stationary import stationary_nash
 from markovgames.planning.stationary_correlated import Candidate, StationarySearch, steps_until
 from markovgames.stage.zero_sum import smallest_size
 
@@ -68,7 +68,7 @@ def equilibrium(
     _require_room(space, 2, concept, workers)
     steps = len(tables) - 1
     if concept == "nash":
-        rule, values, is_proved = stationary_optimum(
+        rule, values, is_proved = stationary_nash(
             space.layout, tables[-1], discounts[0], accuracy, workers
         )
         method = f"Newton's method, to a gap of at most {accuracy}"

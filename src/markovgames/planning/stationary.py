@@ -51,12 +51,6 @@ class _Iterate:
 
 
 def stationary_nash(
-    layout: Layout, table: Table, discount: float, tolerance: float, workers: int | None = None
-) -> tuple[Rule, np.ndarray, bool]:
-    return stationary_optimum(layout, table, discount, Accuracy(tolerance=tolerance), workers)
-
-
-def stationary_optimum(
     layout: Layout, table: Table, discount: float, accuracy: Accuracy, workers: int | None
 ) -> tuple[Rule, np.ndarray, bool]:
     """A rule, its values (S, m), and whether they are proved to have the accuracy asked for.

@@ -1,5 +1,6 @@
 """Probability that a row leaves out, and probabilities that were rounded, from every source."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,3 +159,28 @@ def test_a_summary_claims_only_what_is_known():
         lambda t, s, a: [(1, s + 1, 1)], start=0, actions=[1], horizon=3, stationary=True
     )
     assert "play cannot end early" in str(cut)
+
+
+@pytest.mark.parametrize("listed", [{"states": 1}, {"start": 0}])
+def test_end_ends_the_play_also_where_states_are_labels(listed):
+    options = {"actions": [1], "horizon": 50, "stationary": True, **listed}
+    model = mg.TabularGame.from_outcomes(lambda *_: [(0.5, 0, 1), (0.5, mg.END, 1)], **options)
+    assert mg.solve(model).values[0, 0] == pytest.approx(2)
+    game = mg.Simulator(lambda *_: (mg.END, 1), reward_range=(0, 1), **options)
+    assert mg.learn(game, 1000, seed=0).values[0, 0] == 1
+
+
+def test_a_state_may_be_minus_one():
+    walk = mg.TabularGame.from_outcomes(
+        lambda t, place, actions: [(1, place - 1, 1)], start=0, actions=[1], horizon=3
+    )
+    assert mg.solve(walk).values[0, 0] == 3
+
+
+def test_a_compiled_vectorised_step_may_use_end():
+    @numba.njit
+    def step(t, states, actions, rng):
+        return np.where(states == 0, mg.END, 0), np.ones((len(states), 1))
+
+    game = mg.Simulator.vectorized(step, states=2, actions=[1], horizon=9, reward_range=(0, 1))
+    assert mg.learn(game, 1000, seed=0).values[0] == pytest.approx([1, 2])

@@ -10,7 +10,8 @@ from typing import Any
 # Names load on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
     "errors": "BudgetError GameError SimulatorError TooLargeError UnsuitedError",
-    "model.game": "END Game",
+    "model.ending": "END",
+    "model.game": "Game",
     "model.tabular": "TabularGame",
     "model.simulator": "Simulator",
     "model.policy": "Policy",

@@ -131,7 +131,7 @@ class _Block(Job):
                 # The total, what rounding has dropped from it, and the terms not yet in it.
                 self.arrays[name] = np.zeros((3, size, rows, width))
         sums = self.arrays["replying"], self.arrays["following"]
-        recent = [own[2] for own in sums]
+        replying, following = (own[2] for own in sums)
         units_per_sum = max(1, PLAIN_TERMS // self.copies)
         local = np.tile(np.arange(size), self.copies)
         # Sharing a stream among a round's calls lowers the noise between actions. A vectorised
@@ -156,7 +156,7 @@ class _Block(Job):
             ).T
             fill_deviations(batch)
             sampler.require(draw(source, batch), source, batch)
-            _add_pass(batch, *self.weights, *recent, growths)
+            _add_pass(batch, *self.weights, replying, following, growths)
             if (unit + 1) % units_per_sum == 0 or unit + 1 == self.units:
                 for total, lost, terms in sums:
                     add_compensated(total, lost, terms)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import GameError, TooLargeError, cause_of
-from markovgames.model import limits
+from markovgames.model import ending, limits
 from markovgames.model.game import END, Game
 from markovgames.model.illegal import without_illegal
 from markovgames.model.listing import Listing
@@ -129,6 +129,8 @@ class _Lister:
         return True
 
     def _position_of_new(self, state: Any) -> int:
+        if state is ending.END:
+            return END
         if not self.room:
             raise GameError(f"The next state {state!r} is not among `states`; None ends the play.")
         if len(self.positions) > self.room:

@@ -10,6 +10,7 @@ import numpy as np
 
 from markovgames._jit import kernel
 from markovgames.errors import GameError, SimulatorError
+from markovgames.model import ending
 from markovgames.model.game import END
 from markovgames.model.labels import Labels
 from markovgames.model.outcomes import too_many_states
@@ -128,6 +129,8 @@ class PlainSource(PythonSource):
             raise self._error(batch, row, what, "state") from None
         if position is not None:
             return position
+        if state is ending.END:
+            return END
         if not self.game.open_ended:
             raise self._error(batch, row, unknown_state(self.space, state, None), "state")
         if state not in self.found:

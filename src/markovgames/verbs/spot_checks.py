@@ -1,7 +1,6 @@
 """Test a simulator's promises during a run, with at most one call in a hundred."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -67,9 +66,11 @@ def with_spot_checks(
             result = work(checks.budget_left())
         except _Overspent:
             result = work(checks.budget_left())
-    except BudgetError as error:
-        checks.restate(error)
-        raise
+        except BudgetError as error:
+            if run.calls:
+                raise
+            checks.leave(error.least)
+            result = work(checks.budget_left())
     except GameError:
         checks.require_unchanged_states()  # That fault would explain this one.
         raise
@@ -114,26 +115,21 @@ class _SpotChecks:
         )
         self.last_allowance: int | None = None
         self.hashes: list[int] = []
+        # One call to each joint action solves a deterministic game, and one fewer does not.
+        cells = game.space.cell_counts.sum() * (1 if game.stationary else game.horizon or math.inf)
+        self.spare = self.budget - cells if cells <= self.budget < math.inf else math.inf
 
     def reserve(self, budget: float) -> int:
-        return int(min(budget / ONE_IN, self.most))
+        return int(min(budget / ONE_IN, self.most, self.spare))
 
     def budget_left(self) -> int | None:
         if self.budget == math.inf:
             return None
         return int(self.budget) - max(self.reserve(self.budget), self.prober.calls)
 
-    def restate(self, error: BudgetError) -> None:
-        """Put the error in terms of the user's budget, which pays for the checks too."""
-        numbers = {self.budget_left(): self.budget}
-        if (needed := error.least) is not None:
-            least = needed
-            while least - self.reserve(least) < needed:
-                least = needed + self.reserve(least)
-            error.least = numbers[needed] = least
-        texts = {f"{old:,}": f"{new:,}" for old, new in numbers.items() if old is not None}
-        message = re.sub(r"\d+(,\d{3})*", lambda match: texts.get(match[0], match[0]), str(error))
-        error.args = (message,)
+    def leave(self, needed: int | None) -> None:
+        """Take no more than leaves the work the calls that it needs, or else the whole budget."""
+        self.spare = 0 if needed is None else max(self.budget - needed, 0)
 
     def allowance(self) -> int:
         """The calls that the checks may have made by now."""

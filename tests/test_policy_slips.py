@@ -226,10 +226,12 @@ def test_entries_for_the_wrong_players_are_refused(answer, message):
 def test_labels_that_have_moved_are_not_matched_by_position():
     numbered = mg.solve(shop(states=3))
     assert mg.evaluate(shop(states=list("abc")), numbered).gap == 0
+    assert mg.evaluate(shop(states=[1, 2, 3]), numbered).gap == 0
+    assert mg.evaluate(shop(actions=[1, 2]), mg.solve(shop(actions=2))).gap == 0
     with pytest.raises(mg.GameError, match="says nothing for state 3"):
-        mg.evaluate(shop(states=[1, 2, 3]), numbered)
+        mg.evaluate(shop(states=[1, 2, 3]), mg.solve(shop(states=[0, 1, 2])))
     with pytest.raises(mg.GameError, match="has the actions"):
-        mg.evaluate(shop(actions=[1, 2]), mg.solve(shop(actions=2)))
+        mg.evaluate(shop(actions=[1, 2]), mg.solve(shop(actions=[0, 1])))
     with pytest.raises(mg.GameError, match="has the players"):
         mg.evaluate(pennies(players=["bob", "cy"]), mg.solve(pennies(players=["ann", "bob"])))
 

@@ -17,7 +17,7 @@ class SimulatorError(GameError):
 
 
 class BudgetError(GameError):
-    """Too few simulator calls for the method. `least` is the smallest budget that can work."""
+    """Too few calls for the method. `least` is a budget that works, as does any larger."""
 
     def __init__(self, message: str, least: int | None = None) -> None:
         super().__init__(message)

@@ -102,9 +102,7 @@ def certificate_facts(proof: Any) -> dict[str, Any]:
 
 
 def certificate_rows(proof: Any) -> Rows:
-    bounds = (
-        f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {100 * proof.confidence:g}% confidence"
-    )
+    bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {100 * proof.confidence:.14g}% confidence"
     unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
     rows = [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
     return rows + [("unknown", unknown)] * (proof.unknown > 0)
@@ -112,11 +110,12 @@ def certificate_rows(proof: Any) -> Rows:
 
 def proof_rows(solution: Any) -> Rows:
     """What a run with a target did prove."""
-    if solution.certificate is None:
+    if solution.epsilon is None:
         return []
     verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
     target = "target", f"a gap of at most {solution.epsilon:g} {verdict}"
-    return [certificate_rows(solution.certificate)[0], target]
+    bounds = [] if solution.certificate is None else certificate_rows(solution.certificate)[:1]
+    return [*bounds, target]
 
 
 def attack_row(game: Any, attack: Any, start: int, gains: bool) -> tuple[str, str]:

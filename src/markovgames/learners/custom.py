@@ -93,7 +93,7 @@ class Custom:
                 policy = policy_for(run.game, policy)
         except BudgetError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if isinstance(error, SimulatorError) and isinstance(error.__cause__, BudgetError):
                 raise error.__cause__ from None
             raise GameError(f"The learner {self.name!r} failed: {cause_of(error)}") from error

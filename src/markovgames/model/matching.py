@@ -31,7 +31,7 @@ def match_states(old: Space, new: Space, partial: bool) -> np.ndarray:
         return np.arange(len(new.states))
     found = find_all(old.states, new.states)
     one_is_unnamed = old.states.numbered or new.states.numbered
-    if alike and one_is_unnamed and not partial and _agrees_with_positions(found):
+    if alike and one_is_unnamed and not partial and None in found:
         return np.arange(len(new.states))  # The same game, with and without names.
     if None in found and (not partial or set(found) == {None}):
         raise GameError(
@@ -46,12 +46,10 @@ def _is_in_same_order(mine: Labels, theirs: Labels) -> bool:
     if isinstance(mine, Positions):
         return True
     found = find_all(mine, theirs)
-    one_is_unnamed = mine.numbered or theirs.numbered
-    is_players = mine.kind == "player"
-    if is_players and one_is_unnamed and None in found:  # Files count players from 1.
+    # A count that does not match the labels stands for their positions, as 3 does for 1, 2, 3.
+    if (mine.numbered or theirs.numbered) and None in found:
         return True
-    may_be_renamed = is_players or one_is_unnamed
-    return _agrees_with_positions(found) and (may_be_renamed or None not in found)
+    return _agrees_with_positions(found) and (mine.kind == "player" or None not in found)
 
 
 def _agrees_with_positions(found: Found) -> bool:

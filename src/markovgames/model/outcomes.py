@@ -121,6 +121,8 @@ class _Lister:
 
     def _add_known(self, listing: Listing, successors: list[Any], new: int | None) -> bool:
         """Number all the successors at once, unless one of them is new or cannot be a state."""
+        if new is not None:
+            successors = [None if state is ending.END else state for state in successors]
         try:
             positions: list[Any] = [self.positions.get(state, new) for state in successors]
             listing.successors.fromlist(positions)

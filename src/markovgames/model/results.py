@@ -114,8 +114,9 @@ class Report:
         return [response.policy for response in self.responses]
 
     def __repr__(self) -> str:
-        policy, gains = self.responses[0].against, self.gains.max(axis=1)
-        gains[np.abs(gains) < 1e-13 * np.abs(self.values).max()] = 0  # Only rounding.
+        policy = self.responses[0].against
+        is_rounding = np.abs(self.gains) < 1e-13 * np.abs(self.values)
+        gains = np.where(is_rounding, 0, self.gains).max(axis=1)
         return (
             f"Exact {'CCE' if policy.correlated else 'Nash'} gap {gains.max():.6g}\n"
             f"  values  {_per_player(policy.space, self.values @ self.start_weights)}\n"
@@ -166,7 +167,7 @@ class Certificate:
     def __repr__(self) -> str:
         calls = f"{self.samples:,} calls{_from_checkpoint(self.resumed)}"
         summary = (
-            f"Gap between {self.lower:.4g} and {self.upper:.4g} at {100 * self.confidence:g}% "
+            f"Gap between {self.lower:.4g} and {self.upper:.4g} at {100 * self.confidence:.14g}% "
             f"confidence (estimate {self.estimate:.4g}, {calls})"
         )
         if self.unknown:
@@ -262,6 +263,8 @@ class Solution:
         if self.certificate is not None:
             verdict = "" if self.proved else f"; a gap of {self.epsilon:g} was NOT proved"
             lines.append(f"  {self.certificate}{verdict}")
+        elif self.epsilon is not None:
+            lines.append(f"  too few calls to certify: a gap of {self.epsilon:g} was NOT proved")
         if self.unlearnt:
             lines.append(f"  {self.unlearnt:,} (step, state) pairs were met too late to learn")
         return "\n".join(lines)

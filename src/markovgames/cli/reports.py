@@ -32,10 +32,9 @@ def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Rows
     facts |= exact
     rows += more
     if solution.certificate is not None:
-        facts |= {
-            "certificate": certificate_facts(solution.certificate),
-            "proved": solution.proved,
-        }
+        facts["certificate"] = certificate_facts(solution.certificate)
+    if solution.epsilon is not None:
+        facts["proved"] = solution.proved
         rows += proof_rows(solution)
     if solution.clipped is not None:
         rows.append(("clipped", f"{solution.clipped:,} of {solution.step_values.size:,} values"))
@@ -102,7 +101,8 @@ def certificate_facts(proof: Any) -> dict[str, Any]:
 
 
 def certificate_rows(proof: Any) -> Rows:
-    bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {100 * proof.confidence:.14g}% confidence"
+    confidence = f"{100 * proof.confidence:.14g}% confidence"
+    bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {confidence}"
     unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
     rows = [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
     return rows + [("unknown", unknown)] * (proof.unknown > 0)

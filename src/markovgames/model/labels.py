@@ -1,6 +1,5 @@
 """Names for players, states and actions."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -22,8 +21,6 @@ from markovgames.model.texts import loose, nameless, tidy
 
 MOST_TYPED = 10_000
 """A table with more states than this was written by a program, which spells each in one way."""
-
-_COUNT = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -80,13 +77,11 @@ class Labels(Sequence[Any]):
 
     @cached_property
     def _aliases(self) -> dict[Any, int]:
-        """Other spellings: the printed text and, unless it could be a label, the position."""
-        texts = self.texts()
-        # Numbers come back from a table as text, and 1 must still mean the label "1".
-        aliases: dict[Any, int] = {int(x): k for k, x in enumerate(texts) if _COUNT.fullmatch(x)}
-        if not (aliases or any(isinstance(item, int | float | np.number) for item in self.items)):
+        """Other spellings: the printed text, the form in a file, and the position."""
+        aliases: dict[Any, int] = {}
+        if not any(isinstance(item, int | float | np.number) for item in self.items):
             aliases.update((k, k) for k in range(len(self)))
-        aliases.update((text, k) for k, text in enumerate(texts))
+        aliases.update((text, k) for k, text in enumerate(self.texts()))
         return aliases
 
     @cached_property

@@ -19,7 +19,7 @@ def _solve_each(payoffs, x, y):
     work = workspace(rows, columns, tableau_entries(rows, columns))
     values, errors = np.empty(len(x)), np.empty(len(x))
     for k in range(len(x)):
-        values[k], errors[k] = solve_zero_sum(payoffs[k], x[k], y[k], work)
+        values[k], errors[k] = solve_zero_sum(payoffs[k], x[k], y[k], work, 0.0)
     return values, errors
 
 

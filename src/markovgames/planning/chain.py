@@ -4,9 +4,11 @@ A state's *stakes* are the size of its reward plus the mean size of the values t
 solve that is accurate only beside the largest value would let one doomed state swamp the others.
 """
 
+from typing import Any
+
 import numpy as np
 
-from markovgames._jit import fast
+from markovgames._jit import fast, inline
 from markovgames.model.table import Rows
 
 DENSE_STATES = 50
@@ -36,8 +38,12 @@ def chain_values(
     rewards: np.ndarray,
     discount: float,
     guess: np.ndarray | None = None,
+    slack: float = 0.0,
 ) -> np.ndarray:
-    """Solve V = rewards + discount * P V, with P in compressed rows."""
+    """Solve V = rewards + discount * P V, with P in compressed rows.
+
+    With `slack`, each state's equation may be off by that much more.
+    """
     rows = start, successors, probabilities
     discount = float(discount)
     states = len(rewards)
@@ -51,7 +57,7 @@ def chain_values(
     residual = np.empty(states)
     # Krylov steps are quick on chains that mix, which are the ones that a factorisation fills in.
     for _ in range(_REFINEMENTS):
-        size, enough = _unsettled_residual(rows, discount, rewards, values, residual)
+        size, enough = _unsettled_residual(rows, discount, rewards, values, slack, residual)
         if size == 0:
             return values
         correction = size * _correction(rows, discount, residual / size, 0.5 * enough / size)
@@ -59,6 +65,15 @@ def chain_values(
         # Starting these from zero leaves a true zero exact, which no correction could make it.
         values[np.abs(values) < _SWAMPED * np.abs(correction).max()] = 0
     return _factorised(rows, discount, rewards)
+
+
+def allowed_residual(stakes: Any, largest: float, discount: float) -> Any:
+    """How far from its equation a state's value may be, where the largest value has this size."""
+    share = max(ROUNDING, PRECISION * (1 - discount))
+    return np.minimum(ROUNDING * largest, share * stakes) + UNDERFLOW
+
+
+_allowed_residual = inline(allowed_residual)
 
 
 @fast
@@ -76,7 +91,12 @@ def state_stakes(
 
 @fast
 def _unsettled_residual(
-    rows: Rows, discount: float, rewards: np.ndarray, values: np.ndarray, out: np.ndarray
+    rows: Rows,
+    discount: float,
+    rewards: np.ndarray,
+    values: np.ndarray,
+    slack: float,
+    out: np.ndarray,
 ) -> tuple[float, float]:
     """Write the residual, with zero where it is small enough.
 
@@ -86,9 +106,8 @@ def _unsettled_residual(
     largest = 0.0
     for s in range(len(values)):
         largest = max(largest, abs(values[s]), abs(rewards[s]))
-    share = max(ROUNDING, PRECISION * (1 - discount))
     size = 0.0
-    enough = ROUNDING * largest
+    enough = slack + ROUNDING * largest
     for s in range(len(values)):
         mean = onward = 0.0
         for k in range(np.uint64(start[s]), np.uint64(start[s + 1])):
@@ -96,7 +115,7 @@ def _unsettled_residual(
             mean += term
             onward += abs(term)
         residual = rewards[s] + discount * mean - values[s]
-        allowed = min(ROUNDING * largest, share * (abs(rewards[s]) + onward)) + UNDERFLOW
+        allowed = slack + _allowed_residual(abs(rewards[s]) + onward, largest, discount)
         out[s] = residual if abs(residual) > allowed else 0.0
         size = max(size, abs(out[s]))
         enough = min(enough, allowed) if out[s] else enough

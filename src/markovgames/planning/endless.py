@@ -9,7 +9,13 @@ from markovgames.model.rules import Rule
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Rows, Table
-from markovgames.planning.chain import ROUNDING, UNDERFLOW, chain_values, state_stakes
+from markovgames.planning.chain import (
+    ROUNDING,
+    UNDERFLOW,
+    allowed_residual,
+    chain_values,
+    state_stakes,
+)
 from markovgames.planning.responses import Backup, back_up, listed
 
 
@@ -70,7 +76,8 @@ def settle(
         for i in sorted(unsettled):
             own = values[:, players + i]
             change = np.abs(backup.values[0, :, players + i] - own)
-            if (change <= ROUNDING * own_stakes[i] + UNDERFLOW).all():
+            noise = allowed_residual(own_stakes[i], own_stakes[i].max(), backup.discounts[i])
+            if (change <= 2 * noise).all():
                 unsettled.remove(i)
                 continue
             slots = states * players + i

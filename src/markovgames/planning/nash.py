@@ -30,6 +30,7 @@ def nash_pass(
     values: np.ndarray,
     shares: np.ndarray,
     workers: int | None,
+    negligible: float = 0.0,
 ) -> np.ndarray:
     """Fill `values`, and `shares` (steps + 1, slots), whose last row is a guess or zeros.
 
@@ -38,7 +39,7 @@ def nash_pass(
     errors = np.empty(values.shape[1])
     arrays = layout, table, discount, values, shares, errors
     steps = len(values) - 1
-    advance = partial(_advance, *arrays)
+    advance = partial(_advance, *arrays, negligible)
     sweep(advance, partial(_rescue, *arrays), table, steps, nash_effort(table), workers)
     return errors
 
@@ -69,9 +70,10 @@ def _record(
         return
     first = table.cell_start[s]
     cell = 0
-    if abs(payoffs[0]) > OUTSIZED * abs(value):
-        for other in range(table.cell_start[s + 1] - first):
-            cell = other if abs(payoffs[other]) < abs(payoffs[cell]) else cell
+    for other in range(1, table.cell_start[s + 1] - first):
+        if abs(payoffs[cell]) <= OUTSIZED * abs(value):
+            break
+        cell = other if abs(payoffs[other]) < abs(payoffs[cell]) else cell
     both = payoffs[cell] + cell_value(table, first + cell, 1, discount, values[t + 1])
     values[t, s, 1] = both - value
 
@@ -108,6 +110,7 @@ def _advance(
     values: np.ndarray,
     shares: np.ndarray,
     errors: np.ndarray,
+    negligible: float,
     unsolved: np.ndarray,
     first: int,
     last: int,
@@ -122,7 +125,18 @@ def _advance(
         entries = max(entries, tableau_entries(own, other))
     scratch = workspace(rows, columns, entries), np.empty(entries + 1)
     return _solve_states(
-        layout, table, discount, values, shares, errors, unsolved, first, last, latest, scratch
+        layout,
+        table,
+        discount,
+        values,
+        shares,
+        errors,
+        negligible,
+        unsolved,
+        first,
+        last,
+        latest,
+        scratch,
     )
 
 
@@ -134,6 +148,7 @@ def _solve_states(
     values: np.ndarray,
     shares: np.ndarray,
     errors: np.ndarray,
+    negligible: float,
     unsolved: np.ndarray,
     first: int,
     last: int,
@@ -151,7 +166,8 @@ def _solve_states(
             back_up(table, s, 0, discount, values[t + 1], payoffs)
             x, y = strategies(layout, s, now)
             # A lone player faces an opponent with one action.
-            value, errors[s] = solve_zero_sum(payoffs, x, y if len(y) else payoffs[-1:], work)
+            y = y if len(y) else payoffs[-1:]
+            value, errors[s] = solve_zero_sum(payoffs, x, y, work, negligible)
             unsolved[s] = errors[s] == UNSOLVED
             failed |= unsolved[s]
             _record(table, s, discount, values, t, payoffs, value)

@@ -25,15 +25,22 @@ from markovgames.planning.accuracy import Accuracy
 from markovgames.planning.chain import UNDERFLOW, chain_values
 from markovgames.planning.nash import nash_pass, strategies
 from markovgames.planning.sweeps import cell_value
-from markovgames.stage.zero_sum import smallest_size
+from markovgames.stage.zero_sum import SHARE_OF_SPREAD, smallest_size
 
 _PATIENCE = 7
 """How many Newton steps in a row may fail to halve the bound."""
 
+_DAMPING = 5.0
+"""Once a Newton step has made things worse, later ones are damped by this many times the relative
+change still to come. Without it, soccer at a discount of 0.997 took seven times as long."""
+
+_INEXACT = 1e-4
+"""A Newton step's values may be off by this share of the change still to come."""
+
 _NOISE = 64 * 2.0**-52
 """A change under this share of a state's stakes may be rounding alone."""
 
-_NEGLIGIBLE = 1e-6
+_NEGLIGIBLE = 1e-3
 """Mixed play may approach a value of 0 for ever. So with two players, stakes count as at least this
 share of the smallest reward."""
 
@@ -73,9 +80,15 @@ def _newton(game: "_Game", best: _Iterate) -> _Iterate:
     current = best
     target = best.excess / 2
     misses = 0
+    has_overshot = False
     while not best.meets(0) and misses < _PATIENCE:
-        values = game.worth(current.shares, current.values)
+        damping = 0.0
+        if has_overshot:
+            damping = _DAMPING * current.excess / (np.abs(current.values).max() + UNDERFLOW)
+        slack = _INEXACT * (1 - game.discount) * current.excess
+        values = game.worth(current.shares, current.values, damping, slack)
         current = game.improve(values, current.shares, 2 << misses)
+        has_overshot |= current.excess > best.excess
         best = current if current.excess < best.excess else best
         target, misses = (best.excess / 2, 0) if best.excess < target else (target, misses + 1)
     return best
@@ -110,9 +123,12 @@ class _Game:
         """Apply Shapley's operator so many times."""
         steps, shares = np.empty((2, len(values), 1)), np.empty((2, len(guess)))
         steps[0, :, 0], shares[0] = values, guess
+        negligible = SHARE_OF_SPREAD * self.least_stakes
         for _ in range(times):
             steps[1], shares[1] = steps[0], shares[0]
-            errors = nash_pass(self.layout, self.table, self.discount, steps, shares, self.workers)
+            errors = nash_pass(
+                self.layout, self.table, self.discount, steps, shares, self.workers, negligible
+            )
         improved, before = steps[:, :, 0]
         change = np.abs(improved - before)
         beyond_errors = change - errors
@@ -135,14 +151,22 @@ class _Game:
         """Whether some value is higher by more than rounding."""
         return bool((values - others > _NOISE * self.stakes(shares, values) + UNDERFLOW).any())
 
-    def worth(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """The values when both players follow `shares`."""
+    def worth(
+        self, shares: np.ndarray, guess: np.ndarray, damping: float = 0.0, slack: float = 0.0
+    ) -> np.ndarray:
+        """The values when both players follow `shares`.
+
+        With `damping`, play stops at that rate and pays `guess`, so the values move less far.
+        """
         states, room = len(guess), len(self.table.successors)
         start, rewards = np.zeros(states + 1, np.int64), np.zeros(states)
         rows = start, np.empty(room, np.int32), np.empty(room)
         _write_chain(self.layout, self.table, shares, rows, rewards, np.full(states, -1))
         end = start[-1]
-        return chain_values(start, rows[1][:end], rows[2][:end], rewards, self.discount, guess)
+        goes_on = 1 / (1 + damping)
+        rewards = goes_on * (rewards + damping * guess)
+        discount = goes_on * self.discount
+        return chain_values(start, rows[1][:end], rows[2][:end], rewards, discount, guess, slack)
 
     def secured(self, shares: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The values when the second player replies best, found by policy iteration."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames._jit import fast, inline, tight
+from markovgames._jit import inline, tight
 from markovgames.stage.deviations import (
     Stage,
     deviation_count,
@@ -82,12 +82,15 @@ def solve_cautiously(
         play_pure(p, cell)
         write_values(stage, p, values)
         return True
-    stage = Stage(stage.payoffs, stage.actions, reduced(stage, select, work.kept), stage.coarse)
+    # A prohibitive loss makes a range too wide for floats, so `stage.precise` will see to it.
+    cells = stage.cells if select in (WELFARE, WORST) else reduced(stage, select, work.kept)
+    stage = Stage(stage.payoffs, stage.actions, cells, stage.coarse)
     played = p[: stage.cells]
     if not _solve_program(stage, select, played, work, caution):
         return False
     write_values(stage, played, values)
-    put_back(p, work.kept[: stage.cells])
+    if cells < len(p):
+        put_back(p, work.kept[:cells])
     return True
 
 
@@ -135,7 +138,7 @@ def _solve_program(
         inside, outside = _largest_gains(gains, joined)
         level = inside if select == SLACK else 0.0
         if outside <= level + FEASIBLE:
-            return _is_accurate(stage, p, gains, ranges, caution)
+            return _is_accurate(stage, p, work.basic[:rows], gains, ranges, caution)
         for deviation in range(count):
             if not joined[deviation] and gains[deviation] - level >= _TEMPTING * (outside - level):
                 write_gains(stage, deviation, stage.payoffs, stage.payoffs, scales[deviation], line)
@@ -149,7 +152,12 @@ def _solve_program(
 
 @inline
 def _is_accurate(
-    stage: Stage, p: np.ndarray, gains: np.ndarray, ranges: np.ndarray, caution: np.ndarray
+    stage: Stage,
+    p: np.ndarray,
+    basic: np.ndarray,
+    gains: np.ndarray,
+    ranges: np.ndarray,
+    caution: np.ndarray,
 ) -> bool:
     """Whether each player's gain is small beside the payoffs that it gets under `p`."""
     most_caution = 0.0
@@ -157,7 +165,7 @@ def _is_accurate(
         most_caution = max(most_caution, extra)
     for player in range(len(stage.actions)):
         own = stage.payoffs[player * stage.cells : (player + 1) * stage.cells]
-        value, spread = _mean_and_spread(own, p)
+        value, spread = _mean_and_spread(own, p, basic)
         stakes = abs(value) + spread
         if ranges[player] > WIDEST_RANGE * (stakes or smallest_size(own)):
             return False
@@ -168,14 +176,14 @@ def _is_accurate(
     return True
 
 
-@fast
-def _mean_and_spread(payoffs: np.ndarray, p: np.ndarray) -> tuple[float, float]:
-    """The mean under `p`, and the mean distance from it."""
+@inline
+def _mean_and_spread(payoffs: np.ndarray, p: np.ndarray, basic: np.ndarray) -> tuple[float, float]:
+    """The mean under `p`, and the mean distance from it. Only `basic` variables can be played."""
     mean = spread = 0.0
-    for cell in range(len(p)):
-        mean += p[cell] * payoffs[cell]
-    for cell in range(len(p)):
-        spread += p[cell] * abs(payoffs[cell] - mean)
+    for cell in basic:
+        mean += p[cell] * payoffs[cell] if cell >= 0 else 0.0
+    for cell in basic:
+        spread += p[cell] * abs(payoffs[cell] - mean) if cell >= 0 else 0.0
     return mean, spread
 
 

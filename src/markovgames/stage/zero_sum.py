@@ -39,12 +39,12 @@ UNSOLVED = -1.0
 
 @tight
 def solve_zero_sum(
-    payoffs: np.ndarray, x: np.ndarray, y: np.ndarray, work: Workspace
+    payoffs: np.ndarray, x: np.ndarray, y: np.ndarray, work: Workspace, negligible: float
 ) -> tuple[float, float]:
     """Solve the game with flat, row-major `payoffs`. Returns its value and an error bound.
 
     `x` and `y` come in as a guess (zeros for none) and go out as strategies that each secure the
-    value to within the error.
+    value to within the error. A gap of `negligible` is allowed however small the payoffs played.
     """
     low, high, maximin, row = _survey(payoffs, len(x), len(y))
     column = _saddle_column(payoffs, len(x), len(y), row, maximin)
@@ -61,7 +61,7 @@ def solve_zero_sum(
         lower, upper = _solve_normalised(x, y, work)
         value = low + span * (0.5 * (lower + upper) + 2.0)
         gap = span * abs(upper - lower)
-    if not _is_accurate(payoffs, x, y, value, gap + RANGE_ROUNDING * span):
+    if not _is_accurate(payoffs, x, y, value, gap + RANGE_ROUNDING * span - negligible):
         return 0.0, UNSOLVED
     return value, 0.5 * gap
 

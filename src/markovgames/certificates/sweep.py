@@ -1,6 +1,5 @@
 """Backward induction on fresh samples, for every player's best reply and for the policy itself."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -40,16 +39,13 @@ class Sweep(NamedTuple):
     following: np.ndarray
 
 
-_INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(17, 0, -1))
-
-
 @inline
 def _expm1(x: float) -> float:
     """exp(x) - 1 for x up to about 1 in size, in a form that LLVM vectorises."""
-    series = 0.0
-    for coefficient in _INVERSE_FACTORIALS:
-        series = (series + coefficient) * x
-    return series
+    series = 1.0
+    for k in range(17, 1, -1):
+        series = 1.0 + series * (x * (1.0 / k))
+    return series * x
 
 
 @fast

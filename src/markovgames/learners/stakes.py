@@ -43,6 +43,7 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
     """(m,): how far the rewards, their noise and the next values spread in the first steps."""
     game, space = estimate.run.game, plan.space
     states = game.starts
+    declared = game.reward_units()
     rewards = []
     spread = np.zeros(len(game.players))
     for t in range(min(STEPS, estimate.steps)):
@@ -56,7 +57,10 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
             break
         rewards.append(estimate.means[layer, cells])
         variances = estimate.squares[layer, cells] / estimate.calls[layer, cells, None]
-        spread = np.maximum(spread, 2 * np.sqrt(variances.max(axis=0)) / game.reward_units())
+        spread = np.maximum(spread, 2 * np.sqrt(variances.max(axis=0)) / declared)
+        spread = np.maximum(spread, np.ptp(rewards[-1], axis=0))
+        if (REMOTE * spread * declared >= 1).all():  # Later steps cannot make any payoff remote.
+            return spread
         table = plan.table(t)
         moves = runs(table.row_start[cells], np.diff(table.row_start)[cells])
         states = np.flatnonzero(np.bincount(table.successors[moves]))

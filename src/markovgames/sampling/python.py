@@ -151,6 +151,7 @@ class VectorizedSource(PythonSource):
         words = self.rng.bit_generator.words
         words[streams.WIDTH] = size
         all_successors = batch.successors.reshape(-1)
+        all_rewards = np.empty((groups * lanes, players))
         for first in range(0, groups * lanes, size):
             rows = slice(first, first + size)
             words[streams.CURSOR] = first << streams.ROW_SHIFT
@@ -160,7 +161,7 @@ class VectorizedSource(PythonSource):
             except (Exception, SystemExit) as error:
                 raise self._error(batch, self._culprit(batch, rows), raised(error)) from error
             try:
-                successors, rewards = _checked_result(result, size, self.space.players)
+                successors, rewards = _checked_result(result, size, players, self.space.players)
             except (TypeError, ValueError) as error:
                 what = (
                     f"got {size} moves, this being the first, and must return integer states "
@@ -168,12 +169,10 @@ class VectorizedSource(PythonSource):
                 )
                 raise self._error(batch, first, what) from None
             all_successors[rows] = successors
-            group, lane = divmod(first, lanes)
-            width = min(size, lanes)
-            rewards = rewards.reshape(-1, width, players).transpose(0, 2, 1)
-            batch.rewards[group : group + len(rewards), :, lane : lane + width] = rewards
+            all_rewards[rows] = rewards.reshape(size, players)
             if self.rng.scalar_sites:
                 self.notes.note_scalar_draws(self.rng.scalar_sites, batch)
+        batch.rewards[:] = all_rewards.reshape(groups, lanes, players).transpose(0, 2, 1)
 
     def _culprit(self, batch: Batch, rows: slice) -> int:
         """A row that makes the step raise, found by halving."""
@@ -191,11 +190,13 @@ class VectorizedSource(PythonSource):
         return first
 
 
-def _checked_result(result: Any, size: int, names: Labels) -> tuple[np.ndarray, np.ndarray]:
+def _checked_result(
+    result: Any, size: int, players: int, names: Labels
+) -> tuple[np.ndarray, np.ndarray]:
     successors, rewards = result
-    players = len(names)
     successors = np.asarray(successors)
-    rewards = _as_columns(rewards, names)
+    if type(rewards) is not np.ndarray or rewards.dtype.kind != "f":
+        rewards = _as_columns(rewards, names)
     if successors.dtype == object:
         successors = np.array([END if state is None else state for state in successors])
     fits = rewards.shape == (size, players) or (players == 1 and rewards.shape == (size,))

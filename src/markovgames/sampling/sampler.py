@@ -35,6 +35,7 @@ class Sampler:
         self.lanes = LANES[self.kind]
         self.guard: Any = guard or (guard_for(game) if isinstance(game, Simulator) else None)
         self.paid = paid
+        self.counts_draws = False
         self.names = StateNames(game.open_ended)
         self._tables: dict[int, Aliases] = {}
         self._local = threading.local()
@@ -81,8 +82,12 @@ class Sampler:
         """This thread's `rng`, with room for so many rows."""
         rng = getattr(self._local, "rng", None)
         if rng is None or rng.bit_generator.rows < rows:
-            kind = CountingGenerator if self.kind == "vectorized" else np.random.Generator
-            rng = self._local.rng = kind(Stream(rows=rows))
+            stream = Stream(rows=rows)
+            if self.kind == "vectorized":
+                rng = CountingGenerator(stream, self.counts_draws)
+            else:
+                rng = np.random.Generator(stream)
+            self._local.rng = rng
         return rng
 
     def require(self, succeeded: bool, source: Any, batch: Batch) -> None:

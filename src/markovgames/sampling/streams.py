@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy import uint32, uint64
 
-from markovgames._jit import callback, inline
+from markovgames._jit import callback, inline, tight
 
 GOLDEN = uint64(0x9E3779B97F4A7C15)
 
@@ -45,6 +45,19 @@ def _scrambled(x: Any, seed: Any) -> Any:
     return uint32(x ^ uint32(x * uint32(0x53A22864)))
 
 
+def _permutations() -> np.ndarray:
+    """(256, 128): random permutations. That of a block of n indices starts in column n."""
+    table = np.zeros((256, 128), uint32)
+    for size in (2, 4, 8, 16, 32, 64):
+        numbers = np.arange(256 * size, dtype=uint64).reshape(256, size) + uint64(size << 32)
+        table[:, size : 2 * size] = mix.py_func(numbers * GOLDEN).argsort(axis=1)  # type: ignore[attr-defined]
+    return table
+
+
+_PERMUTATIONS = _permutations()
+_BLOCK_SIZES = np.repeat(np.array([1, 2, 4, 8, 16, 32, 64], uint32), [4, 4, 8, 16, 32, 64, 1])
+
+
 @inline
 def _reordered(index: Any, seed: Any) -> Any:
     """The index after a random permutation of its block, which has up to 64 indices.
@@ -53,23 +66,11 @@ def _reordered(index: Any, seed: Any) -> Any:
     as the tie of two coins would then be the same in both, as if only one had been made. The first
     blocks are smaller, so that they end at 4, 6, 8, 12, 16, 24, … calls.
     """
-    mask = uint32(min(index, uint64(255))) >> uint32(2)
-    mask |= mask >> uint32(1)
-    mask |= mask >> uint32(2)
-    mask = uint32(mask | mask >> uint32(4))
-    block = uint32(index) & ~mask
-    bits = mix(seed + (uint64(block) + uint64(1)) * GOLDEN)
-    low, high = uint32(bits), uint32(bits >> uint64(32))
-    x = uint32(index) & mask
-    x ^= (x >> uint32(1)) & low
-    x = uint32(x * ((low >> uint32(6)) | uint32(1)) + (low >> uint32(12))) & mask
-    x ^= x >> uint32(3)
-    x ^= (x >> uint32(2)) & (low >> uint32(18))
-    x = uint32(x * (high | uint32(1)) + (high >> uint32(6))) & mask
-    x ^= x >> uint32(3)
-    x ^= (x >> uint32(1)) & (high >> uint32(12))
-    x ^= (x >> uint32(2)) & (high >> uint32(18))
-    return uint32(block | x)
+    size = uint64(_BLOCK_SIZES[min(index, uint64(128))])
+    offset = index & (size - uint64(1))
+    block = index - offset
+    choice = ((block ^ seed) * GOLDEN) >> uint64(56)
+    return uint32(block + _PERMUTATIONS[choice, size + offset])
 
 
 @inline
@@ -83,8 +84,11 @@ def _second_coordinate(x: Any) -> Any:
 
 
 @inline
-def random_bits(key: Any, index: Any, draw: Any, stratified: bool) -> Any:
-    """The 64 bits of one draw of one call."""
+def random_bits(key: Any, index: Any, draw: Any, stratified: bool, alone: bool = True) -> Any:
+    """The 64 bits of one draw of one call.
+
+    `alone` is False in a vectorised call, where one outcome may use the first draws of two rows.
+    """
     seed = mix(key + uint64(draw) * GOLDEN)
     fresh = mix(seed + (uint64(index) + uint64(1)) * GOLDEN)
     if not stratified:
@@ -94,11 +98,13 @@ def random_bits(key: Any, index: Any, draw: Any, stratified: bool) -> Any:
     # draw the first 2**k indices put one point in each of 2**k equal strata, and from 64 up so
     # does any aligned run of 2**k.
     lap = uint64(index) >> uint64(32)
-    order = mix(mix(key + (uint64(draw) & ~uint64(1)) * GOLDEN) ^ lap)
-    shuffled = _reversed(_scrambled(_reversed(_reordered(uint64(index), order)), order))
+    order = mix((key ^ lap) - (uint64(draw) | uint64(1)) * GOLDEN)
+    # Only the order of one pair against another matters, so the first pair need not move.
+    position = uint32(index) if alone and draw < 2 else _reordered(uint64(index), order)
+    shuffled = _reversed(_scrambled(_reversed(position), order))
     if uint64(draw) & uint64(1):
         shuffled = _second_coordinate(shuffled)
-    point = _reversed(_scrambled(shuffled, mix(mix(seed ^ lap))))
+    point = _reversed(_scrambled(shuffled, mix(seed ^ lap)))
     return (uint64(point) << uint64(32)) | (fresh >> uint64(32))
 
 
@@ -131,7 +137,36 @@ def _next_bits(words: Any) -> Any:
     if words[WIDTH] > 1:
         row, draw = row + draw % words[WIDTH], draw // words[WIDTH]
     at = uint64(ROWS) + uint64(2) * row
-    return random_bits(words[at], words[at + uint64(1)], draw, words[STRATIFIED] != 0)
+    stratified = words[STRATIFIED] != 0
+    return random_bits(words[at], words[at + uint64(1)], draw, stratified, words[WIDTH] <= 1)
+
+
+@tight
+def _fill_uniform(words: np.ndarray, out: np.ndarray) -> None:
+    """What `_next_double` would give for each entry in turn, in a loop that LLVM vectorises."""
+    width: Any = max(np.int64(words[WIDTH]), 1)
+    rows = words[ROWS + 2 * np.int64(words[CURSOR] >> uint64(ROW_SHIFT)) :]
+    draw, turn = divmod(np.int64(words[CURSOR] & uint64((1 << ROW_SHIFT) - 1)), width)
+    words[CURSOR] += uint64(len(out))
+    while len(out):
+        count = min(width - turn, len(out))
+        _fill_draw(rows[2 * turn :], draw, words[STRATIFIED] != 0, width == 1, out[:count])
+        out = out[count:]
+        turn = 0
+        draw += 1
+
+
+@inline
+def _fill_draw(rows: np.ndarray, draw: int, stratified: bool, alone: bool, out: np.ndarray) -> None:
+    """The same draw of several rows. Each case has its own loop, so that none branches."""
+    if not stratified:
+        for k in range(len(out)):
+            out[k] = unit_interval(random_bits(rows[2 * k], rows[2 * k + 1], draw, False))
+    elif alone:
+        out[0] = unit_interval(random_bits(rows[0], rows[1], draw, True))
+    else:
+        for k in range(len(out)):
+            out[k] = unit_interval(random_bits(rows[2 * k], rows[2 * k + 1], draw, True, False))
 
 
 def _next_uint64(words: Any) -> Any:
@@ -202,6 +237,13 @@ class Stream(np.random.BitGenerator):
 class InStep(np.random.Generator):
     """For vectorised steps. NumPy's normal sampler now and then takes a second draw, which would
     hand every later row its neighbour's stream. That is harmless, but it undoes stratifying."""
+
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if size is None or out is not None or dtype is not np.float64:
+            return super().random(size, dtype, out)
+        uniforms = np.empty(size)
+        _fill_uniform(self.bit_generator.words, uniforms.ravel())  # type: ignore[attr-defined]
+        return uniforms
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         if size is None or out is not None or not self.bit_generator.words[STRATIFIED]:  # type: ignore[attr-defined]

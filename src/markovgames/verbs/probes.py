@@ -98,6 +98,7 @@ class Prober:
         if game.kind != "compiled":
             counted.function = self._plain_step if game.kind == "plain" else self._vectorized_step
         self.sampler = Sampler(counted)
+        self.sampler.counts_draws = True
 
     @property
     def space(self) -> Space:

@@ -171,8 +171,10 @@ def _propose_coupled(batch: Batch, schedule: Schedule, scratch: Scratch, number:
     for group in range(groups):
         batch.group_index[group] = number
     for i in range(players):
+        # Each two players take the first pair of draws of a stream, which LLVM can vectorise.
+        key = schedule.key + uint64(i // 2) * GOLDEN
         for lane in range(lanes):
-            bits = random_bits(batch.keys[lane] ^ schedule.key, number, i, True)
+            bits = random_bits(batch.keys[lane] ^ key, number, i & 1, True)
             scratch.uniforms[lane] = bits >> uint64(33)
         own = scratch.cumulative[schedule.first_slot[i] : schedule.first_slot[i + 1]]
         _invert(own, scratch.uniforms, batch.ranks[0, i])

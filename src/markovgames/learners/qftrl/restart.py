@@ -6,6 +6,7 @@ a penalty of 1e12, so the first rounds are left out of the output, and out of th
 
 import numpy as np
 
+from markovgames._jit import tight
 from markovgames.learners.qftrl.kernel import Learners
 
 TRIAL_SHARE = 1 / 16
@@ -32,21 +33,50 @@ def pauses(trial: int) -> list[int]:
 
 def forget_extremes(state: Learners, first_slot: np.ndarray) -> None:
     """Remember disasters, but neither windfalls nor the variance that either caused."""
-    for player, variances in enumerate(state.variances):
-        own = slice(first_slot[player], first_slot[player + 1])
-        latest, average, policy = state.q_last[own], state.q_average[own], state.policy[own]
-        if len(latest) == 1:
-            continue
-        ranked = np.sort(latest, axis=0)[::-1]
-        best = ranked[0]
-        remote = REMOTE * (best - ranked[max(1, int(CONTENDERS * len(ranked)))])
-        # A windfall came from another player's penalty, which that player now avoids.
-        np.copyto(average, latest, where=average > best + remote)
-        is_inflated = variances > remote**2
-        variances[is_inflated] = 0
-        policy[policy < ABANDONED] = 0
-        policy /= policy.sum(axis=0)
-        state.marginals[own][:, is_inflated] = policy[:, is_inflated]
+    for first, last, variances in zip(first_slot, first_slot[1:], state.variances, strict=False):
+        if last - first > 1:
+            ranked = np.sort(state.q_last[first:last], axis=0)
+            contender = ranked[-1 - max(1, int(CONTENDERS * len(ranked)))]
+            own = slice(first, last)
+            _forget(
+                state.q_last[own],
+                state.q_average[own],
+                state.policy[own],
+                state.marginals[own],
+                variances,
+                ranked[-1],
+                contender,
+            )
+
+
+@tight
+def _forget(
+    latest: np.ndarray,
+    average: np.ndarray,
+    policy: np.ndarray,
+    marginals: np.ndarray,
+    variances: np.ndarray,
+    best: np.ndarray,
+    contender: np.ndarray,
+) -> None:
+    """For one player. The first four arrays are (actions, n), and the rest (n,)."""
+    for s in range(len(best)):
+        remote = REMOTE * (best[s] - contender[s])
+        is_inflated = variances[s] > remote**2
+        total = 0.0
+        for a in range(len(policy)):
+            # A windfall came from another player's penalty, which that player now avoids.
+            if average[a, s] > best[s] + remote:
+                average[a, s] = latest[a, s]
+            if policy[a, s] < ABANDONED:
+                policy[a, s] = 0.0
+            total += policy[a, s]
+        for a in range(len(policy)):
+            policy[a, s] /= total
+            if is_inflated:
+                marginals[a, s] = policy[a, s]
+        if is_inflated:
+            variances[s] = 0.0
 
 
 def clear_output(state: Learners) -> None:

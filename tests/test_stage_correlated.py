@@ -108,6 +108,14 @@ def test_welfare_matches_a_linear_program(coarse, select, sign, first):
         assert costs @ p == pytest.approx(best.fun, abs=1e-7)
 
 
+def test_the_worst_equilibrium_in_pairs_of_floats_is_never_a_pivot_on_noise():
+    rng = np.random.default_rng(5)
+    for _ in range(1500):
+        game = 3 + rng.random((3, 2, 3, 2))
+        quick, precise = (solve(game, False, "worst", first)[0] for first in (QUICK, PAIRS))
+        assert game.sum(axis=0).ravel() @ (precise - quick) == pytest.approx(0, abs=1e-8)
+
+
 def has_dominated_action(game):
     rows = [np.moveaxis(own, i, 0).reshape(own.shape[i], -1) for i, own in enumerate(game)]
     return any((own[:, None] > own).all(axis=2).any() for own in rows)

@@ -15,7 +15,7 @@ These functions run compiled or in Python, as `stage.digits` describes.
 import numpy as np
 from numba.extending import register_jitable
 
-from markovgames.stage.correlated import WORST, irregular
+from markovgames.stage.correlated import WELFARE, WORST, irregular
 from markovgames.stage.deviations import Stage, deviation_count, player_gain, write_gains
 from markovgames.stage.digits import Number, exactly, in_decimals, plus, times
 from markovgames.stage.precise_simplex import minimise
@@ -26,6 +26,9 @@ CUSHION = 2.0**-48
 
 ACCEPTED_GAP = 1e-12
 """The largest gain from deviating, as a share of the size of the payoffs that are played."""
+
+ACCEPTED_SHORTFALL = 1e-10
+"""How far the welfare may be from the best or the worst, as a share of the same."""
 
 UNAVOIDABLE_GAP = 1e-14
 """The share of its own terms that a deviation may gain once an exact answer is rounded."""
@@ -98,7 +101,7 @@ def _minimax(matrix: np.ndarray, cushion: float, noise: Number, y: np.ndarray) -
     for i in range(rows):
         for j in range(columns):
             tableau[i, j] = plus(tableau[i, j], shift)
-    return minimise(tableau, noise, y)
+    return minimise(tableau, noise, y, np.empty(rows))
 
 
 @register_jitable
@@ -137,7 +140,24 @@ def _cheapest_equilibrium(
     shift = -tableau[count + 1, costs.argmin()]
     for cell in range(cells):
         tableau[count + 1, cell] = plus(tableau[count + 1, cell], shift)
-    return minimise(tableau, noise, p)
+    prices = np.empty(count + 1)
+    if not minimise(tableau, noise, p, prices):
+        return False
+    stakes = (np.abs(payoffs).reshape(-1, cells) * p).sum()
+    return select not in (WELFARE, WORST) or _is_cheapest(floats, prices, p, stakes)
+
+
+@register_jitable
+def _is_cheapest(program: np.ndarray, prices: np.ndarray, p: np.ndarray, stakes: float) -> bool:
+    """By duality, `p` is optimal if no cell costs less once its gains are paid for at `prices`."""
+    costs = program[-1, :-1]
+    least = (costs * p).sum()
+    for cell in range(len(p)):
+        charges = prices[:-1] * program[:-2, cell]
+        size = stakes + abs(costs[cell]) + np.abs(charges).sum()
+        if costs[cell] + charges.sum() < least - ACCEPTED_SHORTFALL * size:
+            return False
+    return True
 
 
 @register_jitable

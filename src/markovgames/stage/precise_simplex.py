@@ -12,25 +12,30 @@ from markovgames.stage.digits import Number, over, plus, times
 
 
 @register_jitable
-def minimise(tableau: np.ndarray, noise: Number, out: np.ndarray) -> bool:
+def minimise(tableau: np.ndarray, noise: Number, out: np.ndarray, prices: np.ndarray) -> bool:
     """Minimise `cost @ q` subject to `M @ q <= bound` and `q >= 0`, where no cost is negative.
 
     Args:
         tableau: `[[M, bound], [cost, 0]]`. It is overwritten.
         noise: The share of its terms below which a sum counts as zero.
         out: Gets `q`, scaled to add up to 1.
+        prices: Gets the price of each constraint.
 
     Returns:
-        Whether an optimum was reached.
+        Whether it came to an end. A pivot on noise may have spoilt the answer, so check it.
     """
     rows = tableau.shape[0] - 1
     columns = tableau.shape[1] - 1
     terms = np.abs(tableau.real)
-    variable_in_row = np.full(rows, -1)  # -1 stands for any slack variable.
+    variable_in_row = ~np.arange(rows)  # ~i is the slack of row i.
     variable_in_column = np.arange(columns)
     for _ in range(50 + 20 * (rows + columns)):
         row = _leaving_row(tableau)
         if row < 0:
+            prices[:] = 0.0
+            for j, variable in enumerate(variable_in_column):
+                if variable < 0:
+                    prices[~variable] = max(float(tableau[rows, j].real), 0.0)
             return _read_solution(tableau, variable_in_row, out)
         column = _entering_column(tableau, row)
         if column < 0:

@@ -82,7 +82,7 @@ def quantecon_induction(tables, slot_start, horizon):
 
 @numba.njit
 def quantecon_iteration(table, slot_start, discount, tolerance):
-    """Value iteration, stopped by the same bound on the gap that `mg.solve` uses."""
+    """Value iteration, stopped by a bound on the gap that is no tighter than `mg.solve`'s."""
     values, onward = np.zeros(len(slot_start) // 2), np.zeros(len(slot_start) // 2)
     shares = np.empty(slot_start[-1])
     while True:

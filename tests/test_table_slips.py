@@ -52,7 +52,7 @@ def test_headings_as_people_type_them():
 
 @pytest.mark.parametrize(
     ("row", "column", "typo"),
-    [(1, "state", "Calm"), (1, "state", "ca lm"), (2, "a_p", "Wait"), (1, "to_state", "Calm")],
+    [(1, "state", "Calm"), (1, "state", "ca lm"), (1, "to_state", "Calm")],
 )
 def test_a_label_in_another_case_is_refused(row, column, typo):
     frame = FRAME.copy()

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Outputs:
     def __init__(self) -> None:
         self._paths: list[Path] = []
         self._failures: list[str] = []
+        self._opened: set[str] = set()
         self.rows: list[tuple[str, str]] = []
 
     def declare(self, path: Path | None, suffixes: tuple[str, ...]) -> None:
@@ -49,18 +50,23 @@ class Outputs:
         if checkpoint is not None:
             inputs += [checkpoint, *checkpoint.glob("checkpoint.*")]
             inputs.append(checkpoint / "checkpoint.sqlite")  # A link may lead to it in advance.
-        self._refuse_any(inputs)
+        self._refuse_any(inputs, self._paths)
         # A user's FILE.py may load its data from a table. Only a file that exists can be read.
-        if not any(path.exists() for path in self._paths):
-            yield
-            return
-        with _files_read() as opened:
-            yield
-        self._refuse_any(opened)
+        if any(path.exists() for path in self._paths):
+            sys.addaudithook(self._note_read)
+        yield
+        self._refuse_any(self._opened, self._paths)
 
-    def _refuse_any(self, inputs: list[Any]) -> None:
-        for path in self._paths:
-            for source in inputs:
+    def _note_read(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """It goes on listening, since a step or a policy function may read a file when called."""
+        if event == "open":
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & os.O_WRONLY:
+                self._opened.add(os.path.abspath(os.fsdecode(path)))
+
+    def _refuse_any(self, inputs: Iterable[Any], outputs: list[Path]) -> None:
+        for path in outputs:
+            for source in list(inputs):
                 if _is_same_file(path, source):
                     raise GameError(
                         f"Writing {path} would replace {source}, which is an input of this "
@@ -81,6 +87,7 @@ class Outputs:
         if path is None:
             return
         try:
+            self._refuse_any(self._opened, [path])
             write(path)
         except Exception as error:
             spare = _rescued(path, rescue or write, suffix or path.suffix)
@@ -99,25 +106,6 @@ def _is_same_file(one: Path, other: Any) -> bool:
     if os.path.exists(one) and os.path.exists(other):
         return os.path.samefile(one, other)
     return os.path.realpath(one) == os.path.realpath(other)
-
-
-@contextlib.contextmanager
-def _files_read() -> Iterator[list[str]]:
-    """The files that Python opens for reading in the block."""
-    opened: list[str] = []
-    listening = True
-
-    def listen(event: str, arguments: tuple[Any, ...]) -> None:
-        if listening and event == "open":
-            path, _, flags = arguments
-            if not isinstance(path, int) and not flags & os.O_WRONLY:
-                opened.append(os.path.abspath(os.fsdecode(path)))
-
-    sys.addaudithook(listen)  # A hook cannot be removed, so it is switched off instead.
-    try:
-        yield opened
-    finally:
-        listening = False
 
 
 def _rescued(path: Path, write: Write, suffix: str) -> Path | None:

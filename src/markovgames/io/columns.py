@@ -1,13 +1,14 @@
 """The columns of a game table that its reader does not use: notes pass, and the rest is refused."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Collection
 
 import numpy as np
 
 from markovgames.io import cells
-from markovgames.io.sheet import Sheet
+from markovgames.io.sheet import Sheet, key_of
 
 NOTE = re.compile(r"note|comment|remark|description|explanation|memo\b")
 """A heading with a word that starts so is a note, whatever else it says."""
@@ -30,6 +31,8 @@ REMEDIES = {
 
 MISSPELT = 0.82
 """How alike a word must be to one of those: `horizn` is, and `state` is not."""
+DISCOUNT = re.compile(r"(discount(_factor|_rate)?|gamma)[_:=.,\d]*")
+CURRENCY = re.compile(r"[$€£¥] ?| ?\b[A-Z]{3}\b ?")
 FLAGS = frozenset({"true", "false", "yes", "no", "y", "n", "x"})
 
 
@@ -52,6 +55,19 @@ def refuse_unread(sheet: Sheet, states: Collection[str]) -> None:
             sheet.lacks([" ".join(filter(None, [line, remedy, way_out]))], 1)
 
 
+def refuse_stray_discount(sheet: Sheet) -> None:
+    """Note a fault if a discount is written above the table or beside it, where none is read."""
+    margins = [sheet.texts(k)[1] for k, heading in enumerate(sheet.headings) if not heading]
+    for text in itertools.chain(sheet.above, *margins):
+        if DISCOUNT.fullmatch(key_of(text)):
+            remedy = REMEDIES["discount gamma delta beta"]
+            return sheet.lacks([f"the cell {text!r} is outside the table. {remedy}"], 1)
+
+
+def _is_amount(text: str) -> bool:
+    return not np.isnan(cells.number_of(CURRENCY.sub("", text)))
+
+
 def _remedy(words: list[str]) -> str | None:
     for names, remedy in REMEDIES.items():
         for word in words:
@@ -68,8 +84,5 @@ def _counts_rows(texts: np.ndarray) -> bool:
 def _holds_data(texts: np.ndarray, states: Collection[str]) -> bool:
     """Whether the cells are mostly numbers, flags or states, and not free text."""
     sample = texts[:100]
-    data = [
-        text.casefold() in FLAGS or text in states or not np.isnan(cells.number_of(text))
-        for text in sample
-    ]
+    data = [text.casefold() in FLAGS or text in states or _is_amount(text) for text in sample]
     return 2 * sum(data) >= len(sample)

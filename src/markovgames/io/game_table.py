@@ -7,11 +7,11 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.io import cells
-from markovgames.io.columns import refuse_unread
+from markovgames.io.columns import refuse_stray_discount, refuse_unread
 from markovgames.io.moves import read_moves, total_of
 from markovgames.io.reach import first_uncovered
 from markovgames.io.sheet import SHOWN, Sheet, key_of
-from markovgames.io.twins import refuse_twin_actions, refuse_twin_states
+from markovgames.io.twins import refuse_twin_states
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.illegal import PARTLY_MARKED, legal_slots
@@ -64,6 +64,8 @@ def game_from_sheet(
     if horizon is None and steps.max() >= 0:
         horizon = length
     discount = own_discount if discount is None else discount
+    if discount is None:
+        refuse_stray_discount(sheet)
     rows = _row_of_each_cell(sheet, body, length, steps)
     short = np.zeros(len(sheet), bool)
     short[sums.missed[sums.totals < 1]] = not may_end
@@ -176,8 +178,6 @@ def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.n
     sheet.fault(sheet.blank(column), column, lambda _: "the state is blank. Fill in every row.")
     orders = sheet.prefixed("order_")
     own = [_actions(sheet, k, orders.get(name)) for name, k in acts.items()]
-    for act, (codes, labels) in zip(acts.values(), own, strict=True):
-        refuse_twin_actions(sheet, act, labels, codes, states)
     actions = tuple(labels for _, labels in own)
     owners, width = states[:, None] * len(acts) + np.arange(len(acts)), max(map(len, actions))
     keys = owners * width + np.stack([codes for codes, _ in own], axis=1)

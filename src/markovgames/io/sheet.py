@@ -27,6 +27,7 @@ class Sheet:
     """Rows under a header. Faults are collected, so that `check` can report them together.
 
     Args:
+        above: The cells above the header.
         frame: The body. Its index is what a message calls each row.
         commas_expected: Whether 1,234 has a decimal comma, as it does between semicolons.
         unreadable: By column, a cell that cannot be trusted. Looking that column up is an error.
@@ -38,8 +39,10 @@ class Sheet:
         name: str,
         commas_expected: bool = False,
         unreadable: Mapping[int, str] | None = None,
+        above: Sequence[str] = (),
     ) -> None:
         self.name = name
+        self.above = above
         self.headings = [str(heading).strip() for heading in frame.columns]
         self.rows = frame.index
         self.unreadable = unreadable or {}
@@ -127,7 +130,10 @@ class Sheet:
             for heading, column in zip(self.headings, self._columns, strict=True)
             if column.dtype == object and _is_numeric(heading)
         ]
-        return cells.decimal_mark("\n".join(numeric), self._commas_expected)
+        # Semicolons suggest decimal commas, unless the lists of next states have decimal points.
+        lists = self.texts(self.column("to_state"))[1] if self._commas_expected else ()
+        has_points = any(re.search(r":\s*\d*\.\d", text) for text in lists)
+        return cells.decimal_mark("\n".join(numeric), self._commas_expected and not has_points)
 
     def numbers(self, column: int | None, blank: float | None = None) -> np.ndarray:
         """A column's numbers, with NaN at each fault. A blank is a fault, or stands for `blank`."""

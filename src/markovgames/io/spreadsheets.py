@@ -113,7 +113,9 @@ def _read_csv(path: AnyPath) -> Sheet:
             "quotes round any cell that holds the separator."
         ) from error
     frame.index = range(first + 2, first + 2 + len(frame))
-    sheet = Sheet(frame.set_axis([*headings, ""], axis=1), str(path), separator == ";")
+    above = [cell.strip('"') for line in lines[:first] for cell in line.split(separator)]
+    frame = frame.set_axis([*headings, ""], axis=1)
+    sheet = Sheet(frame, str(path), separator == ";", above=above)
     sheet.fault(
         ~sheet.blank(len(headings)),
         None,
@@ -124,7 +126,7 @@ def _read_csv(path: AnyPath) -> Sheet:
 
 
 def _read_xlsx(path: AnyPath) -> Sheet:
-    """The first worksheet that has a header. A formula gives the value that was saved with it."""
+    """The first worksheet that has a header, hidden ones last. A formula gives its saved value."""
     with missing_extra("excel"):
         import openpyxl
 
@@ -132,7 +134,8 @@ def _read_xlsx(path: AnyPath) -> Sheet:
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             size = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
             limits.require_memory(4.0 * size, f"The file {path}")
-            for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            pages = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+            for page in sorted(pages, key=lambda page: page.sheet_state != "visible"):
                 page.reset_dimensions()  # The size that a file declares may be false.
                 if header := _header_row(page.iter_rows(values_only=True)):
                     return _sheet_of(page, zipfile.ZipFile(file), *header, str(path))
@@ -150,7 +153,10 @@ def _sheet_of(
 ) -> Sheet:
     xml = archive.read(page._worksheet_path)
     unreadable = unreadable_columns(xml, archive.read("xl/workbook.xml"), first + 1)
-    return Sheet(fill_merged(_body(page, first, headings), xml), name, unreadable=unreadable)
+    rows_above = itertools.islice(page.iter_rows(values_only=True), first)
+    above = [cell for row in rows_above for cell in row if isinstance(cell, str)]
+    body = fill_merged(_body(page, first, headings), xml)
+    return Sheet(body, name, unreadable=unreadable, above=above)
 
 
 def _body(page: Any, first: int, headings: list[str]) -> pd.DataFrame:

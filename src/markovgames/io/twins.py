@@ -4,6 +4,7 @@ Twins may be truly distinct, as `a` and `A` are on a drawn board. They are refus
 table reads better with one of them as a typo. A label in quotes is always meant as it stands.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,9 @@ import numpy as np
 from markovgames.io import cells
 from markovgames.io.sheet import Sheet
 from markovgames.model.rows import Rows
+
+_SPACING = re.compile(r"(?<!\d)[ _]+|[ _]+(?!\d)|\N{ZERO WIDTH SPACE}")
+"""Between digits it counts: `1_11` and `11_1` are two squares of a grid."""
 
 
 def twins_among(labels: Sequence[str]) -> list[list[int]]:
@@ -26,7 +30,7 @@ def twins_among(labels: Sequence[str]) -> list[list[int]]:
 
 
 def _folded(label: str) -> str:
-    text = label.casefold().replace(" ", "").replace("_", "").replace("\N{ZERO WIDTH SPACE}", "")
+    text = _SPACING.sub("", label.casefold())
     return text.removesuffix(".0").removesuffix(".")
 
 
@@ -56,18 +60,6 @@ def refuse_twin_states(
         strays = [state for state in group if not entered[state]]
         if strays and len(np.unique(choices[rows], axis=0)) == len(rows):
             _refuse(sheet, column, labels, states, group, strays)
-
-
-def refuse_twin_actions(
-    sheet: Sheet, column: int, labels: Sequence[str], actions: np.ndarray, states: np.ndarray
-) -> None:
-    """Refuse twins that no state tells apart, if one of them is in a single state."""
-    for group, rows in _unquoted_twins(sheet, column, labels, actions):
-        places = [np.unique(states[rows[actions[rows] == action]]) for action in group]
-        together = len(np.unique(np.concatenate(places))) < sum(map(len, places))
-        strays = [action for action, own in zip(group, places, strict=True) if len(own) == 1]
-        if strays and not together:
-            _refuse(sheet, column, labels, actions, group, strays)
 
 
 def _unquoted_twins(

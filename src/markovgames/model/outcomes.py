@@ -10,13 +10,14 @@ import numpy as np
 
 from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model import ending, limits
+from markovgames.model.chance import Sources
 from markovgames.model.game import END, Game
 from markovgames.model.illegal import without_illegal
 from markovgames.model.listing import Listing
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rows import Rows, taken
 from markovgames.model.space import Legal, Space, offsets
-from markovgames.model.stationarity import check_stationary
+from markovgames.model.stationarity import check_repeatable, check_stationary
 from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows, short_row_error
 
 Joint = tuple[Any, ...]
@@ -154,8 +155,13 @@ def list_outcomes(
 ) -> Listed:
     """List a model breadth first, finding at most `room` states (none if 0)."""
     if outline.horizon is None and not stationary:
-        raise GameError("Without a horizon the rules may not depend on t: pass stationary=True.")
+        raise GameError(
+            "Without a horizon the rules may not depend on t. Pass stationary=True if they do not, "
+            "and a horizon if they do."
+        )
     lister = _Lister(outcomes, outline.space, room)
+    sources = None if stationary else Sources(outcomes)
+    untouched = sources and sources.positions()
     listings = [Listing()]
     layers: list[Any] = []
     layer: Any = range(len(outline.states))
@@ -177,7 +183,10 @@ def list_outcomes(
         if not stationary:
             listings.append(Listing())
     space, tables, short_rows = _tables(lister.space, listings, stationary, may_end)
-    if stationary:
+    if sources is not None:
+        drew = sources.positions() != untouched
+        check_repeatable(lister.move, lister.space, listings, drew)
+    else:
         listed_at = np.repeat(np.arange(len(layers)), list(map(len, layers)))
         check_stationary(lister.move, outline, lister.space, listings[0], listed_at)
     if not last:

@@ -16,7 +16,7 @@ from markovgames.model.labels import TypedLabels
 from markovgames.model.matching import match_states
 from markovgames.model.policy_function import PolicyFunction
 from markovgames.model.rules import Mixture, Rule
-from markovgames.model.space import Space
+from markovgames.model.space import Space, in_label_order
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +53,10 @@ class Policy:
     @classmethod
     def from_marginals(cls, marginals: Sequence[Any], game: Game | None = None) -> "Policy":
         """Independent play, from one `([H,] S, Ai)` array a player. `game` lends its labels."""
+        if game is not None and isinstance(marginals, list | tuple):
+            pairs = zip(marginals, require_game(game).actions, strict=False)
+            ordered = [in_label_order(own, game.states, actions) for own, actions in pairs]
+            marginals = [*ordered, *marginals[len(ordered) :]]
         space, rules = profiles.rules_of_marginals(marginals)
         return cls(space, rules)._for(game)
 

@@ -39,10 +39,18 @@ def _in_order(rewards: Any, players: Labels) -> list[Any]:
     if hasattr(rewards, "_fields") and any(name in players for name in rewards._fields):
         return _of_mapping(rewards._asdict(), players)
     is_series = hasattr(rewards, "items")
-    if is_series and list(rewards.keys()) != list(range(len(players))):
+    if is_series and _is_by_player(list(rewards.keys()), players):
         return _of_mapping(rewards, players)
     is_number = not isinstance(rewards, Iterable) or getattr(rewards, "ndim", None) == 0
     return [rewards] if is_number else list(rewards)
+
+
+def _is_by_player(index: list[Any], players: Labels) -> bool:
+    """Whether a Series' index names players. Players who have no names take names in order."""
+    are_names = all(isinstance(key, str) and players.find(key) is None for key in index)
+    if players.numbered and are_names:
+        return False
+    return index != list(range(len(players)))
 
 
 def _of_mapping(rewards: Any, players: Labels) -> list[Any]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from markovgames.errors import GameError
 
 _STEP_NAMES = {"t", "step", "time", "timestep", "time_step"}
-_LOOSE_STEP_NAMES = _STEP_NAMES | {"h", "period", "stage", "round"}
+_CALENDAR_NAMES = {"period", "turn", "hour", "day", "night", "week", "month", "quarter", "year"}
+_LOOSE_STEP_NAMES = _STEP_NAMES | _CALENDAR_NAMES | {"h", "stage", "round"}
 """In first place these suggest the step. Elsewhere they may as well be a part of the state."""
 _STATE_NAMES = {"s", "state", "obs", "observation"}
 _GENERATOR_NAMES = {"rng", "random_state", "generator"}
@@ -119,7 +120,8 @@ def _roles_of_two(first: Parameter, second: Parameter) -> list[str] | None:
     if _is_named(second, _STEP_NAMES) and not _is_named(first, _STEP_NAMES):
         return ["state", "t"] if starts_with_state and _is_step(second) else None
     if _is_required(second):
-        return None if starts_with_state else ["t", "state"]
+        may_be_reversed = _is_named(second, _CALENDAR_NAMES) and not starts_with_step
+        return None if starts_with_state or may_be_reversed else ["t", "state"]
     if starts_with_step:
         return ["t", "state"] if second.default is None else None
     return ["state"]

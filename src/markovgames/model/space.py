@@ -254,7 +254,7 @@ def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal:
         if legal is None:
             counts, slot_action = np.tile(shape, len(states)), np.tile(row, len(states))
         else:
-            masks = _masks(legal, len(states), shape)
+            masks = _masks(legal, states, actions)
             counts = np.stack([mask.sum(axis=1) for mask in masks], axis=1).ravel()
             slot_action = np.broadcast_to(row, (len(states), len(row)))[np.hstack(masks)]
     if not counts.all():
@@ -266,9 +266,21 @@ def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal:
     return Layout(len(shape), offsets(counts), slot_action)
 
 
-def _masks(legal: Sequence[Any], states: int, shape: list[int]) -> list[np.ndarray]:
-    masks = [np.asarray(mask) for mask in legal] if isinstance(legal, Iterable) else []
-    wanted = [(states, n) for n in shape]
+def in_label_order(table: Any, states: Labels, actions: Labels) -> Any:
+    """A DataFrame's rows and columns go by label, where they hold the labels. Others stay."""
+    for axis, labels in enumerate((states, actions) if hasattr(table, "columns") else ()):
+        positions = [labels.match(label) for label in table.axes[axis]]
+        if None not in positions:
+            table = table.take(np.argsort(np.array(positions)), axis=axis)
+    return table
+
+
+def _masks(legal: Sequence[Any], states: Labels, actions: tuple[Labels, ...]) -> list[np.ndarray]:
+    given = list(legal) if isinstance(legal, Iterable) else []
+    if len(given) == len(actions):
+        given = [in_label_order(given[i], states, own) for i, own in enumerate(actions)]
+    masks = [np.asarray(mask) for mask in given]
+    wanted = [(len(states), len(own)) for own in actions]
     if [mask.shape for mask in masks] != wanted or not all(np.isin(m, (0, 1)).all() for m in masks):
         raise GameError(
             f"`legal` needs one array of booleans a player, with shapes {wanted}; "
@@ -300,9 +312,7 @@ def _ask(
 def _listed(own: Any) -> list[Any]:
     """One player's legal actions. A dict says of each action whether it is legal."""
     if isinstance(own, dict):
-        return [
-            action for action, flag in own.items() if flag is not False and flag is not np.False_
-        ]
+        return [action for action, flag in own.items() if not (np.isscalar(flag) and flag == 0)]
     return list(own)
 
 

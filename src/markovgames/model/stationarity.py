@@ -1,4 +1,4 @@
-"""A spot check of the promise that a function's outcomes do not depend on the step."""
+"""Spot checks that a function's outcomes depend neither on the step nor on chance."""
 
 import itertools
 from array import array
@@ -16,6 +16,8 @@ from markovgames.model.space import Space
 CALLS_PER_CHECK = 100
 FEWEST_CHECKS = 5
 """What even a tiny model gets: the last two steps, the second, and two between."""
+CHECKS_AFTER_DRAWS = 50
+"""For a function that is seen to draw random numbers, which a sound one has little use for."""
 MOST_STEPS = 64
 """The most distinct steps to check, since each costs a pass over the states."""
 REORDERED = 1e-12
@@ -46,12 +48,7 @@ def check_stationary(
     for t, state, cell, positions in _picks(outline, space, rows, listed_at, checks):
         actions = space.action_labels(positions)
         again = list_move(t, state, actions)
-        first, last = rows[0][cell : cell + 2].tolist()
-        listed = _Move(
-            listing.successors[first:last],
-            listing.probabilities[first:last],
-            listing.rewards[first * players : last * players],
-        )
+        listed = _Move.of(listing, rows[0], cell, players)
         relisted = _Move(again.successors, again.probabilities, again.rewards)
         if listed == relisted:
             continue
@@ -59,9 +56,37 @@ def check_stationary(
             raise GameError(
                 f"`stationary=True` promises outcomes that do not depend on t, but the {what} of "
                 f"state {space.states[state]!r}, actions {actions!r} differ between steps "
-                f"{listed_at[state]} and {t}. Drop `stationary`; and if the function draws random "
-                "numbers, make it list every outcome with its probability."
+                f"{listed_at[state]} and {t}. Drop `stationary`, and give a horizon; "
+                "or, if the function draws random numbers, list every outcome with its probability."
             )
+
+
+def check_repeatable(
+    list_move: ListMove, space: Space, listings: list[Listing], drew: bool
+) -> None:
+    """List a few moves again at their own steps: more of them, if the function drew numbers."""
+    ends = np.cumsum([len(listing.lengths) for listing in listings])
+    checks = max(ends[-1] // CALLS_PER_CHECK, CHECKS_AFTER_DRAWS * drew)
+    picks = np.random.default_rng(0).integers(ends[-1], size=checks)
+    steps = np.searchsorted(ends, picks, side="right")
+    players = len(space.players)
+    for t in np.unique(steps).tolist():
+        row_start = listings[t].rows()[0]
+        listed = picks[steps == t] - (ends[t] - len(listings[t].lengths))
+        cells = listings[t].cells(space)[listed]
+        states = np.searchsorted(space.cell_start, cells, side="right") - 1
+        positions = space.positions(states, space.ranks(states, cells - space.cell_start[states]))
+        for k, state, joint in zip(listed.tolist(), states.tolist(), positions, strict=True):
+            actions = space.action_labels(joint)
+            again = list_move(t, state, actions)
+            first = _Move.of(listings[t], row_start, k, players)
+            second = _Move(again.successors, again.probabilities, again.rewards)
+            if first != second and _difference(first, second, players, t + 1 == len(listings)):
+                raise GameError(
+                    f"The outcomes at step {t}, state {space.states[state]!r}, actions {actions!r} "
+                    "differ from one call to the next. List every outcome with its probability or, "
+                    "to draw them, use a Simulator and `learn`."
+                )
 
 
 def _picks(
@@ -136,6 +161,15 @@ class _Move(NamedTuple):
     successors: array
     probabilities: array
     rewards: array
+
+    @classmethod
+    def of(cls, listing: Listing, row_start: np.ndarray, cell: int, players: int) -> "_Move":
+        first, last = row_start[cell : cell + 2].tolist()
+        return cls(
+            listing.successors[first:last],
+            listing.probabilities[first:last],
+            listing.rewards[first * players : last * players],
+        )
 
     def mean_rewards(self, players: int, of: np.ufunc = np.positive) -> np.ndarray:
         total = sum(self.probabilities) or 1

@@ -148,7 +148,13 @@ def test_a_wider_range_keeps_the_paid_calls(tmp_path, verb, outline):
     resumed = run(wide, checkpoint=tmp_path)
     paid_again = len(calls)
     calls.clear()
-    assert agree(resumed, run(wide))
+    fresh = run(wide)
+    if verb == "learn" and "kind" in outline:
+        # The range shapes the plan, so a row that was called alone may now have company. It would
+        # then be dealt other stratified draws, and its kept answer is as good a sample as those.
+        assert resumed.step_values == pytest.approx(fresh.step_values, abs=0.01)
+    else:
+        assert agree(resumed, fresh)
     assert (resumed.attrs["resumed"] if verb == "compare" else resumed.resumed) > 4_000
     assert paid_again < len(calls) - (4_000 if outline else 8_000)
 

@@ -21,6 +21,8 @@ FORMAT_VERSION = 2
 COMMIT_SECONDS = 5.0
 LOCK_SECONDS = 1.0
 """How long to wait for another run to let go, as the workers of a killed one soon do."""
+PAID_RECORDS = "job", "calls", "row"
+"""The folders of records that took calls to make."""
 
 
 class Store:
@@ -55,7 +57,9 @@ class Store:
     def _bind(self, wanted: dict[str, Any]) -> dict[str, Any]:
         """The saved identity, which must be the wanted one. A seed of None stands for any."""
         saved = self.get_json("identity")
-        if saved is None:
+        if saved is None or (saved["format"] == FORMAT_VERSION and not self._holds_paid_work()):
+            with self._explained(), self._database:
+                self._database.execute("DELETE FROM records")
             seed = secrets.randbits(63) if wanted["seed"] is None else wanted["seed"]
             saved = wanted | {"format": FORMAT_VERSION, "seed": seed}
             self.put_json("identity", saved)
@@ -69,6 +73,11 @@ class Store:
             if value != saved.get(name) and not (name == "seed" and value is None):
                 raise self.refusal(f"another {name}: {saved.get(name)}, not {value}")
         return saved
+
+    def _holds_paid_work(self) -> bool:
+        """Its own, or that of the runs of a comparison. If not, any run may take the folder."""
+        has_parts = any(self.path.parent.glob(f"running/**/{self.path.name}"))
+        return has_parts or any(map(self.names, PAID_RECORDS))
 
     def refusal(self, reason: str) -> GameError:
         self._pending.clear()

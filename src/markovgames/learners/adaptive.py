@@ -85,13 +85,15 @@ class Adaptive:
                 priority = FLOOR * priority + (1 - FLOOR) * weights / weights.sum()
             if not estimate.shared and estimate.depth > estimate.layers:
                 priority[-1] += LATER_STEPS * covered[-1] / max(covered[-1].sum(), 1)
+            planner.keep_episode_calls(samples, stop - run.calls)
+            end = stop - planner.episode_calls
             late = min(_uncovered(estimate), LATE_STATES * samples + rollouts)
             reserve = rollouts if is_partial else late
-            target = stop - max((1 - share) * samples, reserve)
+            target = min(stop - (1 - share) * samples, end - reserve)
             estimate.sample(_top_up(estimate.calls, priority, int(target) - run.calls))
             if not is_partial:
                 is_sure = _uncovered(estimate) <= stop - run.calls
-                estimate.cover_frontier(stop if is_sure else stop - rollouts)
+                estimate.cover_frontier(stop if is_sure else end - rollouts)
         return plan
 
 

@@ -95,6 +95,18 @@ class Estimate:
         beyond = self.moves[1][self.moves[1] >= len(self.space.states)]
         return int(self.frontier().sum()) + len(np.unique(beyond))
 
+    def is_deterministic(self) -> bool:
+        """Whether cells were called again, and none has ever answered differently."""
+        start, _, counts = self.moves
+        has_one_successor = (counts == np.repeat(self.calls, np.diff(start))).all()
+        return bool(has_one_successor and not self.squares.any() and self.calls.max() > 1)
+
+    def calls_per_cell(self) -> np.ndarray:
+        """(layers, S): the mean over each state's cells."""
+        return (
+            np.add.reduceat(self.calls, self.space.cell_start[:-1], axis=1) / self.space.cell_counts
+        )
+
     def cells_of(self, states: np.ndarray) -> np.ndarray:
         """Spread a (layers, S) array over the cells."""
         return np.repeat(states, np.diff(self.space.cell_start), axis=1)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.execution.run import Run
+from markovgames.learners.correction import EPISODE_SHARE, THIN, corrected
 from markovgames.learners.estimate import Estimate
 from markovgames.learners.method import require_budget, solution_of
-from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE, Exits, ExitValues, corrected
+from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE, Exits, ExitValues
 from markovgames.model.policy import Policy
 from markovgames.model.results import Solution
 from markovgames.model.rules import Rule
@@ -58,6 +59,14 @@ class Planner:
         self.estimate = estimate
         self.run = estimate.run
         self.exit_values = ExitValues(self.run.game, self.run.game.horizon)
+        self.episode_calls = 0
+
+    def keep_episode_calls(self, samples: int, left: int) -> None:
+        """Set calls aside for episodes, if `samples` leave the found states thin on average."""
+        estimate = self.estimate
+        is_thin = self.run.game.open_ended and samples < THIN * np.count_nonzero(estimate.calls)
+        is_needed = is_thin and not estimate.is_deterministic()
+        self.episode_calls = min(int(EPISODE_SHARE * samples), left // 2) if is_needed else 0
 
     def draft(self, cautions: np.ndarray | None) -> Plan:
         """A plan for the steps that matter from the start, to guide the sampling."""
@@ -67,16 +76,21 @@ class Planner:
     def solution(self, cautions: np.ndarray | None, stop: int, method: str) -> Solution:
         """The plan for the whole game. If it is in doubt, calls go on until the run has `stop`."""
         estimate, run, game = self.estimate, self.run, self.run.game
-        self.price_exits((stop - run.calls) // 2)
+        self.price_exits((stop - run.calls - self.episode_calls) // 2)
         precision = FINE_PRECISION if game.concept == "nash" else PRECISION
         plan = self._solve(game.horizon, cautions, precision)
         policy = self._policy(plan)
         values = plan.values
+        unlearnt = estimate.unlearnt()
+        thin = np.zeros_like(estimate.covered)
+        if game.open_ended and not estimate.is_deterministic():
+            thin = estimate.covered & (estimate.calls_per_cell() < THIN)
         # One call to a cell cannot show whether it leads anywhere else.
-        is_thin = not estimate.covered.all() or game.open_ended
-        if self.exit_values.is_sampled or (is_thin and (estimate.calls == 1).any()):
-            values = corrected(run, policy, values, stop - run.calls)
-        return solution_of(run, policy, values, method, unlearnt=estimate.unlearnt())
+        has_gaps = not estimate.covered.all() or game.open_ended
+        if self.exit_values.is_sampled or thin.any() or (has_gaps and (estimate.calls == 1).any()):
+            values, met = corrected(run, policy, values, stop - run.calls, thin=thin)
+            unlearnt = max(unlearnt, met)
+        return solution_of(run, policy, values, method, unlearnt=unlearnt)
 
     def price_exits(self, budget: int) -> None:
         """Make rollouts from the unlearnt states that play can reach, if there are any."""

@@ -1,7 +1,7 @@
 """What play is worth once it leaves the states that were learnt.
 
 A policy is uniform in those states. Rollouts of uniform play price the moves that lead to them,
-for the plan. Episodes of the finished policy then correct the values that are reported.
+for the plan.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,8 @@ import numpy as np
 
 from markovgames.execution.run import Run
 from markovgames.learners.episodes import move
-from markovgames.learners.returns import discounted_length, return_bounds, steps_left
+from markovgames.learners.returns import discounted_length, return_bounds
 from markovgames.model.game import END, Game
-from markovgames.model.policy import Policy
 from markovgames.sampling.streams import keys_for
 
 ROLLOUT_SHARE = 0.04
@@ -25,10 +24,6 @@ MOST_PLAYS = 4096
 """Rollouts or episodes at once. Their mean is then within 2% of one play's spread."""
 NEGLIGIBLE = 0.02
 """The share of a discounted return that a play need not wait for."""
-OFTEN = 0.05
-"""If fewer episodes than this share leave the learnt states, the learner's own values stand."""
-SIGNIFICANT = 2.0
-"""The standard errors by which episodes must differ from a value in order to move it."""
 
 
 class Exits(NamedTuple):
@@ -172,77 +167,3 @@ def _uniform_returns(
             rewards, states[going] = move(run, t, states[going], ranks, keys)
             returns[going] += rewards * run.game.discounts ** (t - first[going, None])
     return returns, states == END
-
-
-def corrected(
-    run: Run, policy: Policy, values: np.ndarray, budget: int, doubtful_steps: int | None = None
-) -> np.ndarray:
-    """(steps, S, m) values, moved at each step to agree with fresh episodes of the policy.
-
-    Args:
-        policy: Its states are the first of the run's.
-        doubtful_steps: Correct so many first steps. By default all are corrected, but only if play
-            often leaves the states that the policy knows.
-    """
-    game = run.game
-    steps = doubtful_steps or min(game.horizon or budget, 2 * game.steps_for(NEGLIGIBLE))
-    steps = min(steps, budget)
-    if steps < 1:
-        return values
-    states, rewards = _episodes(run, policy, steps, min(budget // steps, MOST_PLAYS))
-    known = np.array([_knows(policy, t, own) for t, own in enumerate(states)])
-    is_unknown = ~known & (states != END)
-    if doubtful_steps is None and is_unknown.any(axis=0).mean() < OFTEN:
-        return values
-    # Where an episode was cut short, the rest is its state's value, or else its own mean reward.
-    rest = discounted_length(game.discounts, steps_left(game, steps))
-    returns = rewards.mean(axis=0) * rest * is_unknown[-1, :, None]
-    returns[known[-1]] = values[min(steps, len(values) - 1), states[-1, known[-1]]]
-    shifts = np.zeros((len(values), 1, values.shape[2]))
-    for t in reversed(range(steps)):
-        returns = rewards[t] + game.discounts * returns
-        if t < len(values) and known[t].any():
-            shifts[t] = _significant_mean(returns[known[t]] - values[t, states[t, known[t]]])
-    lengths = discounted_length(game.discounts, steps_left(game, np.arange(len(values))))
-    saw_an_end = bool((states[:-1] == END).any())
-    low, high = return_bounds(game.reward_range, lengths[:, None], saw_an_end)
-    return (values + shifts).clip(np.minimum(low, values), np.maximum(high, values))
-
-
-def _episodes(run: Run, policy: Policy, steps: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The states (steps + 1, n), which are END once a play is over, and rewards (steps, n, m)."""
-    game = run.game
-    key = run.key("episodes", run.calls)
-    rng = np.random.default_rng(key)
-    states = np.full((steps + 1, count), END)
-    states[0] = rng.choice(game.starts, count, p=game.start_weights)
-    rewards = np.zeros((steps, count, len(game.players)))
-    for t in range(steps):
-        going = np.flatnonzero(states[t] != END)
-        if not len(going):
-            break
-        own = states[t, going]
-        ranks = rng.integers(run.space.counts[own])
-        has_rule = own < len(policy.space.states)
-        ranks[has_rule] = policy.rule(t).draw(policy.space, own[has_rule], rng)
-        keys = keys_for(key, t * MOST_PLAYS + going)
-        rewards[t, going], states[t + 1, going] = move(run, t, own, ranks, keys)
-    if steps == game.horizon:
-        states[-1] = END
-    return states, rewards
-
-
-def _knows(policy: Policy, t: int, states: np.ndarray) -> np.ndarray:
-    known = (states != END) & (states < len(policy.space.states))
-    if policy.known is not None:
-        known[known] = policy.known[min(t, len(policy.known) - 1), states[known]]
-    return known
-
-
-def _significant_mean(errors: np.ndarray) -> np.ndarray:
-    """(m,): the mean of (n, m) errors, shrunk to 0 as far as noise can explain it."""
-    mean = errors.mean(axis=0)
-    size = np.abs(errors).max(axis=0) + 1e-300  # Squares of rewards may overflow.
-    noise = SIGNIFICANT * size * (errors / size).std(axis=0) / np.sqrt(max(len(errors) - 1, 1))
-    explained = np.divide(noise, np.abs(mean), out=np.ones_like(mean), where=noise < np.abs(mean))
-    return mean * (1 - explained**2)

@@ -9,11 +9,11 @@ import numpy as np
 from markovgames._jit import inline, tight
 from markovgames.errors import UnsuitedError
 from markovgames.execution.run import Run
+from markovgames.learners.correction import corrected
 from markovgames.learners.ftrl_update import exp_of_negative, learning_rate
 from markovgames.learners.method import solution_of
 from markovgames.learners.online import Online, episode_timeline, pick, require_settings
 from markovgames.learners.tail import extended
-from markovgames.learners.unlearnt import corrected
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
@@ -68,7 +68,7 @@ class VLearning:
             visits = job.arrays["visits"]
             policy, values = extended(run, policy, values, visits, repeating, tail_calls)
             # An episode carries what it learns back by one step, so early values lag in a long one.
-            values = corrected(run, policy, values, stop - run.calls, max(repeating, 1))
+            values = corrected(run, policy, values, stop - run.calls, max(repeating, 1)).values
         return solution_of(run, policy, values, self.name)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from markovgames.execution.run import Run
 from markovgames.learners.backward import alike, learn_all
+from markovgames.learners.correction import THIN, corrected
 from markovgames.learners.explore import explore, has_few_starts
 from markovgames.learners.method import require_budget, solution_of, steps_to_learn
 from markovgames.learners.qftrl.block import Block
@@ -16,7 +17,7 @@ from markovgames.learners.qftrl.restart import trial_updates
 from markovgames.learners.reached import Fence, ReachedStates, first_states
 from markovgames.learners.returns import return_bounds
 from markovgames.learners.tail import Timeline, extended
-from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE, corrected
+from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE
 from markovgames.model.policy import Policy
 from markovgames.model.results import Solution
 from markovgames.model.rules import Rule
@@ -85,6 +86,9 @@ class Steps:
             policy, values = learn_all(run, self, rounds)
             unlearnt = 0
         known = np.ones(values.shape[:2], bool) if policy.known is None else policy.known
+        round_cost = (known @ self.round_costs(policy.space)).sum()
+        # The paper's values are upper bounds, and no estimates.
+        is_thin = game.open_ended and self.tuned and self.samples < THIN * round_cost
         clipped = None
         if not self.tuned:
             clips = np.array([self._clip(t) for t in range(len(values))])
@@ -93,8 +97,10 @@ class Steps:
             # Where exits are many, a chain over the learnt states would miss what they cost.
             calls = 0 if unlearnt else tail_calls
             policy, values = extended(run, policy, values, known, repeating, calls)
-        if unlearnt:
-            values = corrected(run, policy, values, stop - run.calls)
+        if unlearnt or is_thin:
+            thin = np.full((1, values.shape[1]), is_thin)
+            values, met = corrected(run, policy, values, stop - run.calls, thin=thin)
+            unlearnt = max(unlearnt, met)
         return solution_of(
             run, policy, values, self.method.name, clipped=clipped, unlearnt=unlearnt
         )

@@ -13,6 +13,7 @@ SMALLEST_SEED = 1 << 20
 """A lone integer as large as this is taken to seed another generator."""
 
 _UNCOUNTED = "bit_generator", "shuffle"
+_INTEGERS = "integers", "randint", "randrange", "getrandbits"
 _SPLITTING = "binomial", "multinomial"
 """With a count of rows, one such draw says how many of them get each outcome, which is sound."""
 
@@ -20,21 +21,16 @@ Site = str
 """A line of a function, in words, and then "#" and what tells its draws apart."""
 
 
-class CountingGenerator(InStep):
-    """The `rng` of a vectorised step. A *site* is a place in the step's code that draws.
+class Tally:
+    """The draws of the latest call. A *site* is a place in the step's code that draws.
 
     Attributes:
-        counts_arrays: If False, only lone numbers are noted, which is quicker.
-        counts: How many numbers each site drew in the latest call, seeds apart.
-        scalar_sites: The sites that drew a lone number in it.
-        seeded: Whether it drew a seed.
+        counts: How many numbers each site drew, seeds apart.
+        scalar_sites: The sites that drew a lone number.
+        seeded: Whether a seed was drawn.
     """
 
-    def __init__(self, bit_generator: Any, counts_arrays: bool = True) -> None:
-        super().__init__(bit_generator)
-        self.counts_arrays = counts_arrays
-        self.sites: dict[tuple[CodeType, int, bool], Site] = {}
-        self.begin_call(1)
+    sites: dict[tuple[CodeType, int, bool], Site]
 
     def begin_call(self, rows: int) -> None:
         self.rows = rows
@@ -43,10 +39,45 @@ class CountingGenerator(InStep):
         self.seeded = False
         self.is_drawing = False
 
+    def note(self, name: str, arguments: Any, drawn: Any, caller: FrameType) -> Site | None:
+        """Count what the method `name` drew, and give its site, unless it may serve all rows."""
+        is_seed = name in _INTEGERS and np.size(drawn) <= 8 and np.any(abs(drawn) >= SMALLEST_SEED)
+        if is_seed or name in ("spawn", "bytes"):
+            self.seeded = True
+            return None
+        is_splitting = name in _SPLITTING and self.rows > 1 and arguments
+        if is_splitting and np.array_equal(arguments[0], self.rows):
+            return None
+        is_list = type(drawn) is list
+        is_scalar = not is_list and not getattr(drawn, "ndim", 0)
+        where = caller.f_code, caller.f_lasti, is_scalar
+        if (site := self.sites.get(where)) is None:
+            site = self.sites[where] = _site_of(caller, is_scalar)
+        size = len(drawn) if is_list else getattr(drawn, "size", 1)
+        self.counts[site] = self.counts.get(site, 0) + size
+        if is_scalar:
+            self.scalar_sites.add(site)
+        return site
+
+
+class CountingGenerator(InStep, Tally):
+    """The `rng` of a vectorised step. Unless it `counts_arrays`, it notes only lone numbers."""
+
+    def __init__(self, bit_generator: Any, counts_arrays: bool = True) -> None:
+        super().__init__(bit_generator)
+        self.counts_arrays = counts_arrays
+        self.sites = {}
+        self.begin_call(1)
+
 
 def _site_of(caller: FrameType, is_scalar: bool) -> Site:
     """One line of a helper may draw both for each row and, in another call, for all."""
     return f"line {caller.f_lineno} of `{caller.f_code.co_name}`#{caller.f_lasti} {is_scalar}"
+
+
+def is_lone(site: Site) -> bool:
+    """Whether the site draws a lone number, and not an array."""
+    return site.endswith("True")
 
 
 def _counted(name: str) -> Callable[..., Any]:
@@ -60,20 +91,8 @@ def _counted(name: str) -> Callable[..., Any]:
             drawn = method(self, *arguments, **options)
         finally:
             self.is_drawing = False
-        if not self.counts_arrays and type(drawn) is np.ndarray and drawn.ndim:
-            return drawn
-        is_seed = name == "integers" and np.size(drawn) <= 8 and np.any(abs(drawn) >= SMALLEST_SEED)
-        if is_seed or name in ("spawn", "bytes"):
-            self.seeded = True
-        elif not (name in _SPLITTING and arguments and np.array_equal(arguments[0], self.rows)):
-            is_scalar = not getattr(drawn, "ndim", 0)
-            caller = sys._getframe(1)
-            where = caller.f_code, caller.f_lasti, is_scalar
-            if (site := self.sites.get(where)) is None:
-                site = self.sites[where] = _site_of(caller, is_scalar)
-            self.counts[site] = self.counts.get(site, 0) + getattr(drawn, "size", 1)
-            if is_scalar:
-                self.scalar_sites.add(site)
+        if self.counts_arrays or type(drawn) is not np.ndarray or not drawn.ndim:
+            self.note(name, arguments, drawn, sys._getframe(1))
         return drawn
 
     return draw

@@ -60,20 +60,30 @@ def global_generators() -> dict[str, Callable[[], Any]]:
     return {"`random`": partial(_position, random), "`np.random`": partial(_position, np.random)}
 
 
-def other_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
-    """`global_generators`, those of compiled code, and those among a step's variables."""
+def compiled_generators() -> dict[str, Callable[[], Any]]:
+    """The same for the generators of compiled code."""
     from numba import _helperlib as helpers
 
-    readers = global_generators()
-    for name, pointer in _compiled_generators().items():
-        readers[f"`{name}`, in compiled code"] = partial(helpers.rnd_get_state, pointer)
-    for name, value in held.items():
-        if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
-            readers[f"the generator `{name}`"] = partial(_position, value)
-    return readers
+    return {
+        f"`{name}`, in compiled code": partial(helpers.rnd_get_state, pointer)
+        for name, pointer in _compiled_addresses().items()
+    }
 
 
-def _compiled_generators() -> dict[str, int]:
+def held_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    """The same for the generators among a step's variables."""
+    return {
+        f"the generator `{name}`": partial(_position, value)
+        for name, value in held.items()
+        if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom)
+    }
+
+
+def other_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    return global_generators() | compiled_generators() | held_generators(held)
+
+
+def _compiled_addresses() -> dict[str, int]:
     """The addresses of the generators that Numba keeps for this thread."""
     from numba import _helperlib as helpers
 
@@ -88,7 +98,7 @@ def reseed_generators() -> None:
     """
     from numba import _helperlib as helpers
 
-    for pointer in _compiled_generators().values():
+    for pointer in _compiled_addresses().values():
         helpers.rnd_seed(pointer, secrets.token_bytes(16))
     for thing in gc.get_objects():
         if issubclass(type(thing), random.Random):

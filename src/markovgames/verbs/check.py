@@ -132,7 +132,8 @@ def _test_all(checker: _Checker) -> None:
 def _examine_new_draws(checker: _Checker, draws: DrawCounter, probe: Probe) -> None:
     rng = checker.sampler.generator(1)
     draws.seeds_its_own |= rng.seeded
-    has_news = not draws.known_sites or rng.counts.keys() - draws.known_sites
+    sites = rng.counts.keys() | checker.other_draws.counts.keys()
+    has_news = not draws.known_sites or sites - draws.known_sites
     if has_news and (shared := draws.examine(probe)):
         checker.note(draws.problem(shared))
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from markovgames.sampling.batch import INDEPENDENT, new_batch
 from markovgames.sampling.guard import same_rewards
 from markovgames.sampling.python import Found
 from markovgames.sampling.sampler import Sampler
+from markovgames.sampling.stand_ins import OtherDraws, StandIns
 from markovgames.sampling.watch import contents
 
 REMEDIES = {
@@ -94,6 +96,7 @@ class Prober:
         self._waiting = np.zeros((0, 2), np.int64)
         self._states_offered = 0
         self._laps = int(self.rng.integers(2**20))
+        self.other_draws = OtherDraws(0)
         counted = copy.copy(game)
         if game.kind != "compiled":
             counted.function = self._plain_step if game.kind == "plain" else self._vectorized_step
@@ -103,6 +106,10 @@ class Prober:
     @property
     def space(self) -> Space:
         return self.sampler.space
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        return StandIns(self.game.function)
 
     def _count(self, calls: int) -> None:
         if self.calls + calls > self.cap:
@@ -132,7 +139,9 @@ class Prober:
             return None
         self._count(len(states))
         self._has_raised = True
-        result = self.game.function(t, states, actions, rng)
+        self.other_draws = OtherDraws(len(states))
+        with self._stand_ins.counting(self.other_draws):
+            result = self.game.function(t, states, actions, rng)
         self._has_raised = False
         return result
 

@@ -182,6 +182,7 @@ class _SpotChecks:
         if self.rows:
             prober.cap = allowance
             _refuse(self.rows.examine(allowance - prober.calls))
+            _refuse(self.rows.survey(allowance - prober.calls, cap))
             prober.cap = cap
         if self.tests_replays:
             calls = min(allowance - prober.calls, int(FIRST_SHARE * CALLS_FOR_REPLAYS))
@@ -191,6 +192,8 @@ class _SpotChecks:
                 _refuse(self.replays.hidden_state(calls // 2))
             if not self.replays.may_be_copied:
                 self.run.stay_here()
+        if self.rows and self.replays.differed:
+            self.rows.has_unknown_source = not self.rows.draws.counts_others
         if self.rows and (self.rows.draws.seeds_its_own or self.replays.differed):
             calls = (allowance - prober.calls) // (2 if self.tests_steps else 1)
             _refuse(rows_move_together(prober, min(calls, CALLS_FOR_DRAWS // 2)))

@@ -27,7 +27,10 @@ class SharedDraw(NamedTuple):
 
 
 class Draws(NamedTuple):
+    """`others` has the sites that drew from another generator than `rng`, each with its seed."""
+
     counts: dict[Site, int]
+    others: dict[Site, str | None]
     seeded: bool
     outcome: Outcome | None
 
@@ -37,13 +40,22 @@ class DrawCounter:
 
     Attributes:
         known_sites: The sites that have been looked into.
-        seeds_its_own: Whether the step was seen to seed another generator, where we cannot count.
+        seeds_its_own: Whether the step was seen to seed another generator.
+        counts_others: Whether the draws of another generator have been counted.
     """
 
     def __init__(self, prober: Prober) -> None:
         self.prober = prober
         self.known_sites: set[Site] = set()
         self.seeds_its_own = False
+        self.counts_others = False
+        self._saw_seeding = False
+        self._saw_uncounted = False
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the step is known to use a generator whose draws cannot be counted."""
+        return self._saw_uncounted or (self.seeds_its_own and not self._saw_seeding)
 
     def count(self, probe: Probe) -> Draws:
         outcome = self.prober.attempt(probe)
@@ -53,8 +65,13 @@ class DrawCounter:
         if not counts and not rng.seeded:
             # Compiled code takes its numbers straight from the stream.
             counts = {COMPILED: int(rng.bit_generator.words[CURSOR])}
+        others = self.prober.other_draws
+        self.counts_others |= bool(others.counts)
+        self._saw_seeding |= bool(others.seed_of)
+        self._saw_uncounted |= others.is_partial
+        counts = counts | others.counts
         drawn = {site: count for site, count in counts.items() if count and outcome is not None}
-        return Draws(drawn, rng.seeded, outcome)
+        return Draws(drawn, others.seeds, rng.seeded, outcome)
 
     def examine(self, probe: Probe) -> SharedDraw | None:
         """A draw that these moves share. It takes three calls a move to clear a sound step."""
@@ -62,29 +79,36 @@ class DrawCounter:
         twins = self.prober.copies(probe, 2)
         twice = self.count(twins)
         fixed = [site for site, count in once.counts.items() if twice.counts.get(site) == count]
-        if fixed and not self._is_seed(twins, twice):
-            for site in fixed:
-                if shared := self.examine_site(probe, site):
-                    return shared
+        for site in fixed:
+            if not self._is_seed(site, twins, twice) and (shared := self.examine_site(probe, site)):
+                return shared
         self.known_sites.update(once.counts, twice.counts, [COMPILED])
         return None
 
     def examine_site(self, probe: Probe, site: Site) -> SharedDraw | None:
         """Whether a site that draws for some of these moves is shared."""
         move = self._narrowed(probe, site)
-        if not (count := self.count(move).counts.get(site)):
+        alone = self.count(move)
+        if not (count := alone.counts.get(site)):
             return None
+        seeds = {alone.others.get(site)}
         for _ in range(CONFIRMATIONS):
             twins = self.prober.copies(move, 2)
             draws = self.count(twins)
-            if draws.counts.get(site) != count or self._is_seed(twins, draws):
+            if draws.counts.get(site) != count or self._is_seed(site, twins, draws):
                 self.known_sites.add(site)
                 return None
+            seeds.add(draws.others.get(site))
+        is_constant = len(seeds) == 1 and None not in seeds  # As is a table made from a fixed seed.
+        if is_constant:
+            self.known_sites.add(site)
+            return None
         return SharedDraw(site, move)
 
-    def _is_seed(self, twins: Probe, draws: Draws) -> bool:
+    def _is_seed(self, site: Site, twins: Probe, draws: Draws) -> bool:
         """Whether one draw alone gives twins different outcomes, and the same ones each time."""
-        if draws.seeded or len(draws.counts) > 1 or draws.outcome is None:
+        is_alone = draws.counts.keys() - draws.others.keys() == {site}
+        if draws.seeded or not is_alone or draws.outcome is None:
             return False
         even = draws.outcome.lanes(slice(0, None, 2))
         odd = draws.outcome.lanes(slice(1, None, 2))

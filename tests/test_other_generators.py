@@ -181,3 +181,27 @@ def test_the_step_gets_its_own_generators_back():
         "randomness"
     ]
     assert list(map(id, held())) == before
+
+
+def test_a_generator_that_the_step_makes_once_and_keeps():
+    kept = {}
+
+    def noise(t, rows, rng):
+        if not kept:
+            kept["generator"] = np.random.default_rng(0)
+        return kept["generator"].random(rows)
+
+    for _ in range(2):
+        assert rows_in_wide_calls(noise) > 11_000
+
+
+def test_check_finds_a_cached_random_outcome():
+    cache = {}
+
+    def step(t, state, actions, rng):
+        if (state, actions) not in cache:
+            cache[state, actions] = int(rng.integers(5)), rng.random()
+        return cache[state, actions]
+
+    game = mg.Simulator(step, states=5, actions=[2], horizon=3, reward_range=(0, 1))
+    assert [problem.kind for problem in mg.check(game, 600).problems] == ["hidden state"]

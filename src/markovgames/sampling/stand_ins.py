@@ -205,6 +205,8 @@ class StandIns(Listener):
         self.places = [*_LIBRARY_PLACES, *_own_places([thing for _, thing in held])]
         replaced = {id(place.original) for place in self.places}
         replaced |= {id(getattr(place.original, "__self__", place)) for place in _LIBRARY_PLACES}
+        # A generator that the step made during a test call, and kept, is its own stand-in.
+        replaced |= {id(thing) for _, thing in held if type(thing) in (_Generator, _RandomState)}
         others = {name: thing for name, thing in held if id(thing) not in replaced}
         self.uncounted = list((compiled_generators() | held_generators(others)).values())
 

@@ -95,7 +95,7 @@ def test_a_rare_shared_draw_beside_noise_for_each_row(name):
         generator = generator_of(rng)
         return generator.random(rows) * (generator.random() > 0.01)
 
-    assert rows_in_wide_calls(noise, 5_000) <= 50
+    assert rows_in_wide_calls(noise, 2_000) <= 20
     assert check_finds_sharing(noise)
 
 
@@ -124,7 +124,7 @@ SHARED = {
 
 @pytest.mark.parametrize("name", SHARED)
 def test_other_shared_draws(name):
-    assert rows_in_wide_calls(SHARED[name], horizon=3) <= 120
+    assert rows_in_wide_calls(SHARED[name], 8_000, horizon=3) <= 80
     assert check_finds_sharing(SHARED[name], horizon=3)
 
 
@@ -139,7 +139,7 @@ def compiled_draw(generator):
 
 
 UNCOUNTED = {
-    "the system's": lambda rng: secrets.randbelow(100) / 100,
+    "the system's": lambda rng: secrets.randbits(50) / 2**50,
     "Python's, held": lambda rng: PYTHON.random() > 0.01,
     "Python's, seeded": lambda rng: random.Random(int(rng.integers(2**63))).random() > 0.01,
     "compiled": lambda rng: compiled_global_draw() > 0.01,

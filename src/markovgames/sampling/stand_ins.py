@@ -166,8 +166,7 @@ def _own_places(held: list[Any]) -> list[_Place]:
     pairs = [
         (place.original, place.stand_in)
         for place in _LIBRARY_PLACES
-        if not isinstance(place.original, type)
-        and ids & {id(place.original), id(getattr(place.original, "__self__", place))}
+        if not isinstance(place.original, type) and id(_telltale(place.original)) in ids
     ]
     for thing in held:
         if type(thing) is np.random.Generator:
@@ -182,6 +181,15 @@ def _own_places(held: list[Any]) -> list[_Place]:
         for key, value in fields.items()
         if id(value) in by_id
     ]
+
+
+def _telltale(function: Any) -> Any:
+    """What `variables` lists for a library's function, since it splits methods into parts."""
+    if getattr(function, "__self__", None) is None:
+        return function
+    if isinstance(function.__self__, random.Random):
+        return function.__self__
+    return getattr(function, "__func__", function.__self__)
 
 
 def _fields(holder: Any) -> tuple[Any, dict[Any, Any]]:

@@ -96,7 +96,7 @@ def _add_pass(
         slot += count
 
 
-class _Block(Job):
+class SweepCalls(Job):
     """A unit draws a joint action in each lane, and calls it and every one-player change of it."""
 
     def __init__(
@@ -190,7 +190,7 @@ def sweep(
         weights = game.discounts**t / spans, float(theta[0]), onward
         blocks = run.map(
             [
-                _Block(
+                SweepCalls(
                     t,
                     states,
                     copies,

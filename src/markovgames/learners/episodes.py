@@ -24,7 +24,7 @@ class Moves(NamedTuple):
     successors: np.ndarray  # (n,)
 
 
-class _Calls(Job):
+class EpisodeCalls(Job):
     def __init__(self, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray) -> None:
         super().__init__(1, len(states))
         self.t, self.states, self.ranks, self.keys = t, states, ranks, keys
@@ -44,7 +44,7 @@ def move(
     size = max(256, CALLS_PER_UNIT[run.sampler.kind])
     known = len(run.space.states)
     parts = (slice(first, first + size) for first in range(0, len(states), size))
-    jobs = run.map([_Calls(t, states[part], ranks[part], keys[part]) for part in parts])
+    jobs = run.map([EpisodeCalls(t, states[part], ranks[part], keys[part]) for part in parts])
     rewards = np.concatenate([job.arrays["rewards"] for job in jobs])
     successors = np.concatenate([job.renumbered(job.arrays["successors"], known) for job in jobs])
     return rewards, successors

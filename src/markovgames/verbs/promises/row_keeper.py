@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from markovgames.certificates.sweep import _Block
+from markovgames.certificates.sweep import SweepCalls
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
-from markovgames.learners.episodes import _Calls
+from markovgames.learners.episodes import EpisodeCalls
 from markovgames.sampling.draws import Site, is_lone
 from markovgames.verbs.probes import Probe, Prober, Problem, Stop, steps_to_probe
 from markovgames.verbs.promises.shared_draws import DrawCounter, SharedDraw, rows_move_together
@@ -111,12 +111,12 @@ class RowKeeper:
         is_blind = self.draws.is_blind or self.has_unknown_source
         # A draw that may be shared only adds noise to learning, but it would void a certificate.
         # A certificate starts with the blocks of its sweep, and ends with episodes.
-        if not self.certifies and any(isinstance(job, _Block) for job in jobs):
+        if not self.certifies and any(isinstance(job, SweepCalls) for job in jobs):
             self.certifies = True
             if is_blind:
                 self.run.announce(_BLIND, self.run.expected, lasting=True)
         for job in jobs:
-            is_unsafe = is_blind and self.certifies and isinstance(job, _Block | _Calls)
+            is_unsafe = is_blind and self.certifies and isinstance(job, SweepCalls | EpisodeCalls)
             job.notes.row_by_row = self.row_by_row or is_unsafe
             job.notes.known_sites = frozenset(self.draws.known_sites)
 

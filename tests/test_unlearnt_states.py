@@ -163,3 +163,11 @@ def test_states_past_the_memory_are_left_unlearnt(method, monkeypatch):
     assert len(solution.policy.space.states) < 200
     assert solution.unlearnt > 0
     assert solution.values[0, 0] == pytest.approx(-8, abs=0.02)
+
+
+def test_a_move_with_a_few_successors_keeps_their_learnt_values():
+    """Each bid in Goofspiel leads to at most three states, often found by one call each."""
+    pytest.importorskip("pyspiel")
+    game = mg.from_openspiel("goofspiel(num_cards=4)")
+    solutions = [mg.learn(game, 16_000, seed=seed) for seed in range(4)]
+    assert max(mg.evaluate(game, solution).gap for solution in solutions) < 0.02

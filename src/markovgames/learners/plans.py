@@ -20,6 +20,8 @@ PRECISION = 1e-5
 """The share of a discounted return that a plan may miss, which is far below the sampling error."""
 FINE_PRECISION = 1e-9
 """For a finished Nash plan, where it costs little, and makes a deterministic game exact."""
+SCATTERED = 8
+"""A cell that found so many states by one call each will find more. Fewer may be all it has."""
 
 
 class Plan(NamedTuple):
@@ -125,7 +127,7 @@ class Planner:
         origins = estimate.cells_of(first[:, :-1])[layers, cells]
         finds = origins < first.ravel()[targets]
         is_single = finds & (np.bincount(targets, counts * finds, covered.size)[targets] == 1)
-        is_scattered = np.bincount(rows, is_single, len(start))[rows] > 1
+        is_scattered = np.bincount(rows, is_single, len(start))[rows] >= SCATTERED
         is_exit = ~covered.ravel()[targets] | (is_single & is_scattered)
         if estimate.layers == self.run.game.horizon:
             is_exit &= (layers < estimate.layers - 1) | (successors >= len(estimate.space.states))

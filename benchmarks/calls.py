@@ -107,6 +107,8 @@ def main():
             ratios.append(factors)
     means = [f"{ratio:.1f}×" for ratio in np.exp(np.log(ratios).mean(axis=0))]
     print(f"| **Geometric mean** | | | | **{', '.join(means[:3])}** | **{means[3]}** | |")
+    medians = [f"{ratio:.1f}×" for ratio in np.median(ratios, axis=0)]
+    print(f"| Median | | | | {', '.join(medians[:3])} | {medians[3]} | |")
 
 
 def without_rng(game):

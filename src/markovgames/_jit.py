@@ -10,7 +10,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def _compiler(**options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+            function
+        )
         try:
             compiled.enable_caching()
         except RuntimeError:  # No writable folder: compile anew in each process.

@@ -160,7 +160,8 @@ def _correction(rows: Rows, discount: float, residual: np.ndarray, shrink: float
     vectors = np.zeros((6, len(residual)))
     vectors[1] = vectors[2] = residual
     # An irregular shadow residual avoids the breakdowns that sparse rewards would cause.
-    vectors[3] = residual + np.arange(len(residual)) * 0.6180339887498949 % 1
+    turns = np.arange(len(residual)) * 0.6180339887498949
+    vectors[3] = residual + (turns - np.floor(turns))
     steps = min(_KRYLOV_STEPS, 1 + _ENTRIES_PER_CALL // (len(rows[1]) + len(residual)))
     for _ in range(_KRYLOV_STEPS // steps):
         if _bicgstab(rows, discount, vectors, steps, max(shrink, 1e-13) ** 2):

@@ -23,8 +23,8 @@ from markovgames.model.space import Layout
 from markovgames.model.table import Rows, Table
 from markovgames.planning.accuracy import Accuracy
 from markovgames.planning.chain import UNDERFLOW, chain_values
-from markovgames.planning.nash import nash_pass, strategies
-from markovgames.planning.sweeps import cell_value
+from markovgames.planning.nash import nash_effort, nash_pass, strategies
+from markovgames.planning.sweeps import cell_value, steps_per_pass
 from markovgames.stage.zero_sum import SHARE_OF_SPREAD, smallest_size
 
 _PATIENCE = 7
@@ -121,15 +121,20 @@ class _Game:
 
     def improve(self, values: np.ndarray, guess: np.ndarray, times: int = 1) -> _Iterate:
         """Apply Shapley's operator so many times."""
-        steps, shares = np.empty((2, len(values), 1)), np.empty((2, len(guess)))
-        steps[0, :, 0], shares[0] = values, guess
         negligible = SHARE_OF_SPREAD * self.least_stakes
-        for _ in range(times):
-            steps[1], shares[1] = steps[0], shares[0]
+        most_at_once = steps_per_pass(self.table, nash_effort(self.table))
+        for done in range(0, times, most_at_once):
+            count = min(most_at_once, times - done)
+            steps = np.empty((count + 1, len(values), 1))
+            shares = np.empty((count + 1, len(guess)))
+            steps[-1, :, 0] = values
+            shares[-1] = guess
             errors = nash_pass(
                 self.layout, self.table, self.discount, steps, shares, self.workers, negligible
             )
-        improved, before = steps[:, :, 0]
+            values = steps[0, :, 0]
+            guess = shares[0]
+        improved, before = steps[:2, :, 0]
         change = np.abs(improved - before)
         beyond_errors = change - errors
         # Until the largest change is small beside the largest stakes, no other matters.

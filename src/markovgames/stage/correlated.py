@@ -80,7 +80,8 @@ def solve_cautiously(
     cell = pure_equilibrium(stage, p) if select == ANY or stage.cells == 1 else -1
     if cell >= 0:
         play_pure(p, cell)
-        write_values(stage, p, values)
+        for player in range(len(values)):
+            values[player] = stage.payoffs[np.uint64(player * stage.cells + cell)]
         return True
     # A prohibitive loss makes a range too wide for floats, so `stage.precise` will see to it.
     cells = stage.cells if select in (WELFARE, WORST) else reduced(stage, select, work.kept)
@@ -108,7 +109,7 @@ def write_values(stage: Stage, p: np.ndarray, values: np.ndarray) -> None:
     for cell in range(len(p)):
         if p[cell] > 0.0:
             for player in range(len(values)):
-                values[player] += p[cell] * stage.payoffs[player * len(p) + cell]
+                values[player] += p[cell] * stage.payoffs[np.uint64(player * len(p) + cell)]
 
 
 @inline
@@ -180,10 +181,12 @@ def _is_accurate(
 def _mean_and_spread(payoffs: np.ndarray, p: np.ndarray, basic: np.ndarray) -> tuple[float, float]:
     """The mean under `p`, and the mean distance from it. Only `basic` variables can be played."""
     mean = spread = 0.0
-    for cell in basic:
-        mean += p[cell] * payoffs[cell] if cell >= 0 else 0.0
-    for cell in basic:
-        spread += p[cell] * abs(payoffs[cell] - mean) if cell >= 0 else 0.0
+    for variable in basic:
+        cell = np.uint64(max(variable, 0))
+        mean += (variable >= 0) * p[cell] * payoffs[cell]
+    for variable in basic:
+        cell = np.uint64(max(variable, 0))
+        spread += (variable >= 0) * p[cell] * abs(payoffs[cell] - mean)
     return mean, spread
 
 

@@ -110,18 +110,24 @@ def mean_gains(stage: Stage, p: np.ndarray, scales: np.ndarray, out: np.ndarray)
     for cell in range(stage.cells):
         if p[cell] == 0.0:
             continue
-        first, stride = 0, stage.cells
-        for player in range(len(stage.actions)):
-            count, at = stage.actions[player], player * stage.cells + cell
-            stride //= count
-            told = cell // stride % count
+        # From the last player back, so that one unsigned division gives each one's action.
+        first = len(out)
+        stride = 1
+        rest = np.uint32(cell)
+        for player in range(len(stage.actions) - 1, -1, -1):
+            count = stage.actions[np.uint64(player)]
+            told = np.int64(rest % np.uint32(count))
+            rest = np.uint32(rest // np.uint32(count))
+            first -= _own_deviations(count, stage.coarse)
+            at = player * stage.cells + cell
+            followed = stage.payoffs[np.uint64(at)]
             for played in range(count):
                 if played != told:
                     swap = told * (count - 1) + played - (played > told)
-                    row = first + (played if stage.coarse else swap)
-                    gain = stage.payoffs[at + (played - told) * stride] - stage.payoffs[at]
-                    out[row] += p[cell] * (gain * scales[row])
-            first += _own_deviations(count, stage.coarse)
+                    own = np.uint64(first + (played if stage.coarse else swap))
+                    gain = stage.payoffs[np.uint64(at + (played - told) * stride)] - followed
+                    out[own] += p[cell] * (gain * scales[own])
+            stride *= count
 
 
 @tight
@@ -153,7 +159,8 @@ def pure_equilibrium(stage: Stage, unstable: np.ndarray) -> int:
             for first in range(block, block + stride):
                 best = own[np.uint64(first)]
                 for a in range(1, count):
-                    best = max(best, own[np.uint64(first + a * stride)])
+                    payoff = own[np.uint64(first + a * stride)]
+                    best = payoff if payoff > best else best
                 for a in range(count):
                     at = np.uint64(first + a * stride)
                     unstable[at] += own[at] < best

@@ -47,11 +47,13 @@ def solve_zero_sum(
     value to within the error. A gap of `negligible` is allowed however small the payoffs played.
     """
     low, high, maximin, row = _survey(payoffs, len(x), len(y))
-    column = _saddle_column(payoffs, len(x), len(y), row, maximin)
+    # Payoffs that tie in theory differ in their last digits, which would hide a saddle point.
+    ceiling = maximin + 0.5 * SHARE_OF_VALUE * abs(maximin)
+    column, conceded = _saddle_column(payoffs, len(x), len(y), row, ceiling)
     if column >= 0:
         play_pure(x, row)
         play_pure(y, column)
-        return maximin, 0.0
+        return maximin, conceded - maximin
     span = max(high - low, LEAST_RANGE)
     if len(x) == 2 and len(y) == 2:
         value = _two_by_two(payoffs, x, y)
@@ -61,9 +63,12 @@ def solve_zero_sum(
         lower, upper = _solve_normalised(x, y, work)
         value = low + span * (0.5 * (lower + upper) + 2.0)
         gap = span * abs(upper - lower)
-    if not _is_accurate(payoffs, x, y, value, gap + RANGE_ROUNDING * span - negligible):
-        return 0.0, UNSOLVED
-    return value, 0.5 * gap
+    doubt = gap + RANGE_ROUNDING * span - negligible
+    if _is_accurate(payoffs, x, y, value, doubt):
+        return value, 0.5 * gap
+    # If play pays nothing at all, the smallest payoff that is not 0 is what is at stake.
+    pays_nothing = _is_accurate_zero(payoffs, x, y, doubt)
+    return 0.0, gap if pays_nothing else UNSOLVED
 
 
 @inline
@@ -80,6 +85,15 @@ def _is_accurate(
             deviation += y[j] * abs(payoffs[np.uint64(i * len(y) + j)] - value)
         allowed += SHARE_OF_SPREAD * x[i] * deviation
     return gap <= allowed
+
+
+@inline
+def _is_accurate_zero(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray, gap: float) -> bool:
+    for cell in range(len(x) * len(y)):
+        is_played = x[cell // len(y)] > 0.0 and y[cell % len(y)] > 0.0
+        if payoffs[cell] != 0.0 and (is_played or gap > SHARE_OF_SPREAD * abs(payoffs[cell])):
+            return False
+    return True
 
 
 @tight
@@ -116,16 +130,19 @@ def _survey(payoffs: np.ndarray, rows: int, columns: int) -> tuple[float, float,
 
 
 @inline
-def _saddle_column(payoffs: np.ndarray, rows: int, columns: int, row: int, maximin: float) -> int:
-    """A column that holds every row to `maximin`, or -1."""
+def _saddle_column(
+    payoffs: np.ndarray, rows: int, columns: int, row: int, ceiling: float
+) -> tuple[int, float]:
+    """A column that holds every row to `ceiling`, or -1, and the most that it concedes."""
     for j in range(columns):
-        if payoffs[np.uint64(row * columns + j)] == maximin:
-            holds = True
+        conceded = payoffs[np.uint64(row * columns + j)]
+        if conceded <= ceiling:
             for i in range(rows):
-                holds &= payoffs[np.uint64(i * columns + j)] <= maximin
-            if holds:
-                return j
-    return -1
+                payoff = payoffs[np.uint64(i * columns + j)]
+                conceded = payoff if payoff > conceded else conceded
+            if conceded <= ceiling:
+                return j, conceded
+    return -1, 0.0
 
 
 @inline

@@ -171,3 +171,11 @@ def test_a_move_with_a_few_successors_keeps_their_learnt_values():
     game = mg.from_openspiel("goofspiel(num_cards=4)")
     solutions = [mg.learn(game, 16_000, seed=seed) for seed in range(4)]
     assert max(mg.evaluate(game, solution).gap for solution in solutions) < 0.02
+
+
+def test_states_that_are_found_late_are_still_covered():
+    """11,500 calls just cover Goofspiel, if sampling leaves enough for the states that it finds."""
+    pytest.importorskip("pyspiel")
+    game = mg.from_openspiel("goofspiel(num_cards=4)")
+    solutions = [mg.learn(game, 11_500, seed=seed) for seed in range(4)]
+    assert max(mg.evaluate(game, solution).gap for solution in solutions) < 0.04

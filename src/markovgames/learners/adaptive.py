@@ -23,6 +23,8 @@ LATE_STATES = 0.03
 """The share of the budget held back to cover states that the last round may find."""
 LATER_STEPS = 0.1
 """The share of each round for a last layer that stands for all later steps."""
+MOST_PARTS = 4
+"""A round goes in parts while its calls keep finding states, so that those can still be covered."""
 CHEAP = 16
 """One call to every cell is cheap if the budget pays for this many."""
 
@@ -76,6 +78,7 @@ class Adaptive:
             planner.price_exits(min(rollouts, (stop - run.calls) // 3))
         # An even share shows each cell's noise. Each round then raises the total by one factor.
         first = max(FIRST, (samples - (stop - run.calls)) / samples) if rounds else 1.0
+        cost_of_finds = 0.0
         for k, share in enumerate(np.geomspace(first, 1, rounds + 1)):
             covered = estimate.calls > 0
             priority = covered / covered.sum()
@@ -90,11 +93,32 @@ class Adaptive:
             late = min(_uncovered(estimate), LATE_STATES * samples + rollouts)
             reserve = rollouts if is_partial else late
             target = min(stop - (1 - share) * samples, end - reserve)
-            estimate.sample(_top_up(estimate.calls, priority, int(target) - run.calls))
-            if not is_partial:
-                is_sure = _uncovered(estimate) <= stop - run.calls
-                estimate.cover_frontier(stop if is_sure else end - rollouts)
+            for _ in range(MOST_PARTS):
+                wanted = int(target) - run.calls
+                affordable = int((end - run.calls) / (1 + cost_of_finds))
+                before = run.calls
+                estimate.sample(_top_up(estimate.calls, priority, min(wanted, affordable)))
+                sampled = run.calls - before
+                if not is_partial:
+                    _cover_finds(estimate, stop, end, rollouts)
+                if sampled and not run.game.open_ended:
+                    cost_of_finds = (run.calls - before - sampled) / sampled
+                if wanted <= affordable:
+                    break
         return plan
+
+
+def _cover_finds(estimate: Estimate, stop: int, end: int, rollouts: int) -> None:
+    """Cover the states that sampling has found, and keep calls for rollouts if some may be left."""
+    run = estimate.run
+    if _uncovered(estimate) <= stop - run.calls:
+        return estimate.cover_frontier(stop)
+    estimate.cover_frontier(end - rollouts)
+    frontier = estimate.frontier()
+    # States of the last step lead to no others, so covering them all leaves nothing to price.
+    are_last = (estimate.first_visits()[frontier] + 1 == run.game.horizon).all()
+    if are_last and run.calls + (frontier * estimate.space.cell_counts).sum() <= end:
+        estimate.cover_frontier(end)
 
 
 def _uncovered(estimate: Estimate) -> float:

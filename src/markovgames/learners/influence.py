@@ -27,6 +27,8 @@ CAUTION = 1.5
 """The standard errors that a CCE must have to spare."""
 DRIFT = 0.3
 """The weight on the others' plausible actions, beside those that they play now."""
+KEPT_CELLS = 1 << 20
+"""Steps are kept from the backward pass for the forward one, up to about 25 MB of cells."""
 
 
 class _Step(NamedTuple):
@@ -46,21 +48,26 @@ class _Step(NamedTuple):
 @kernel
 def _onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
     """(cells,): the variance of the next state's value, averaged over the players."""
-    players, variances = onward.shape[1], np.zeros(len(table.rewards))
+    players = onward.shape[1]
+    variances = np.zeros(len(table.rewards))
     for cell in range(len(variances)):
-        first, last = table.row_start[cell], table.row_start[cell + 1]
-        if last - first > 1 or (last > first and table.probabilities[first] < 1):
-            for i in range(players):
-                mean = mass = 0.0
-                for entry in range(first, last):
-                    mean += table.probabilities[entry] * onward[table.successors[entry], i]
-                    mass += table.probabilities[entry]
-                # Centred, so that large values keep their digits. Mass that is missing earns 0.
-                variance = (1 - mass) * mean**2 if mass < 1 - 1e-12 else 0.0
-                for entry in range(first, last):
-                    deviation = onward[table.successors[entry], i] - mean
-                    variance += table.probabilities[entry] * deviation**2
-                variances[cell] += variance / players
+        first = np.uint64(table.row_start[cell])
+        last = np.uint64(table.row_start[cell + 1])
+        if last == first or table.probabilities[first] == 1:
+            continue
+        for i in range(players):
+            # Measured from one successor's value, so that large values keep their digits.
+            origin = onward[table.successors[first], i]
+            mass = mean = square = 0.0
+            for entry in range(first, last):
+                distance = onward[np.uint32(table.successors[entry]), i] - origin
+                mass += table.probabilities[entry]
+                mean += table.probabilities[entry] * distance
+                square += table.probabilities[entry] * distance**2
+            if mass < 1 - 1e-12:  # The rest ends the play, which earns 0.
+                mean -= (1 - mass) * origin
+                square += (1 - mass) * origin**2
+            variances[cell] += max(square - mean**2, 0.0) / players
     return variances
 
 
@@ -226,7 +233,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int) -> np.ndarray:
     )
     variances = _reward_variances(estimate, stakes)
 
-    @lru_cache(maxsize=1)
+    @lru_cache(maxsize=max(1, KEPT_CELLS // estimate.calls.shape[1]))
     def step(t: int) -> _Step:
         layer, rule = min(t, estimate.layers - 1), plan.rules[t]
         later = 0 if endless else t + 1

@@ -24,6 +24,8 @@ MOST_PLAYS = 4096
 """Rollouts or episodes at once. Their mean is then within 2% of one play's spread."""
 NEGLIGIBLE = 0.02
 """The share of a discounted return that a play need not wait for."""
+ASSUMED_NOISE = 0.8
+"""The share of the rollouts' variance that counts as noise, if too few moves have two to tell."""
 
 
 class Exits(NamedTuple):
@@ -47,9 +49,18 @@ class _Lines(NamedTuple):
     keys: np.ndarray  # (k,), rising
     intercepts: np.ndarray  # (k, m)
     slopes: np.ndarray  # (k, m)
+    trust: np.ndarray  # (k, m): the weight on a key's own line, against that of a coarser grouping
+
+    def refine(self, coarser: np.ndarray, keys: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """(n, m) `coarser` returns, moved towards those of the keys that have a line."""
+        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        trust = self.trust[at] * (self.keys[at] == keys)[:, None]
+        return (1 - trust) * coarser + trust * (self.intercepts[at] + self.slopes[at] * lengths)
 
     @classmethod
-    def fitted(cls, keys: np.ndarray, lengths: np.ndarray, returns: np.ndarray) -> "_Lines":
+    def fitted(
+        cls, keys: np.ndarray, lengths: np.ndarray, returns: np.ndarray, coarser: np.ndarray | None
+    ) -> "_Lines":
         distinct, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
 
         def mean(columns: np.ndarray) -> np.ndarray:
@@ -63,7 +74,26 @@ class _Lines(NamedTuple):
         # Few lengths, or nearly equal ones, cannot tell the intercept from the slope.
         is_spread = (counts[:, None] >= FEWEST_ROLLOUTS) & (variance > (mean_length / 8) ** 2)
         slopes = np.divide(covariance, variance, out=mean_return / mean_length, where=is_spread)
-        return cls(distinct, np.where(is_spread, mean_return - slopes * mean_length, 0), slopes)
+        intercepts = np.where(is_spread, mean_return - slopes * mean_length, 0)
+        if coarser is None:
+            return cls(distinct, intercepts, slopes, np.ones_like(slopes))
+        residuals = returns - intercepts[group] - slopes[group] * lengths
+        return cls(distinct, intercepts, slopes, _trust(counts, residuals, returns - coarser))
+
+
+def _trust(counts: np.ndarray, own_errors: np.ndarray, coarser_errors: np.ndarray) -> np.ndarray:
+    """(k, m): the share of each group's departure from the coarser fit that is not noise.
+
+    A plan would chase the moves whose one rollout was lucky. This is the empirical Bayes weight.
+    """
+    size = np.abs(coarser_errors).max(axis=0) + 1e-300  # Squares of rewards may overflow.
+    total = ((coarser_errors / size) ** 2).mean(axis=0)
+    repeats = counts.sum() - len(counts)
+    noise = ASSUMED_NOISE * total
+    if repeats >= FEWEST_ROLLOUTS:
+        noise = ((own_errors / size) ** 2).sum(axis=0) / repeats
+    signal = counts[:, None] * np.maximum(total - noise, 0)
+    return np.divide(signal, signal + noise, out=np.ones_like(signal), where=noise > 0)
 
 
 def _groupings(states: np.ndarray, ranks: np.ndarray) -> list[np.ndarray]:
@@ -98,9 +128,7 @@ class ExitValues:
         length = discounted_length(self.discounts, self.horizon - t - 1)
         values = np.zeros(ranks.shape)
         for lines, keys in zip(self._lines, _groupings(states, ranks), strict=False):
-            at = np.minimum(np.searchsorted(lines.keys, keys), len(lines.keys) - 1)
-            has_own = lines.keys[at] == keys
-            values[has_own] = (lines.intercepts[at] + lines.slopes[at] * length)[has_own]
+            values = lines.refine(values, keys, length)
         bounds = return_bounds(self.reward_range, length, self.saw_an_end)
         return self.discounts * values.clip(*bounds)
 
@@ -136,7 +164,11 @@ class ExitValues:
         self._rollouts = [
             tuple(own[-8 * MOST_PLAYS :] for own in (states, ranks, lengths, returns))
         ]
-        self._lines = [_Lines.fitted(keys, lengths, returns) for keys in _groupings(states, ranks)]
+        self._lines = []
+        fit = np.zeros_like(returns)
+        for keys in _groupings(states, ranks):
+            self._lines.append(_Lines.fitted(keys, lengths, returns, fit if self._lines else None))
+            fit = self._lines[-1].refine(fit, keys, lengths)
 
 
 def _sample(exits: Exits, starts: int, rng: np.random.Generator) -> np.ndarray:

@@ -195,7 +195,7 @@ def test_a_generator_that_the_step_makes_once_and_keeps():
         assert rows_in_wide_calls(noise) > 11_000
 
 
-def test_check_finds_a_cached_random_outcome():
+def test_a_cached_random_outcome_is_found():
     cache = {}
 
     def step(t, state, actions, rng):
@@ -205,3 +205,7 @@ def test_check_finds_a_cached_random_outcome():
 
     game = mg.Simulator(step, states=5, actions=[2], horizon=3, reward_range=(0, 1))
     assert [problem.kind for problem in mg.check(game, 600).problems] == ["hidden state"]
+    for run in (mg.learn, lambda game, calls: mg.certify(game, lambda state: 0, calls)):
+        cache.clear()
+        with pytest.raises(mg.SimulatorError, match="cache a random outcome"):
+            run(game, 10_000)

@@ -14,17 +14,14 @@ from markovgames.model.game import END, Game, require_game
 from markovgames.model.labels import printable
 from markovgames.model.simulator import Simulator
 from markovgames.sampling.reach import variables
-from markovgames.sampling.streams import CURSOR
 from markovgames.sampling.watch import contents, other_generators
 from markovgames.verbs.probes import REMEDIES, Outcome, Probe, Prober, Problem, Stop, steps_to_probe
-from markovgames.verbs.promises.replays import hidden_variables
+from markovgames.verbs.promises.replays import cached_chance, hidden_variables
 from markovgames.verbs.promises.shared_draws import DrawCounter, rows_move_together
 from markovgames.verbs.promises.stationary import CONFIRMATIONS, may_use_step, use_of_step
 
 LANES = 13
 """The moves in one probe. A prime, so that a hidden counter is unlikely to keep time with it."""
-FEWEST_REMEMBERED = 2
-"""Moves that stop drawing. One alone may have seeded a generator, or filled a buffer."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,20 +83,6 @@ class _Checker(Prober):
     def __init__(self, game: Simulator, cap: int, seed: int) -> None:
         super().__init__(game, cap, seed)
         self.problems: dict[str, Problem] = {}
-        self.moves_that_drew: set[Any] = set()
-        self.remembered: dict[Any, None] = {}
-
-    def _plain_step(self, t: int, state: Any, actions: Any, rng: Any) -> Any:
-        """Notice a move that draws from `rng` when it is first made, and not later."""
-        words = rng.bit_generator.words
-        cursor = words[CURSOR]
-        result = super()._plain_step(t, state, actions, rng)
-        move = t, state, actions
-        if words[CURSOR] != cursor:
-            self.moves_that_drew.add(move)
-        elif move in self.moves_that_drew:
-            self.remembered[move] = None
-        return result
 
     def note(self, problem: Problem | None) -> None:
         if problem is not None:
@@ -137,7 +120,7 @@ def _test_all(checker: _Checker) -> None:
     _states_recur(checker, made)
     repeats = _repeats(checker, made)
     if repeats:
-        checker.note(_cached_chance(checker))
+        checker.note(cached_chance(checker))
     checker.finds_culprits = False
     checker.drop_promise("zero_sum")
     checker.drop_promise("reward_range")
@@ -230,17 +213,6 @@ def _repeats(checker: _Checker, made: list[tuple[Probe, Outcome]]) -> bool:
             checker.note(_explain(checker, probe, lane, first, again))
             return False
     return True
-
-
-def _cached_chance(checker: _Checker) -> Problem | None:
-    if len(checker.remembered) < FEWEST_REMEMBERED:
-        return None
-    t, state, actions = next(iter(checker.remembered))
-    finding = (
-        f"At step {t}, state {state!r}, actions {actions!r}, the step drew from `rng` at first but "
-        "not when the move came again, so it seems to cache a random outcome."
-    )
-    return Problem.of("hidden state", finding, "Draw afresh in every call, and cache no draw.")
 
 
 def _explain(checker: _Checker, probe: Probe, lane: int, first: Outcome, again: Outcome) -> Problem:

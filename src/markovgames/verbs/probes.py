@@ -17,6 +17,7 @@ from markovgames.sampling.guard import same_rewards
 from markovgames.sampling.python import Found
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.stand_ins import OtherDraws, StandIns
+from markovgames.sampling.streams import CURSOR
 from markovgames.sampling.watch import contents
 
 REMEDIES = {
@@ -82,7 +83,11 @@ class Stop(BaseException):
 
 
 class Prober:
-    """Makes the calls, within a cap, and counts them. It has its own copy of the space."""
+    """Makes the calls, within a cap, and counts them. It has its own copy of the space.
+
+    Attributes:
+        stopped_drawing: The moves of a plain step that drew from `rng` at first, and not later.
+    """
 
     def __init__(self, game: Simulator, cap: float, seed: int) -> None:
         self.game = game
@@ -92,6 +97,8 @@ class Prober:
         self.found: Found = {}
         self.changed_state: ChangedState | None = None
         self.finds_culprits = True
+        self._moves_that_drew: set[Any] = set()
+        self.stopped_drawing: dict[Any, None] = {}
         self._has_raised = False
         self._waiting = np.zeros((0, 2), np.int64)
         self._states_offered = 0
@@ -121,6 +128,7 @@ class Prober:
         before = contents(state)
         name = repr(state)
         old_hash = hash(state)
+        cursor = rng.bit_generator.words[CURSOR]
         result = self.game.function(t, state, actions, rng)
         if contents(state) != before:
             finding = (
@@ -132,6 +140,11 @@ class Prober:
             self.changed_state = ChangedState(problem, hash(state) != old_hash, was_returned)
             if self.changed_state.has_new_hash:
                 raise Stop
+        move = t, state, actions
+        if rng.bit_generator.words[CURSOR] != cursor:
+            self._moves_that_drew.add(move)
+        elif move in self._moves_that_drew:
+            self.stopped_drawing[move] = None
         return result
 
     def _vectorized_step(self, t: int, states: np.ndarray, actions: np.ndarray, rng: Any) -> Any:

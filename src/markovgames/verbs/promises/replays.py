@@ -23,6 +23,8 @@ PROMISING = 1.0
 LONGEST_PROOF = 120
 """Once the bound on a pattern's chance says anything, the search may pass its allowance, up to so
 many repeats. A sound step rarely gets that far, and a faulty one is about to be refused."""
+FEWEST_CACHED = 2
+"""Moves that stop drawing. One alone may have seeded a generator, or filled a buffer."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Replays:
         positions = [read() for read in readers]
         changes = self._replay(stop)
         if not changes:
-            return None
+            return None if self.differed else cached_chance(self.prober)
         self.differed = True
         self._draws_globally |= positions != [read() for read in readers]
         changed = self.prober.changed_state
@@ -164,6 +166,18 @@ class Replays:
                 )
             is_promising = chance < PROMISING and len(rows) < LONGEST_PROOF
         return ""
+
+
+def cached_chance(prober: Prober) -> Problem | None:
+    """For a step whose repeated calls agree: whether they do because it keeps what it drew."""
+    if len(prober.stopped_drawing) < FEWEST_CACHED:
+        return None
+    t, state, actions = next(iter(prober.stopped_drawing))
+    finding = (
+        f"At step {t}, state {state!r}, actions {actions!r}, the step drew from `rng` at first but "
+        "not when the move came again, so it seems to cache a random outcome."
+    )
+    return Problem.of("hidden state", finding, "Draw afresh in every call, and cache no draw.")
 
 
 def hidden_variables(prober: Prober, probe: Probe) -> str:

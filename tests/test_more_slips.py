@@ -21,6 +21,10 @@ def value_of(tmp_path, text, **options):
         ("state,a_p,u_p,to_state,,\na,x,1,a,Gamma:,0.9\n", "'Gamma:' is outside"),
         ("state,a_p,u_p,to_state,tax\na,x,1,a,$0\na,y,2,a,5 EUR\n", "column tax"),
         ("state;a_p;u_p;to_state\na;x;1,500;a\na;y;250;a: 0.5, : 0.5\n", "thousands"),
+        (HEADER + "calm,rest,1,calm\nclam,work,2,calm\n", "row 3.*'clam' looks like"),
+        (HEADER + "a,x,1,a\na,y,2,a\na,Subtotal,3,\nb,x,0,a\n", "row 4.*sum of the rows"),
+        (HEADER + "a,x,1,a\na,y,2,a\na Total,,3,\nb,x,0,a\n", "row 4.*sum of the rows"),
+        (HEADER + "a,x,1,a\na,y,2", "row 3: the file stops"),
     ],
 )
 def test_numbers_that_would_be_lost_or_misread_are_refused(tmp_path, text, message):
@@ -31,6 +35,44 @@ def test_numbers_that_would_be_lost_or_misread_are_refused(tmp_path, text, messa
 def test_labels_that_only_look_alike_are_read(tmp_path):
     text = HEADER + "1_11,C,1,11_1\n1_11,S,0,\n11_1,c,2,\n11_1,s,3,\n"
     assert value_of(tmp_path, "A game with a discount of 1\n" + text, horizon=2) == 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"),
+    [
+        ("a,x,1,a\nDiscount,,0.5,\n", 1.5),
+        ("a,x,1,gamma\ngamma,,0.5,\n", 1.5),
+        ("a,x,1,a\na,total,5,\n", 6),
+        ("a,x,1,a\na,y,2\n", 3),
+        ("room a,x,1,\nroom b,y,2,\n", 1),
+        ('calm,rest,1,calm\n"""clam""",work,2,calm\n', 2),
+    ],
+)
+def test_rows_that_only_look_like_slips_are_read(tmp_path, rows, value):
+    assert value_of(tmp_path, HEADER + rows, horizon=2) == value
+
+
+def test_a_saved_game_that_looks_like_a_slip_loads_back(tmp_path):
+    moves = {("calm", "rest"): "calm", ("calm", "total"): None, ("clam", "work"): "calm"}
+    game = mg.TabularGame.from_outcomes(
+        lambda t, state, actions: [(1, moves[state, actions[0]], 1)],
+        states=["calm", "clam"],
+        actions=[["rest", "total", "work"]],
+        legal=lambda state: [[action for own, action in moves if own == state]],
+        discount=0.5,
+        stationary=True,
+    )
+    mg.save(game, tmp_path / "game.csv")
+    assert mg.solve(mg.load(tmp_path / "game.csv")).values == pytest.approx(2)
+
+
+@pytest.mark.parametrize("successor", [np.nan, (1, np.float32("nan"))])
+def test_a_next_state_that_is_not_a_number_is_refused(successor):
+    options = {"start": 0, "actions": [2], "horizon": 3}
+    with pytest.raises(mg.GameError, match="step 0, state 0.*not a number"):
+        mg.TabularGame.from_outcomes(lambda *_: [(1, successor, 1)], **options)
+    with pytest.raises(mg.SimulatorError, match="not a number"):
+        mg.learn(mg.Simulator(lambda *_: (successor, 1), reward_range=(0, 1), **options), 1000)
 
 
 def test_a_hidden_worksheet_gives_way_to_a_visible_one(tmp_path):

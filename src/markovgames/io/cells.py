@@ -17,6 +17,8 @@ AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose mark may set off decimals or thousands."""
 TOTALS = ("total", "grand total", "sum")
 """What spreadsheets call a row of totals, which would otherwise pass for a state."""
+SUBTOTAL = re.compile(r"(?i)(\w.* )?(sub[- ]?)?total|sum")
+"""The same among the rows, as in `Subtotal` or `calm Total`. It would pass for an action too."""
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 

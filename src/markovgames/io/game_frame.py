@@ -7,7 +7,7 @@ import pandas as pd
 
 from markovgames.io import cells
 from markovgames.io.moves import written_moves
-from markovgames.io.twins import twins_among
+from markovgames.io.twins import near_twins, twins_among
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
 from markovgames.model.rows import taken
@@ -51,11 +51,14 @@ def _texts(labels: Any) -> np.ndarray:
     texts = np.array(list(map(str, cells.cells_of(labels))), object)
     for group in [] if labels.numbered else twins_among(texts.tolist()):
         texts[group] = [cells.quoted(cells.label_of(text)) for text in texts[group]]
-    return texts
+    return np.array([cells.quoted(x) if cells.SUBTOTAL.fullmatch(x) else x for x in texts], object)
 
 
 def _state_cells(game: TabularGame) -> np.ndarray:
     names = _texts(game.states)
+    one_row = np.flatnonzero(game.space.cell_counts == 1)
+    suspects = [suspect for suspect, _ in near_twins(names.tolist(), one_row)]
+    names[suspects] = [cells.quoted(name) for name in names[suspects]]
     reserved = ("delta", *cells.TOTALS)
     return np.array([cells.quoted(x) if x.casefold() in reserved else x for x in names], object)
 

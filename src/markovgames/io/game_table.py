@@ -7,11 +7,11 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.io import cells
-from markovgames.io.columns import refuse_stray_discount, refuse_unread
+from markovgames.io.columns import DISCOUNT, refuse_stray_discount, refuse_unread
 from markovgames.io.moves import read_moves, total_of
 from markovgames.io.reach import first_uncovered
 from markovgames.io.sheet import SHOWN, Sheet, key_of
-from markovgames.io.twins import refuse_twin_states
+from markovgames.io.twins import refuse_misspelt_states, refuse_twin_states
 from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.illegal import PARTLY_MARKED, legal_slots
@@ -42,6 +42,7 @@ def game_from_sheet(
     others = [sheet.column("horizon"), sheet.column("to_state")]
     sheet.drop_empty_rows([state_column, *acts.values(), *pays, *others])
     _refuse_totals(sheet, state_column, acts)
+    _refuse_subtotals(sheet, [state_column, *acts.values()], pays)
     own_horizon = _horizon(sheet)
     own_discount = _without_delta(sheet, state_column, acts, pays)
     space, states, slots = _space(sheet, state_column, acts)
@@ -50,7 +51,8 @@ def game_from_sheet(
     moves, sums = read_moves(sheet, space.states, may_end)
     steps = sheet.whole_numbers(sheet.column("step"), limits.MAX_HORIZON - 1)
     choices = np.column_stack([steps, body.space.layout.slot_action[body.slots]])
-    refuse_twin_states(sheet, state_column, space.states, body.states, choices, moves, own_start)
+    for refuse in (refuse_twin_states, refuse_misspelt_states):
+        refuse(sheet, state_column, space.states, body.states, choices, moves, own_start)
     refuse_unread(sheet, space.states)
 
     by_step = bool(steps.min() >= 0)
@@ -136,6 +138,22 @@ def _refuse_totals(sheet: Sheet, column: int, acts: dict[str, int]) -> None:
         sheet.fault(np.array([last]), column, lambda _: why)
 
 
+def _refuse_subtotals(sheet: Sheet, columns: list[int], pays: list[int]) -> None:
+    """A row that is called a total, leads nowhere and adds up the rows above it is no move."""
+    why = "this looks like a sum of the rows above. Remove it, or put the label in double quotes."
+    for column in columns:
+        codes, texts = sheet.texts(column)
+        rows = np.flatnonzero(np.array([bool(cells.SUBTOTAL.fullmatch(x)) for x in texts])[codes])
+        rows = rows[sheet.blank(sheet.column("to_state"), rows)]
+        if not len(rows):
+            continue
+        rewards = np.stack([sheet.parsed(pay) for pay in pays], axis=1)
+        for first, row in zip([0, *(rows + 1)], rows, strict=False):
+            sums = rewards[first:row][::-1].cumsum(axis=0)
+            if rewards[row].any() and np.isclose(sums, rewards[row]).all(axis=1).any():
+                sheet.fault(np.array([row]), column, lambda _: why)
+
+
 def _horizon(sheet: Sheet) -> int | None:
     column = sheet.column("horizon")
     given = sheet.whole_numbers(column, limits.MAX_HORIZON, least=1)
@@ -149,7 +167,7 @@ def _without_delta(
 ) -> np.ndarray | None:
     """Take the discounts' row out of the sheet, and return them."""
     codes, texts = sheet.texts(column)
-    rows = np.flatnonzero(np.array([text.casefold() == "delta" for text in texts])[codes])
+    rows = np.flatnonzero(np.array([_names_discounts(sheet, text) for text in texts])[codes])
     idle = np.all([sheet.blank(act, rows) for act in acts.values()], axis=0)
     rows = rows[idle | (texts[codes[rows]] == "delta")]
     if not len(rows):
@@ -169,6 +187,15 @@ def _without_delta(
         raise GameError(f"{sheet.name} has no rows but `delta`.")
     sheet.keep(others)
     return np.clip(np.nan_to_num(discounts), 0, 1)  # Any that this changes is already a fault.
+
+
+def _names_discounts(sheet: Sheet, state: str) -> bool:
+    """`delta` does, and so does `discount` or `gamma` if no move leads to such a state."""
+    word = state.casefold()
+    if not word.startswith(("discount", "gamma")) or not DISCOUNT.fullmatch(key_of(word)):
+        return word == "delta"
+    successors = [*sheet.texts(sheet.column("to_state"))[1], *sheet.prefixed("phi_")]
+    return not any(word in text.casefold() for text in successors)
 
 
 def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.ndarray, np.ndarray]:

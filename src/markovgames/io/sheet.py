@@ -48,6 +48,7 @@ class Sheet:
         self.unreadable = unreadable or {}
         self._commas_expected = commas_expected
         self._columns = [_plain(column, _is_numeric(name)) for name, column in frame.items()]
+        self._texts: dict[int | None, tuple[np.ndarray, np.ndarray]] = {}
         self._read: set[int] = set()
         self._faults: list[tuple[int, str]] = []
         self._count = 0
@@ -89,26 +90,33 @@ class Sheet:
     def keep(self, rows: np.ndarray) -> None:
         self.rows = self.rows[rows]
         self._columns = [column[rows] for column in self._columns]
+        self._texts = {}
 
     def drop_empty_rows(self, columns: Sequence[int | None]) -> None:
         """Leave out the rows that are blank in all these columns."""
-        empty = np.arange(len(self))
-        for column in columns:
+        empty = np.flatnonzero(self.blank(columns[0]))
+        for column in columns[1:]:
             empty = empty[self.blank(column, empty)]
         if len(empty):
             self.keep(np.delete(np.arange(len(self)), empty))
         if not len(self):
             raise GameError(f"{self.name} has no rows under its header.")
 
-    def blank(self, column: int | None, rows: Any = slice(None)) -> np.ndarray:
+    def blank(self, column: int | None, rows: Any = None) -> np.ndarray:
         codes, texts = self.texts(column, rows)
         return (texts == "")[codes]
 
-    def texts(self, column: int | None, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    def texts(self, column: int | None, rows: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """A code for each row, and the stripped text of each code. A missing column is blank."""
+        if rows is None:
+            if column not in self._texts:
+                self._texts[column] = self.texts(column, slice(None))
+            return self._texts[column]
         if column is None:
             return np.zeros(len(self), np.int64)[rows], np.array([""], object)
-        codes, values = pd.factorize(self._columns[column][rows], use_na_sentinel=False)
+        given = self._columns[column][rows]
+        # Text is never missing, and pandas is twice as quick if it need not keep what is.
+        codes, values = pd.factorize(given, use_na_sentinel=given.dtype == object)
         if values.dtype != object:
             values = ["" if x != x else cells.text_of(x) for x in values.tolist()]
         return codes, np.array([value.strip() for value in values], object)
@@ -122,6 +130,10 @@ class Sheet:
 
     def cell(self, row: int, column: int | None) -> str:
         return self.texts(column, [row])[1][0]
+
+    def is_quoted(self, row: int, column: int) -> bool:
+        """Whether a label is in double quotes, and so is meant as it stands."""
+        return self.cell(row, column).startswith('"')
 
     @cached_property
     def _mark(self) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from markovgames.errors import GameError, missing_extra
@@ -121,8 +122,21 @@ def _read_csv(path: AnyPath) -> Sheet:
         None,
         lambda _: f"it has more cells than the header. Put quotes round a cell with {separator!r}.",
     )
+    if _is_cut_short(text, separator, headings):
+        why = (
+            "the file stops in the middle of this row. If the cells that it lacks are meant to "
+            f"be blank, add a {separator!r} for each, or a line break."
+        )
+        sheet.fault(np.array([len(sheet) - 1]), None, lambda _: why)
     sheet.check()
     return sheet
+
+
+def _is_cut_short(text: str, separator: str, headings: list[str]) -> bool:
+    """Whether the text stops within a row. A lost `to_state` would read as the end of play."""
+    last_line = text[text.rfind("\n") + 1 :]
+    lacking = map(key_of, headings[last_line.count(separator) + 1 :])
+    return separator in last_line and any(key.startswith(("to_state", "phi_")) for key in lacking)
 
 
 def _read_xlsx(path: AnyPath) -> Sheet:

@@ -1,4 +1,4 @@
-"""Labels that differ only in letter case or spacing, such as `calm` and `Calm`.
+"""Labels that differ only in case, spacing or one keystroke, such as `calm`, `Calm` and `clam`.
 
 Twins may be truly distinct, as `a` and `A` are on a drawn board. They are refused only where the
 table reads better with one of them as a typo. A label in quotes is always meant as it stands.
@@ -12,10 +12,13 @@ import numpy as np
 
 from markovgames.io import cells
 from markovgames.io.sheet import Sheet
+from markovgames.model.labels import MOST_TYPED
 from markovgames.model.rows import Rows
 
 _SPACING = re.compile(r"(?<!\d)[ _]+|[ _]+(?!\d)|\N{ZERO WIDTH SPACE}")
 """Between digits it counts: `1_11` and `11_1` are two squares of a grid."""
+_WORDS = re.compile(r"[^\W\d_][\w -]{3,40}")
+"""Labels that are typed as words. Shorter ones differ by one letter on purpose."""
 
 
 def twins_among(labels: Sequence[str]) -> list[list[int]]:
@@ -32,6 +35,50 @@ def twins_among(labels: Sequence[str]) -> list[list[int]]:
 def _folded(label: str) -> str:
     text = _SPACING.sub("", label.casefold())
     return text.removesuffix(".0").removesuffix(".")
+
+
+def near_twins(labels: Sequence[str], suspects: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Each pair of a suspect and another label that one slip of the hand could turn into it."""
+    if not len(suspects) or len(labels) > MOST_TYPED:
+        return
+    owners = defaultdict(list)
+    for position, label in enumerate(labels):
+        for form in _less_a_letter(label):
+            owners[form].append(position)
+    for suspect in suspects.tolist():
+        alike = {other for form in _less_a_letter(labels[suspect]) for other in owners[form]}
+        yield from ((suspect, other) for other in sorted(alike - {suspect}))
+
+
+def _less_a_letter(label: str) -> set[str]:
+    """Two words share one of these if a letter was added, dropped, changed or moved."""
+    if not _WORDS.fullmatch(label):
+        return set()
+    return {label, *(label[:k] + label[k + 1 :] for k, c in enumerate(label) if c.islower())}
+
+
+def refuse_misspelt_states(
+    sheet: Sheet,
+    column: int,
+    labels: Sequence[str],
+    states: np.ndarray,
+    choices: np.ndarray,
+    moves: Rows,
+    start: np.ndarray | None,
+) -> None:
+    """Refuse a state that one row names, if that row is missing from a state spelt nearly alike.
+
+    The arguments are those of `refuse_twin_states`.
+    """
+    is_named = np.zeros(len(labels), bool) if start is None else start > 0
+    is_named[moves[1][moves[1] >= 0]] = True
+    suspects = np.flatnonzero(~is_named & (np.bincount(states, minlength=len(labels)) == 1))
+    for stray, other in near_twins(labels, suspects):
+        row = int(np.argmax(states == stray))
+        fits = not (choices[states == other] == choices[row]).all(axis=1).any()
+        is_twin = _folded(labels[stray]) == _folded(labels[other])  # Refused by the other test.
+        if is_named[other] and fits and not is_twin and not sheet.is_quoted(row, column):
+            _refuse(sheet, column, labels, states, [other, stray], [stray])
 
 
 def refuse_twin_states(
@@ -97,6 +144,6 @@ def _refuse(
     other = next(k for k in group if k != stray)
     why = (
         f"{labels[stray]!r} looks like another spelling of {labels[other]!r}. "
-        "Spell them alike or, if they are distinct, give them names that differ by more."
+        "Spell them alike or, if they are distinct, put the label in double quotes."
     )
     sheet.fault(np.array([np.argmax(codes == stray)]), column, lambda _: why)

@@ -124,6 +124,13 @@ def parts_of(label: Any) -> Iterator[Any]:
             yield from parts_of(value)
 
 
+def holds_nan(label: Any) -> bool:
+    """Whether a number, or one in a tuple, is NaN. Such a label does not even equal itself."""
+    if isinstance(label, tuple):
+        return any(map(holds_nan, label))
+    return isinstance(label, float | np.floating) and bool(label != label)
+
+
 def is_plain(label: Any) -> bool:
     """Whether it is made of scalars, tuples, sets and dataclasses alone, so its text says all."""
     return all(map(_is_plain_part, parts_of(label)))

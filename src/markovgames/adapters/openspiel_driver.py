@@ -100,7 +100,7 @@ class Driver:
         self.namer = Namer(game, naming)
         # Where a move that does not end play is known to pay nothing, there is no need to ask.
         is_known = naming is not Naming.HISTORY and declares_pay_at_end(game)
-        self.pay_on_the_way = (0.0,) * game.num_players() if is_known else None
+        self.pay_on_the_way = [0.0] * game.num_players() if is_known else None
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -173,7 +173,8 @@ class Driver:
                 if (left := left - probability) < 0:
                     break
             state.apply_action(outcome)
-        return self._outcome(node, state, 1.0)[1:]
+        _, successor, rewards = self._outcome(node, state, 1.0)
+        return successor, tuple(rewards)
 
     def _outcome(self, node: Node, state: SpielState, probability: float) -> Outcome:
         if state.is_terminal():

@@ -39,10 +39,7 @@ class BlackBox(Simulator):
         """For each player, the labels of the actions that it may play."""
         if self.open_ended:
             return [list(own) for own in (self.legal(state) if self.legal else self.actions)]
-        s = self.states.index(state)
-        return [
-            [own[k] for k in self.space.legal(s, i).tolist()] for i, own in enumerate(self.actions)
-        ]
+        return self.space.legal_labels(self.states.index(state))
 
     def _call(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> Any:
         run = self._run

@@ -21,6 +21,7 @@ from markovgames.model.texts import loose, nameless, tidy
 
 MOST_TYPED = 10_000
 """A table with more states than this was written by a program, which spells each in one way."""
+_WHOLE = int, np.integer
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -61,7 +62,7 @@ class Labels(Sequence[Any]):
             raise GameError(f"The {kind} {twice!r} is listed twice.")
         return labels
 
-    @property
+    @cached_property
     def numbered(self) -> bool:
         """Whether the labels were given as a count."""
         return self.items == range(len(self))
@@ -101,8 +102,8 @@ class Labels(Sequence[Any]):
     def match(self, label: Any) -> int | None:
         """The position of this very label, also where one side has been through a file."""
         if self.numbered:
-            whole = isinstance(label, int | np.integer)
-            return int(label) if whole and 0 <= label < len(self) else None
+            whole = isinstance(label, _WHOLE)
+            return int(label) if whole and 0 <= label < len(self.items) else None
         try:
             found = self.positions.get(label)
         except TypeError:

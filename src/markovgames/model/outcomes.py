@@ -17,6 +17,7 @@ from markovgames.model.listing import Listing
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rows import Rows, taken
 from markovgames.model.space import Legal, Space, offsets
+from markovgames.model.spelling import holds_nan
 from markovgames.model.stationarity import check_repeatable, check_stationary
 from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows, short_row_error
 
@@ -58,9 +59,7 @@ class _Lister:
         """List one state's cells. At the `last` step, where play goes next does not matter."""
         space = self.space
         label = space.states[state]
-        legal = [
-            [own[k] for k in space.legal(state, i).tolist()] for i, own in enumerate(space.actions)
-        ]
+        legal = space.legal_labels(state)
         size = 8 * (len(listing.rewards) + space.cell_counts[state] * len(legal))
         limits.require_memory(5 * size, "This game's table", "Use a Simulator and `learn`.")
         listing.states.append(state)
@@ -84,12 +83,14 @@ class _Lister:
         actions = None
         try:
             for actions in moves:
-                before = len(successors)
+                count = 0
                 for probability, successor, rewards in self.outcomes(t, state, actions):
                     if not probability:
                         continue
                     kind = type(rewards)
-                    if (kind is tuple or kind is list) and len(rewards) == players:
+                    if kind is list and len(rewards) == players:
+                        pay(rewards)
+                    elif kind is tuple and len(rewards) == players:
                         pay([*rewards])
                     elif kind is np.ndarray and rewards.shape == (players,):
                         pay(rewards.tolist())
@@ -99,7 +100,8 @@ class _Lister:
                         pay(rewards_by_player(rewards, self.space.players))
                     successors.append(successor)
                     probabilities.append(probability)
-                listing.lengths.append(len(successors) - before)
+                    count += 1
+                listing.lengths.append(count)
             lengths = listing.lengths[-len(moves) :]
             if not math.isfinite(sum(paid := listing.rewards[first_reward:])):
                 successors = _without_unplayable(successors, lengths, paid)
@@ -134,6 +136,8 @@ class _Lister:
     def _position_of_new(self, state: Any) -> int:
         if state is ending.END:
             return END
+        if holds_nan(state):
+            raise GameError(f"The next state {state!r} is not a number; None ends the play.")
         if not self.room:
             raise GameError(f"The next state {state!r} is not among `states`; None ends the play.")
         if len(self.positions) > self.room:

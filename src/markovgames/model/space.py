@@ -152,6 +152,15 @@ class Space:
         """The positions of the player's legal actions, rising."""
         return self.layout.slot_action[self.own_slots(state, player)]
 
+    def legal_labels(self, state: int) -> list[list[Any]]:
+        """For each player, the labels of its legal actions."""
+        players, slot_start, slot_action = self.layout
+        ends = slot_start[state * players : (state + 1) * players + 1].tolist()
+        return [
+            [own.items[k] for k in slot_action[first:last].tolist()]
+            for own, first, last in zip(self.actions, ends, ends[1:], strict=False)
+        ]
+
     def slots_of(self, player: int) -> tuple[np.ndarray, np.ndarray]:
         """Every slot of one player, and the state of each."""
         counts = self.counts[:, player]
@@ -300,13 +309,19 @@ def _ask(
             raise GameError(f"It gave {len(lists)} lists for {len(players)} players.")
         if any(map(_is_mask, lists, actions)):
             raise GameError("It must list the legal actions themselves, not a mask.")
-        return [
-            sorted({own.index(a) for a in given}) for own, given in zip(actions, lists, strict=True)
-        ]
+        return list(map(_positions, lists, actions))
     except TooLargeError:
         raise
     except (Exception, SystemExit) as error:
         raise GameError(f"`legal` failed in state {state!r}: {cause_of(error)}") from error
+
+
+def _positions(given: list[Any], actions: Labels) -> list[int]:
+    """The positions of the actions, rising. Most are given as they are listed, which is quick."""
+    try:
+        return sorted({actions.positions[action] for action in given})
+    except (KeyError, TypeError):
+        return sorted(set(map(actions.index, given)))
 
 
 def _listed(own: Any) -> list[Any]:

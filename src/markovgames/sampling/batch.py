@@ -44,7 +44,7 @@ def new_batch(
         coupling,
         states.astype(np.int64),
         np.ascontiguousarray(space.counts[states].T, np.int32),
-        keys,
+        np.array(keys, np.uint64),
         np.zeros(lanes, np.uint64),
         np.arange(groups, dtype=np.uint64),
         np.full(groups, -1),

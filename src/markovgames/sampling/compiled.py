@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numba import literal_unroll, types
 from numba.core.errors import NumbaError
-from numba.extending import overload
+from numba.extending import overload, typeof_impl
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from markovgames._jit import tight
@@ -32,12 +32,26 @@ class CompiledSource(NamedTuple):
 
 
 def compiled_source(game: Simulator, guard: Guard, rng: Any, batch: Batch) -> CompiledSource:
-    layout, players = game.space.layout, len(game.players)
+    layout = game.space.layout
+    players = len(game.players)
     scratch = np.full(players + 1, -1)
     arguments = rng, rng.bit_generator.words, layout.slot_start, layout.slot_action
-    signature = types.boolean(*map(numba.typeof, (*arguments, scratch, batch)))
-    call_all = _compile(game.function, players, game.space.all_legal, signature)
+    if "call" not in _TYPES:
+        _TYPES["call"] = types.boolean(*map(numba.typeof, (*arguments, scratch, batch)))
+    call_all = _compile(game.function, players, game.space.all_legal)
     return CompiledSource(call_all, *arguments, guard, scratch)
+
+
+_TYPES: dict[str, Any] = {}
+"""Numba's types for a source and for its function, which are the same for every game. Working one
+out takes as long as 10,000 calls."""
+
+
+@typeof_impl.register(CompiledSource)
+def _type_of_source(source: CompiledSource, context: Any) -> Any:
+    if "source" not in _TYPES:
+        _TYPES["source"] = types.NamedTuple([numba.typeof(part) for part in source], CompiledSource)
+    return _TYPES["source"]
 
 
 @tight
@@ -138,7 +152,7 @@ def _store_for(rewards: Any, out: Any, group: Any, lane: Any) -> Any:
 
 
 @lru_cache(maxsize=32)
-def _compile(step: Any, players: int, all_legal: bool, signature: Any) -> Any:
+def _compile(step: Any, players: int, all_legal: bool) -> Any:
     if _takes_tuple(step, players):
         pack = numba.njit(inline="always")(lambda actions: to_fixed_tuple(actions, players))
     else:
@@ -182,7 +196,7 @@ def _compile(step: Any, players: int, all_legal: bool, signature: Any) -> Any:
         return scratch[players] < 0
 
     try:
-        return numba.cfunc(signature)(guarded)
+        return numba.cfunc(_TYPES["call"])(guarded)
     except NumbaError as error:
         returned = step.nopython_signatures[-1].return_type
         raise SimulatorError(

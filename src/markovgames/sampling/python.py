@@ -16,7 +16,8 @@ from markovgames.model.labels import Labels
 from markovgames.model.outcomes import too_many_states
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.simulator import Simulator
-from markovgames.model.space import Layout, Space
+from markovgames.model.space import Space
+from markovgames.model.spelling import holds_nan
 from markovgames.sampling import streams
 from markovgames.sampling.batch import STRATIFIED, Batch
 from markovgames.sampling.guard import Guard, error_at, raised, require_no_fault, unknown_state
@@ -30,21 +31,33 @@ _NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.boo
 
 
 @kernel
-def _rows(batch: Batch, layout: Layout, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List the calls' states (n,) and actions (n, m), and load their streams."""
-    groups, players, lanes = batch.ranks.shape
+def _rows(
+    lane_states: np.ndarray,
+    ranks: np.ndarray,
+    keys: np.ndarray,
+    lane_index: np.ndarray,
+    group_index: np.ndarray,
+    slot_start: np.ndarray,
+    slot_action: np.ndarray,
+    words: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """List a batch's states (n,) and actions (n, m), and load their streams.
+
+    It takes bare arrays, since passing named tuples would take longer than the work.
+    """
+    groups, players, lanes = ranks.shape
     states = np.empty(groups * lanes, np.int64)
     actions = np.empty((groups * lanes, players), np.int64)
-    words[streams.STRATIFIED] = batch.coupling == STRATIFIED
     for group in range(groups):
         for lane in range(lanes):
-            row, state = group * lanes + lane, batch.states[lane]
-            states[row] = state
-            words[streams.ROWS + 2 * row] = batch.keys[lane]
-            words[streams.ROWS + 2 * row + 1] = batch.lane_index[lane] + batch.group_index[group]
+            row = np.uint64(group * lanes + lane)
+            state = states[row] = lane_states[lane]
+            at = np.uint64(streams.ROWS + 2 * (group * lanes + lane))
+            words[at] = keys[lane]
+            words[at + np.uint64(1)] = lane_index[lane] + group_index[group]
             for i in range(players):
-                first = layout.slot_start[state * players + i]
-                actions[row, i] = layout.slot_action[first + batch.ranks[group, i, lane]]
+                first = slot_start[np.uint64(state * players + i)]
+                actions[row, i] = slot_action[np.uint64(first + ranks[group, i, lane])]
     return states, actions
 
 
@@ -58,10 +71,17 @@ class PythonSource:
     notes: Notes
 
     def draw(self, batch: Batch) -> None:
-        states, actions = _rows(batch, self.space.layout, self.rng.bit_generator.words)
+        states, actions = self._rows(batch)
         self._call(batch, states, actions)
         require_no_fault(self.game, self.space, self.guard, batch)
         self.notes.keep(batch)
+
+    def _rows(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        layout = self.space.layout
+        words = self.rng.bit_generator.words
+        words[streams.STRATIFIED] = batch.coupling == STRATIFIED
+        calls = batch.states, batch.ranks, batch.keys, batch.lane_index, batch.group_index
+        return _rows(*calls, layout.slot_start, layout.slot_action, words)
 
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         raise NotImplementedError
@@ -134,6 +154,9 @@ class PlainSource(PythonSource):
         if not self.game.open_ended:
             raise self._error(batch, row, unknown_state(self.space, state, None), "state")
         if state not in self.found:
+            if holds_nan(state):
+                what = f"returned the state {state!r}, which is not a number. None ends the play."
+                raise self._error(batch, row, what, "state")
             number = len(self.space.states) + len(self.found)
             if number >= self.game.max_states:
                 raise too_many_states(self.game.max_states, state)
@@ -151,7 +174,7 @@ class VectorizedSource(PythonSource):
         words = self.rng.bit_generator.words
         words[streams.WIDTH] = size
         all_successors = batch.successors.reshape(-1)
-        all_rewards = np.empty((groups * lanes, players))
+        parts = []
         for first in range(0, groups * lanes, size):
             rows = slice(first, first + size)
             words[streams.CURSOR] = first << streams.ROW_SHIFT
@@ -169,15 +192,17 @@ class VectorizedSource(PythonSource):
                 )
                 raise self._error(batch, first, what) from None
             all_successors[rows] = successors
-            all_rewards[rows] = rewards.reshape(size, players)
+            # A step may hand back the same array each time.
+            parts.append(rewards if size == len(states) else rewards.copy())
             if self.rng.scalar_sites:
                 self.notes.note_scalar_draws(self.rng.scalar_sites, batch)
+        all_rewards = parts[0] if len(parts) == 1 else np.concatenate(parts)
         batch.rewards[:] = all_rewards.reshape(groups, lanes, players).transpose(0, 2, 1)
 
     def _culprit(self, batch: Batch, rows: slice) -> int:
         """A row that makes the step raise, found by halving."""
         words = self.rng.bit_generator.words
-        states, actions = _rows(batch, self.space.layout, words)
+        states, actions = self._rows(batch)
         first, last = rows.start, rows.stop
         while last - first > 1:
             middle = (first + last) // 2

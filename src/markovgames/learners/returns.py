@@ -10,9 +10,9 @@ from markovgames.model.game import Game
 def discounted_length(discounts: np.ndarray, steps: Any) -> np.ndarray:
     """(..., m): the discounted sum of 1 a step, over each of `steps`, which may be infinite."""
     steps = np.asarray(steps, float)[..., None]
-    is_discounted = discounts < 1
-    geometric = (1 - discounts**steps) / np.where(is_discounted, 1 - discounts, 1)
-    return np.where(is_discounted, geometric, steps)
+    # 1 - discount**steps would lose its digits near a discount of 1.
+    rates = np.log(np.where(discounts < 1, np.maximum(discounts, 1e-300), 0.5))
+    return np.where(discounts < 1, np.expm1(steps * rates) / np.expm1(rates), steps)
 
 
 def steps_left(game: Game, steps: Any) -> np.ndarray:

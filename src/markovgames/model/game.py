@@ -126,8 +126,9 @@ class Game:
 
     def weight_of(self, steps: float | None) -> np.ndarray:
         """(m,): the discounted sum of 1 a step, over `steps` steps or for ever."""
-        length = math.inf if steps is None else steps
-        return np.array([_discounted_length(g, length) for g in self.discounts.tolist()], float)
+        from markovgames.learners.returns import discounted_length
+
+        return discounted_length(self.discounts, math.inf if steps is None else steps)
 
     def steps_for(self, share: float) -> int:
         """The fewest steps after which at most `share` of any player's return is still to come."""

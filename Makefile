@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find src -name '*.py')
 
-.PHONY: demo test lint check benchmarks clean
+.PHONY: demo test lint docs check benchmarks clean
 
 demo: .venv/.core .venv/.kernels
 	$(BIN)/markovgames learn soccer --horizon 10 --samples 200000
@@ -16,13 +16,19 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check: lint test
+# A warning fails the build: a broken link or anchor, or a public name that is not documented.
+docs: .venv/.dev
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
+	@echo "The site is in build/site/index.html"
+
+check: lint docs test
 
 benchmarks: .venv/.benchmarks .venv/.kernels
 	cd benchmarks && for name in qftrl_speed qftrl_quality simulators solve calls certificate figure files sizes cluster; do ../$(BIN)/python $$name.py || exit; done
 
 clean:
-	rm -rf .venv
+	rm -rf .venv build
 	find src -name '*.nb[ic]' -delete
 
 $(BIN)/pip:

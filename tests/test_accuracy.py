@@ -1,5 +1,6 @@
 """Accuracy follows the payoffs that are played, however large the others are."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,8 +11,9 @@ from pytest import approx
 from test_solve import arrays
 
 import markovgames as mg
-from markovgames.planning.chain import chain_values
-from markovgames.planning.equilibrium import equilibrium
+from markovgames.evaluation.chain_values import chain_values
+from markovgames.solvers.default import default_solver
+from markovgames.solvers.protocol import Request
 
 DURATIONS = [{"horizon": 20}, {"discount": 0.99}]
 exact = np.vectorize(Fraction)
@@ -255,8 +257,8 @@ def test_endless_play_is_an_equilibrium_at_every_step_or_says_that_it_is_not(sel
 @pytest.mark.parametrize("concept", ["nash", "cce"])
 def test_the_last_of_several_tables_repeats_for_ever(concept):
     varying = mg.TabularGame(*arrays((2, 3), steps=(3,), total=0), discount=0.7)
-    endless, long = (
-        equilibrium(varying.space, varying.tables, horizon, varying.discounts, concept)
-        for horizon in (None, 100)
-    )
+    request = Request(concept)
+    model = replace(varying.as_model(), has_minimax_value=concept == "nash")
+    models = [replace(model, duration=model.duration.with_horizon(h)) for h in (None, 100)]
+    endless, long = (default_solver(own, request).solve(own, request) for own in models)
     assert endless.values[:3] == approx(long.values[:3], abs=1e-8)

@@ -9,7 +9,7 @@ from truth import as_simulator, dense_game, joint_of
 
 import markovgames as mg
 from markovgames.errors import UnsuitedError
-from markovgames.learners import optimism
+from markovgames.learners.nash_vi import optimism
 
 BOTH = pytest.mark.parametrize("method", [mg.NashVI(), mg.VLearning()], ids=lambda m: m.name)
 

@@ -36,7 +36,7 @@ VERBS = {
 
 @pytest.fixture(autouse=True)
 def short_slices(monkeypatch):
-    monkeypatch.setattr(backends.Here, "slice_seconds", 0.002)
+    monkeypatch.setattr(backends.Inline, "slice_seconds", 0.002)
 
 
 def game_of(rewards, calls=None, crash_after=None, kind="plain", odds=0.5, **options):

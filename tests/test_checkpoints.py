@@ -19,7 +19,7 @@ TABLE = mg.games.random(6, (3, 2), horizon=3, seed=1, zero_sum=False)
 @pytest.fixture(autouse=True)
 def short_slices(monkeypatch):
     """Small runs are cut as finely as long ones are."""
-    monkeypatch.setattr(backends.Here, "slice_seconds", 0.001)
+    monkeypatch.setattr(backends.Inline, "slice_seconds", 0.001)
 
 
 def crashing(game, after, calls):

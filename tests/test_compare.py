@@ -15,7 +15,7 @@ import pytest
 from truth import as_simulator, dense_game
 
 import markovgames as mg
-from markovgames.execution import team
+from markovgames.comparison import task_pool
 from markovgames.plots.curves import gap_curves
 
 GAME = mg.games.random(4, (2, 2), 3)
@@ -109,7 +109,7 @@ def test_seconds_leave_compilation_out():
 
 
 def test_python_simulators_use_other_processes_to_the_same_result(tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "PATIENCE", 0)
+    monkeypatch.setattr(task_pool, "PATIENCE", 0)
     home, sign, deadline = os.getpid(), tmp_path / "away", time.time() + 30
 
     def step(t, state, actions, rng):
@@ -134,7 +134,7 @@ def test_a_fault_on_another_thread_reaches_the_caller():
             tick()
 
     with pytest.raises(mg.GameError, match="broken"):
-        team.Team(work, [1, 2], print).run(2, threads=True)
+        task_pool.TaskPool(work, [1, 2], print).run(2, threads=True)
 
 
 def test_ctrl_c_stops_all_runs_within_a_second():

@@ -6,7 +6,7 @@ from truth import as_simulator, dense_game
 
 import markovgames as mg
 from markovgames.execution.run import Run
-from markovgames.learners import auto
+from markovgames.learners.auto import choice
 
 
 def mean_gap(table, game, samples, method=None, seeds=3):
@@ -173,7 +173,7 @@ def test_calls_go_where_an_error_would_cost_most(lowest):
 
 
 def test_a_game_too_long_for_an_estimate_names_a_budget_that_works(monkeypatch):
-    monkeypatch.setattr(auto, "MOST_BYTES", 1e5)
+    monkeypatch.setattr(choice, "MOST_BYTES", 1e5)
     game = mg.games.random(3, (2, 2), horizon=200).replace(start=0)
     with pytest.raises(mg.BudgetError) as refusal:
         mg.learn(game, 100)

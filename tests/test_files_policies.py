@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from test_files import EDITS, edited, found_game, odd_game
 
 import markovgames as mg
-from markovgames.model.rules import Joint, Mixture
+from markovgames.policies.rules import Joint, Mixture
 
 TYPED = """step,state,player,action,probability
 ,calm,guard,north,0.33
@@ -85,7 +85,9 @@ def test_a_mixture_of_many_players_stays_small():
     rule = random_rule(game.space, "mixture")
     frame = mg.Policy(game.space, [rule]).to_frame()
     assert len(frame) == 2 * 3 * 40 * 4
-    np.testing.assert_allclose(mg.Policy.from_frame(frame, game).rules[0].shares, rule.shares)
+    np.testing.assert_allclose(
+        mg.Policy.from_frame(frame, game).rules[0].probabilities, rule.probabilities
+    )
 
 
 def test_unknown_pairs_are_left_out():

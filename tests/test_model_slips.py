@@ -208,7 +208,7 @@ def test_a_discount_near_one_keeps_its_digits():
     discount = 1 - 3e-13
     game = mg.games.big_match(horizon=50, discount=discount)
     exact = sum(Fraction(discount) ** t for t in range(50))
-    assert game.weight_of(50) == pytest.approx([float(exact)] * 2, rel=1e-15)
+    assert game.duration.discounted_length(50) == pytest.approx([float(exact)] * 2, rel=1e-15)
     assert [game.replace(discount=0).weight_of(n)[0] for n in (0, 1, None)] == [0, 1, 1]
 
 

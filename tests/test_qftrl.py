@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from truth import as_simulator, dense_game, joint_of
 
 import markovgames as mg
-from markovgames.learners.ftrl_update import exp_of_negative
+from markovgames.learners.qftrl.update import exp_of_negative
 
 
 def transcription(log, shape, states, steps, rounds, c_alpha, c_b, delta=0.05):

@@ -5,8 +5,10 @@ import pytest
 from pytest import approx
 
 import markovgames as mg
-from markovgames.planning import chain, stationary
-from markovgames.planning.induction import backward_induction
+from markovgames.evaluation import chain_values as chain
+from markovgames.solvers import newton
+from markovgames.solvers.correlated_induction import induct_correlated
+from markovgames.solvers.protocol import Request
 
 
 def arrays(shape, states=6, steps=(), seed=0, total=None, successors=2):
@@ -99,18 +101,16 @@ def test_tiny_differences_among_ties(concept):
     noise = arrays((6, 6), 150, seed=4, total=0)[0] * np.logspace(-11, -7, 150)[:, None, None, None]
     rewards = np.round(rewards) + noise
     game = mg.TabularGame(rewards, moves, horizon=8, discount=1e-9)
-    rules, values = backward_induction(
-        game.space.layout, game.tables, 8, game.discounts, concept, "welfare"
-    )
+    rules, values = induct_correlated(game.as_model(), Request(concept, "welfare"), 8)
     truth, gap = judge(game, rewards, moves, mg.Policy(game.space, rules), concept == "ce")
     assert gap <= 1e-9
     assert values[0] == approx(truth, abs=1e-9)
 
 
-@pytest.mark.parametrize("patience", [0, stationary._PATIENCE])
+@pytest.mark.parametrize("patience", [0, newton._PATIENCE])
 @pytest.mark.parametrize(("shape", "total"), [((4,), None), ((3, 4), 0), ((5, 5), 2)])
 def test_stationary_play(monkeypatch, shape, total, patience):
-    monkeypatch.setattr(stationary, "_PATIENCE", patience)
+    monkeypatch.setattr(newton, "_PATIENCE", patience)
     rewards, moves = arrays(shape, total=total)
     game = mg.TabularGame(rewards, moves, discount=0.8)
     solution = mg.solve(game)

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import markovgames as mg
-from markovgames.planning import stationary
+from markovgames.solvers import newton
 
 
 def one_shot(*payoffs):
@@ -114,9 +114,9 @@ def test_goofspiel():
     assert policy.marginal(0, 0, starts[5]) == approx([0.1123, 0.0241, 0, 0, 0.8636], abs=1e-4)
 
 
-@pytest.mark.parametrize("patience", [0, stationary._PATIENCE])
+@pytest.mark.parametrize("patience", [0, newton._PATIENCE])
 def test_a_game_on_which_policy_iteration_cycles(monkeypatch, patience):
-    monkeypatch.setattr(stationary, "_PATIENCE", patience)
+    monkeypatch.setattr(newton, "_PATIENCE", patience)
     rewards = np.array([[[3, 6], [2, 1]]])
     goes_on = np.array([[[1, 1 / 3], [1, 1]]])[..., None]
     game = mg.TabularGame(

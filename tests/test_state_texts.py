@@ -12,7 +12,7 @@ import pytest
 from awkward_states import Phase, Site, chain, earned, fixed_states, random_states
 
 import markovgames as mg
-from markovgames.model.labels import canonical_text
+from markovgames.model.spelling import canonical_text
 
 SAVED = Path(__file__).parent / "saved"
 SEEDS = range(3)

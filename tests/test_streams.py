@@ -51,7 +51,7 @@ def test_the_first_calls_fill_every_stratum_of_every_draw(uniforms, calls):
 @pytest.mark.parametrize("width", [1, 5])
 def test_a_vectorised_step_gets_the_numbers_that_numpy_would_give_it(width, stratified):
     drawn = []
-    for kind in (streams.InStep, np.random.Generator):
+    for kind in (streams.InverseCDFGenerator, np.random.Generator):
         stream = streams.Stream(rows=8)
         stream.words[streams.ROWS :] = np.arange(16) * 37
         stream.words[:3] = 2 << streams.ROW_SHIFT, width, stratified

@@ -6,6 +6,7 @@ from truth import as_simulator
 
 import markovgames as mg
 from markovgames import theory
+from markovgames.model.duration import Duration
 
 GAME = mg.games.random(4, (2, 3, 2), 3, stationary=False)
 ROUNDS = 300
@@ -32,7 +33,7 @@ def test_a_recording_is_the_run_that_learn_makes(run, method):
 
 def test_q_ftrl_is_weighted_ftrl_on_the_recorded_gains(run, method):
     for t, state, player in np.ndindex(3, 4, 3):
-        own, unit = run.columns(player), GAME.reward_units()[player]
+        own, unit = run.columns(player), GAME.inverse_reward_ranges()[player]
         schedule = theory.Schedule.paper(ROUNDS, 3, method.c_alpha)
         learner = theory.WeightedFTRL(own.stop - own.start, schedule)
         played = learner.update(-unit * run.q[t, :, state, own])
@@ -65,7 +66,8 @@ def test_lemma_2(run):
 
 
 def test_lemma_2_needs_the_clip(monkeypatch):
-    monkeypatch.setattr(GAME, "weight_of", lambda steps: np.full(3, 1e9))  # Sets the clip's height.
+    # The discounted length sets the clip's height.
+    monkeypatch.setattr(Duration, "discounted_length", lambda self, steps: np.full(3, 1e9))
     assert (theory.record(GAME, ROUNDS).q > STEPS_LEFT).any()
 
 

@@ -142,7 +142,7 @@ def test_a_budget_is_refused_before_any_call_or_gives_a_result(method, length):
         calls.clear()
         solution = mg.learn(game, budget, method=method, seed=0, workers=1)
         assert solution.samples == len(calls) <= budget
-        assert solution.values[0, 0] <= -10 * game.weight_of(game.horizon)[0] + 1e-9
+        assert solution.values[0, 0] <= -10 * game.duration.length_left()[0] + 1e-9
 
 
 @METHODS

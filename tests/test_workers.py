@@ -14,7 +14,8 @@ from loopback import two_nodes
 from test_checkpoints import same
 
 import markovgames as mg
-from markovgames.execution import backends, team
+from markovgames.comparison import task_pool
+from markovgames.execution import backends
 
 
 def make_game(marks, **options):
@@ -119,17 +120,17 @@ def test_a_generator_that_no_check_sees_is_seeded_afresh_in_each_worker(eager, t
 
 
 def test_a_comparison_never_repeats_them_either(tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "PATIENCE", 0)
-    start = team.start_pool
+    monkeypatch.setattr(task_pool, "PATIENCE", 0)
+    start = task_pool.start_pool
     started = threading.Event()
 
     def start_and_tell(*arguments):
         pool = start(*arguments)
-        pool.submit(team._settle_in).exception()
+        pool.submit(task_pool._settle_in).exception()
         started.set()
         return pool
 
-    monkeypatch.setattr(team, "start_pool", start_and_tell)
+    monkeypatch.setattr(task_pool, "start_pool", start_and_tell)
     game = logging_game(tmp_path, own_noise("deep"), draws_at=range(5, 8))
     options = {"certify_samples": 2000, "workers": 2, "progress": lambda _: started.wait(60)}
     mg.compare(game, "qftrl", 20_000, 4, **options)

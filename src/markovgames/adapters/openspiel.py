@@ -16,9 +16,9 @@ from markovgames.adapters.openspiel_states import Namer, Naming, moves_made
 from markovgames.errors import GameError, TooLargeError
 from markovgames.model import limits
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
 from markovgames.model.simulator import Simulator
 from markovgames.model.tabular import TabularGame
+from markovgames.policies.policy import Policy
 
 MOST_CELLS = 3_000_000
 """A game with more (state, joint action) pairs than this is too slow to list."""

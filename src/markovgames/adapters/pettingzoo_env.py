@@ -31,16 +31,16 @@ class GameEnv(ParallelEnv):
     def __init__(self, game: Game, max_cycles: int | None, strict: bool) -> None:
         self.game, self.strict = game, strict
         self.metadata = {"name": "markovgames", "render_modes": [], "is_parallelizable": True}
-        cycles = game.steps_for(1e-3) if max_cycles is None else max_cycles
+        cycles = game.duration.truncation_horizon(1e-3) if max_cycles is None else max_cycles
         self.max_cycles = limits.whole_number(cycles, "`max_cycles`", limits.MAX_SAMPLES)
-        self._last_seen = game.horizon or (0 if game.stationary else self.max_cycles)
+        self._last_seen = game.duration.horizon_or(0 if game.stationary else self.max_cycles)
         self.possible_agents = [f"player_{p}" if game.players.numbered else p for p in game.players]
         self.agents: list[Any] = []
         self.np_random = np.random.default_rng()
         self._found: list[Space] = []
         self._numbers: dict[Any, int] = {}
         self._t, self._state = 0, int(game.starts[0])
-        self._room = getattr(game, "max_states", 0) if game.open_ended else len(game.states)
+        self._room = getattr(game, "max_states", 0) if game.discovers_states else len(game.states)
         sizes = dict(zip(self.possible_agents, game.space.shape, strict=True))
         self.action_spaces = {agent: spaces.Discrete(n) for agent, n in sizes.items()}
         self.state_space = spaces.MultiDiscrete([self._last_seen + 1, self._room])
@@ -74,8 +74,8 @@ class GameEnv(ParallelEnv):
         self._t += 1
         self._state = self._state if following is None else following
         # The step is in the observation, so the horizon is a true end and not a truncation.
-        ended = following is None or self._t == self.game.horizon
-        cut = not ended and self.game.horizon is None and self._t >= self.max_cycles
+        ended = following is None or self.game.duration.is_last(self._t - 1)
+        cut = not ended and self.game.duration.is_endless and self._t >= self.max_cycles
         self.agents = [] if ended or cut else self.agents
         infos = self._infos()
         for agent, position in zip(agents, played, strict=True):
@@ -149,7 +149,7 @@ class GameEnv(ParallelEnv):
 
     def _number(self, state: Any) -> int:
         game = self.game
-        if not game.open_ended or state in game.states:
+        if not game.discovers_states or state in game.states:
             return game.states.index(state)
         if state not in self._numbers:
             if (number := len(game.states) + len(self._found)) >= self._room:

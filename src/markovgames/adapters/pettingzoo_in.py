@@ -75,7 +75,7 @@ def from_pettingzoo(
             discount=discount,
             **{"stationary": True, **options},
         )
-        trial.try_out(driver, game.horizon, game.steps_for(NEGLIGIBLE_WEIGHT))
+        trial.try_out(driver, game.horizon, game.duration.truncation_horizon(NEGLIGIBLE_WEIGHT))
         if driver.factory is None:
             driver.restart()
             driver.settings = digests(("env", driver.env))

@@ -8,12 +8,13 @@ import numpy as np
 from markovgames.certificates.bounds import ROUNDING_PER_STEP, thetas, upper_bound
 from markovgames.certificates.rollouts import least_gain, least_values
 from markovgames.certificates.sweep import even_rounds, remaining_bounds, sweep
+from markovgames.collection.budgets import COARSEST, require_budget, steps_to_learn
+from markovgames.collection.explore import explore
 from markovgames.execution.run import Run
-from markovgames.learners.explore import explore
-from markovgames.learners.method import require_budget, steps_to_learn
-from markovgames.model.policy import policy_for
-from markovgames.model.results import Certificate, Response
 from markovgames.model.tabular import TabularGame
+from markovgames.policies.policy import policy_for
+from markovgames.results.certificate import Certificate
+from markovgames.results.response import Response
 from markovgames.sampling.batch import deviation_groups
 from markovgames.sampling.guard import TOLERANCE
 from markovgames.sampling.tables import drawing_error
@@ -28,7 +29,7 @@ def round_cost(run: Run, steps: int) -> int:
 
 
 def least_budget(run: Run) -> int:
-    steps = run.game.steps_for(0.1)
+    steps = run.game.duration.truncation_horizon(COARSEST)
     return round_cost(run, steps) + 2 * steps
 
 
@@ -60,16 +61,16 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
     per_step = round_cost(run, 1)
     steps = min(steps_to_learn(game, samples, per_step), samples // (per_step + 2))
     layers = [np.arange(len(run.space.states))] * steps
-    if game.open_ended:
+    if game.discovers_states:
         spare = samples - per_step - 2 * steps
         layers = explore(run, steps, min(int(2 * SHARE * samples), spare), purpose)
     policy = policy_for(game, given, run.space)
-    for t, layer in enumerate(layers if game.open_ended else ()):
+    for t, layer in enumerate(layers if game.discovers_states else ()):
         policy.require_known(t, layer)
     run.remember(
         "policy", (getattr(rule, part.name) for rule in policy.rules for part in fields(rule))
     )
-    if game.open_ended and policy.known is not None and len(policy.known) > 1:
+    if game.discovers_states and policy.known is not None and len(policy.known) > 1:
         layers = [
             np.union1d(layer, np.flatnonzero(known))
             for layer, known in zip(layers, policy.known, strict=False)
@@ -126,5 +127,5 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
         run.calls - before,
         attack,
         policy.space.states[state],
-        unknown if game.open_ended else 0,
+        unknown if game.discovers_states else 0,
     )

@@ -6,10 +6,10 @@ import numpy as np
 
 from markovgames.certificates.bounds import PLAIN_TERMS, add_compensated, thetas, upper_bound
 from markovgames.certificates.sweep import remaining_bounds
+from markovgames.collection.episodes import play
 from markovgames.execution.run import Run
-from markovgames.learners.episodes import play
-from markovgames.model.policy import Policy
-from markovgames.model.results import Response
+from markovgames.policies.policy import Policy
+from markovgames.results.response import Response
 
 CHUNK = 1 << 17
 """The episodes in memory at once."""
@@ -39,7 +39,7 @@ def _returns(
     returns = np.zeros((3, len(starts), len(discounts)))
     for moves in play(run, starts, steps, choose, keys[1], len(space.states)):
         returns[0, moves.episodes] += moves.rewards * discounts**moves.t
-        if moves.t + 1 != run.game.horizon:
+        if not run.game.duration.is_last(moves.t):
             cut = moves.successors >= (len(space.states) if moves.t + 1 < steps else 0)
             returns[1:, moves.episodes[cut]] = remaining_bounds(run, moves.t + 1).T[:, None]
     returns[1:] += returns[0]

@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._jit import fast, inline
+from markovgames._numba import inline, kernel_fastmath
 from markovgames.certificates.bounds import PLAIN_TERMS, add_compensated
+from markovgames.collection.tally import CALLS_PER_UNIT
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
-from markovgames.learners.backward import alike
-from markovgames.learners.tally import CALLS_PER_UNIT
-from markovgames.model.policy import Policy
-from markovgames.model.rules import Rule
-from markovgames.model.space import Space
+from markovgames.model.space import Space, alike
+from markovgames.policies.policy import Policy
+from markovgames.policies.rules import Rule
 from markovgames.sampling.batch import (
     INDEPENDENT,
     SHARED,
@@ -48,7 +47,7 @@ def _expm1(x: float) -> float:
     return series * x
 
 
-@fast
+@kernel_fastmath
 def _add(
     onward: np.ndarray, reward: float, growth: float, successor: int, totals: np.ndarray
 ) -> None:
@@ -60,7 +59,7 @@ def _add(
         growth *= 3 + growth * (3 + growth)
 
 
-@fast
+@kernel_fastmath
 def _add_pass(
     batch: Batch,
     scales: np.ndarray,
@@ -235,7 +234,10 @@ def _blocks(
 def remaining_bounds(run: Run, t: int) -> np.ndarray:
     """(m, 2): the least and the most that steps t and later can add to a return."""
     game = run.game
-    return game.reward_bounds() * (game.weight_of(game.horizon) - game.weight_of(t))[:, None]
+    return (
+        game.reward_bounds()
+        * (game.duration.length_left() - game.duration.discounted_length(t))[:, None]
+    )
 
 
 def _worst_case(run: Run, space: Space, t: int, theta: np.ndarray, spans: np.ndarray) -> Sweep:

@@ -9,13 +9,14 @@ import numpy as np
 
 from markovgames.certificates.gap import bound_gap, least_budget
 from markovgames.certificates.sweep import remaining_bounds
+from markovgames.collection.budgets import require_budget
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.execution.progress import duration
 from markovgames.execution.run import Run
 from markovgames.learners.custom import Custom
-from markovgames.learners.method import Method, require_budget
+from markovgames.learners.method import Method
 from markovgames.model import limits
-from markovgames.model.results import Solution
+from markovgames.results.solution import Solution
 
 LEARNING = 0.2
 """The share of each look's calls that learns. Proving a gap costs more than reaching it."""
@@ -57,7 +58,7 @@ def learn_until(
             continue
         except TooLargeError:
             # A larger look needs more memory. States that keep growing are the user's to mend.
-            if best is None or run.game.open_ended:
+            if best is None or run.game.discovers_states:
                 raise
             return best
         if solution.certificate is None:
@@ -117,5 +118,9 @@ def _least_cap(run: Run, method: Method) -> float:
 def _first_guess(run: Run, epsilon: float) -> float:
     """The calls that it takes if each step adds noise of a quarter of the reward range."""
     game = run.game
-    noise = np.ptp(remaining_bounds(run, 0), axis=1).max() / math.sqrt(game.steps_for(0.3)) / 4
+    noise = (
+        np.ptp(remaining_bounds(run, 0), axis=1).max()
+        / math.sqrt(game.duration.truncation_horizon(0.3))
+        / 4
+    )
     return least_budget(run) * max(FIRST_ROUNDS, min(14 * noise / epsilon, 1e100) ** 2)

@@ -9,11 +9,11 @@ from markovgames.claims.figures import draw_slope
 from markovgames.claims.findings import Finding, Outcome
 from markovgames.claims.fits import Fit, exponent, geometric_mean
 from markovgames.claims.search import calls_needed
+from markovgames.comparison.compare import compare
 from markovgames.games.random_games import random
 from markovgames.learners.qftrl import QFTRL
 from markovgames.model.game import Game
 from markovgames.plots.curves import gap_curves
-from markovgames.verbs.compare import compare
 from markovgames.verbs.learn import learn
 
 OURS, PAPERS = "Q-FTRL", "paper's constants"

@@ -33,22 +33,21 @@ def show_json(result: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def working(checkpoint: Any = None) -> Iterator[None]:
     """Keep a simulator's prints out of the result, and say when kernels are being compiled."""
-    from numba.core import event
+    from markovgames._numba import internals
 
-    class Notice(event.Listener):
+    class Notice(internals.Listener):
         said = False
 
         def on_start(self, started: Any) -> None:
-            ours = started.data["dispatcher"].py_func.__module__.startswith("markovgames.")
-            cached = started.data["dispatcher"].stats.cache_path is not None
-            if ours and cached and not self.said:
+            if internals.is_cached_kernel(started) and not self.said:
                 self.said = True
                 typer.echo("Compiling kernels, which happens only on first use...", err=True)
 
         def on_end(self, ended: Any) -> None:
             """Nothing to say."""
 
-    with contextlib.redirect_stdout(sys.stderr), event.install_listener("numba:compile", Notice()):
+    notice = internals.install_listener(internals.COMPILING, Notice())
+    with contextlib.redirect_stdout(sys.stderr), notice:
         try:
             yield
         except KeyboardInterrupt:

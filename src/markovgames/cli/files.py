@@ -98,7 +98,7 @@ def _state(saved: Any, t: int, text: str) -> int:
 
 
 def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
-    from markovgames.io.cells import distinct_texts
+    from markovgames.io.tables.cells import distinct_texts
 
     space, rule = saved.policy.space, saved.policy.rule(t)
     values = saved.value(t, space.states[s])

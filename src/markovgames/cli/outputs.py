@@ -75,7 +75,7 @@ class Outputs:
 
     def require_saveable(self, game: Any) -> None:
         """Refuse now a game whose labels, as far as they are known, no file could hold."""
-        from markovgames.io.space_codec import require_lasting
+        from markovgames.io.npz.spaces import require_lasting
 
         if self._paths:
             require_lasting(game.space)

@@ -151,7 +151,7 @@ def plot(
 
 def _subject(kind: str, game: Any, spec: str | None) -> tuple[Any, Any]:
     """What to draw, and its states. Values are exact wherever the model is known."""
-    from markovgames.model.policy import policy_for
+    from markovgames.policies.policy import policy_for
 
     if kind == "values" and type(game) is mg.Simulator and (spec or "").endswith(".npz"):
         solution = mg.Solution.load(spec)
@@ -160,7 +160,7 @@ def _subject(kind: str, game: Any, spec: str | None) -> tuple[Any, Any]:
     if kind != "strategy":
         return mg.evaluate(game, given), game.states
     checked = policy_for(game, given)
-    policy = given if game.open_ended and isinstance(given, mg.Policy) else checked
+    policy = given if game.discovers_states and isinstance(given, mg.Policy) else checked
     return policy, policy.space.states
 
 

@@ -8,17 +8,17 @@ from markovgames.cli.display import cost_rows, number, short_label, show, show_j
 from markovgames.cli.rounding import Stakes
 from markovgames.errors import GameError
 
-Rows = list[tuple[str, str]]
+LabelledRows = list[tuple[str, str]]
 
 
-def print_result(title: str, facts: dict[str, Any], rows: Rows, as_json: bool) -> None:
+def print_result(title: str, facts: dict[str, Any], rows: LabelledRows, as_json: bool) -> None:
     if as_json:
         show_json(facts)
     else:
         show(title, rows)
 
 
-def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Rows]:
+def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], LabelledRows]:
     names = "concept", "method", "exact", "samples", "resumed", "seconds", "clipped", "unlearnt"
     facts = {"game": spec, **{name: getattr(solution, name) for name in names}}
     rows = [("game", f"{spec}: {game}"), ("method", solution.method)]
@@ -45,7 +45,7 @@ def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Rows
     return facts, rows + cost_rows(solution.samples, solution.seconds, solution.resumed)
 
 
-def _own_summary(game: Any, solution: Any) -> tuple[dict[str, Any], Rows]:
+def _own_summary(game: Any, solution: Any) -> tuple[dict[str, Any], LabelledRows]:
     """The values that came with a solution, where the gap is not known."""
     facts = {
         **_starts(game),
@@ -68,7 +68,7 @@ def _starts(game: Any) -> dict[str, Any]:
 
 def exact_summary(
     game: Any, report: Any, stakes: Stakes, with_ce: bool
-) -> tuple[dict[str, Any], Rows]:
+) -> tuple[dict[str, Any], LabelledRows]:
     """JSON gets the numbers as they were computed, and the text gets 0 for a rounding error."""
     uniform = mg.evaluate(game, mg.Policy.uniform(game), workers=stakes.workers)
     facts = {
@@ -100,7 +100,7 @@ def certificate_facts(proof: Any) -> dict[str, Any]:
     return {name: getattr(proof, name) for name in names}
 
 
-def certificate_rows(proof: Any) -> Rows:
+def certificate_rows(proof: Any) -> LabelledRows:
     confidence = f"{100 * proof.confidence:.14g}% confidence"
     bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {confidence}"
     unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
@@ -108,7 +108,7 @@ def certificate_rows(proof: Any) -> Rows:
     return rows + [("unknown", unknown)] * (proof.unknown > 0)
 
 
-def proof_rows(solution: Any) -> Rows:
+def proof_rows(solution: Any) -> LabelledRows:
     """What a run with a target did prove."""
     if solution.epsilon is None:
         return []

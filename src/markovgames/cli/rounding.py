@@ -25,7 +25,7 @@ class Stakes:
     def rounded(self, numbers: Any) -> Any:
         """(players, starts) `numbers`, with 0 for those that are only rounding errors."""
         game = self.game
-        most = abs(game.reward_range).max(axis=1) * game.weight_of(game.horizon)
+        most = abs(game.reward_range).max(axis=1) * game.duration.length_left()
         is_small = (numbers != 0) & (abs(numbers) < ROUNDING * most[:, None])
         is_in_doubt = is_small & (abs(numbers) >= ROUNDING * abs(self.report.values))
         if is_in_doubt.any() and isinstance(game, mg.TabularGame):

@@ -34,14 +34,14 @@ def save_attack(outputs: Outputs, attack: Any, path: Path | None) -> None:
 
 def save_table(outputs: Outputs, frame: Any, path: Path | None) -> None:
     if path is not None:
-        from markovgames.io.spreadsheets import write_sheet
+        from markovgames.io.tables.spreadsheets import write_sheet
 
         outputs.save(path, partial(write_sheet, frame), suffix=".csv")
 
 
 def save_moves(outputs: Outputs, moves: Any, path: Path | None) -> None:
     if path is not None:
-        from markovgames.io.cells import cell_of
+        from markovgames.io.tables.cells import cell_of
 
         save_table(outputs, with_texts(moves, cell_of), path)
 
@@ -87,7 +87,7 @@ def _described_policy(policy: Any) -> Any:
 
 def _described(labels: Any) -> Any:
     """These labels if a file can hold them, or else texts that list each object's fields."""
-    from markovgames.io.cells import distinct_texts
+    from markovgames.io.tables.cells import distinct_texts
     from markovgames.model.labels import Labels
 
     try:

@@ -44,7 +44,7 @@ def game_from(
         )
     if start is None:
         return game
-    state = (new_state if game.open_ended else listed_state)(start, game.states)
+    state = (new_state if game.discovers_states else listed_state)(start, game.states)
     return game.replace(start=state)
 
 

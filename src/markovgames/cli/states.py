@@ -12,8 +12,8 @@ from markovgames.errors import GameError
 
 def listed_state(text: str, states: Any) -> Any:
     """The state that prints as `text`, however it is spelled, or that has this position."""
-    from markovgames.io.cells import label_of
-    from markovgames.io.positions import positions_in
+    from markovgames.io.tables.cells import label_of
+    from markovgames.io.tables.positions import positions_in
 
     [position] = positions_in([label_of(text)], states)
     if position >= 0:

@@ -30,7 +30,7 @@ class Backend(Protocol):
     def submit(self, job: Job, units: int) -> Future[Job]: ...
 
 
-class Here:
+class Inline:
     capacity, slice_seconds = 1, 0.05
 
     def __init__(self, sampler: Sampler) -> None:
@@ -52,7 +52,7 @@ class Threads:
         return self.pool.submit(run_slice, self.sampler, job, units)
 
 
-class _Parcel:
+class Pickled:
     """An object pickled once, which each worker unpickles once."""
 
     def __init__(self, content: Any) -> None:
@@ -71,7 +71,7 @@ class _Parcel:
 _opened: dict[str, tuple[int, Any]] = {}
 
 
-def _remote_slice(sampler: _Parcel | None, space: _Parcel | None, job: Job, units: int) -> Job:
+def _remote_slice(sampler: Pickled | None, space: Pickled | None, job: Job, units: int) -> Job:
     opened = held() if sampler is None else sampler.open("sampler")
     if space is not None:
         opened.space = space.open("space")
@@ -92,18 +92,18 @@ class _Remote:
         self.sampler = sampler
         self._space: tuple[Space, Any] = sampler.game.space, None
         try:
-            self.game = _Parcel(sampler)
+            self.game = Pickled(sampler)
         except Exception as error:
             raise GameError(
                 f"The simulator cannot be sent to other processes ({error}). Use workers=1."
             ) from error
 
-    def _ship(self, parcel: _Parcel) -> Any:
+    def _ship(self, parcel: Pickled) -> Any:
         return parcel
 
     def space(self) -> Any:
         if self._space[0] is not self.sampler.space:
-            self._space = self.sampler.space, self._ship(_Parcel(self.sampler.space))
+            self._space = self.sampler.space, self._ship(Pickled(self.sampler.space))
         return self._space[1]
 
 
@@ -128,19 +128,19 @@ class Cluster(_Remote):
         self.shipped = self._ship(self.game)
         self.task = self.ray.remote(max_retries=5, scheduling_strategy="SPREAD")(_ray_slice)
 
-    def _ship(self, parcel: _Parcel) -> Any:
+    def _ship(self, parcel: Pickled) -> Any:
         return self.ray.put(parcel)
 
     def submit(self, job: Job, units: int) -> Future[Job]:
-        return self.task.remote(self.shipped, self.space(), _Parcel(job), units).future()
+        return self.task.remote(self.shipped, self.space(), Pickled(job), units).future()
 
 
-def _ray_slice(sampler: _Parcel, space: _Parcel | None, job: _Parcel, units: int) -> Any:
+def _ray_slice(sampler: Pickled, space: Pickled | None, job: Pickled, units: int) -> Any:
     # Ray hands over arrays read-only, and wraps exceptions, so both travel in parcels.
     try:
-        return _Parcel(_remote_slice(sampler, space, pickle.loads(job.data), units))
+        return Pickled(_remote_slice(sampler, space, pickle.loads(job.data), units))
     except GameError as error:
-        return _Parcel(error)
+        return Pickled(error)
 
 
 def connect_to_ray() -> Any:
@@ -160,10 +160,10 @@ class Backends:
     """Picks where work runs from how long it takes, so small jobs pay for no start-up."""
 
     def __init__(self, sampler: Sampler, workers: Any) -> None:
-        self.sampler, self.here = sampler, Here(sampler)
+        self.sampler, self.here = sampler, Inline(sampler)
         self.on_ray, self.insists = workers == "ray", workers is not None
         self.threads = self.workers = worker_count(None if self.on_ray else workers)
-        self.away: Any = None
+        self.remote: Any = None
         self.stays_here = False  # Set for a step whose copies would not act as it does.
         self._timed = 0  # Early slices include compiling, so their times mislead.
         if self.on_ray:
@@ -175,8 +175,8 @@ class Backends:
         if self.stays_here:
             return self.here
         if self.on_ray:
-            self.away = self.away or Cluster(self.sampler)
-            return self.away
+            self.remote = self.remote or Cluster(self.sampler)
+            return self.remote
         self._timed += 1
         if jobs == 1 or self.workers == 1 or self._timed < 2:
             return self.here
@@ -193,11 +193,11 @@ class Backends:
     def _processes(self, seconds_ahead: float) -> Processes | None:
         """The pool, once it is up. Until then this process carries on with the work."""
         try:
-            if self.away is None and seconds_ahead > WORTH_PROCESSES and self._timed > 3:
-                self.away = Processes(self.sampler, self.workers)
-            if self.away is None or not self.away.ready.done():
+            if self.remote is None and seconds_ahead > WORTH_PROCESSES and self._timed > 3:
+                self.remote = Processes(self.sampler, self.workers)
+            if self.remote is None or not self.remote.ready.done():
                 return None
-            if error := self.away.ready.exception():
+            if error := self.remote.ready.exception():
                 raise GameError(
                     f"The simulator cannot start in another process ({error!r}). Use workers=1."
                 )
@@ -206,19 +206,19 @@ class Backends:
                 raise
             self.workers = 1
             return None
-        return self.away
+        return self.remote
 
     def result(self, future: Future[Any]) -> Any:
         try:
             result = future.result()
         except BrokenExecutor:
             raise worker_died() from None
-        if isinstance(result, _Parcel):
+        if isinstance(result, Pickled):
             result = pickle.loads(result.data)
         if isinstance(result, GameError):
             raise result
         return result
 
     def close(self) -> None:
-        if isinstance(self.away, Processes):
-            self.away.pool.shutdown(wait=False, kill_workers=True)
+        if isinstance(self.remote, Processes):
+            self.remote.pool.shutdown(wait=False, kill_workers=True)

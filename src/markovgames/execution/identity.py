@@ -9,8 +9,9 @@ import numpy as np
 
 from markovgames.execution.store import Store
 from markovgames.model.game import Game
-from markovgames.model.labels import Labels, canonical_text
+from markovgames.model.labels import Labels
 from markovgames.model.simulator import Simulator
+from markovgames.model.spelling import canonical_text
 from markovgames.sampling.inputs import inputs
 from markovgames.sampling.reach import digests_of, digests_of_entries
 

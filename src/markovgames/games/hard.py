@@ -29,7 +29,7 @@ class Hard(TabularGame):
 
     def value(self, t: int = 0) -> float:
         """The first player's equilibrium value from step `t` on, in any state but 0."""
-        last = math.inf if self.horizon is None else self.horizon
+        last = self.duration.most_steps
         keep = self.discounts[0] * (1 - self.falls.min())
         return float((1 - keep ** (last - limits.whole_number(t, "`t`", last, 0))) / (1 - keep))
 
@@ -61,7 +61,7 @@ def hard(
     states = limits.whole_number(states, "`states`", limits.MAX_STATES, least=2)
     space = Space.of(states, [actions] + [other_actions] * (players - 1))
     outline = Game(space, start=None, **duration(horizon, discount, 10))
-    shape = (outline.horizon or 1, states, *space.shape)
+    shape = (outline.duration.horizon_or(1), states, *space.shape)
     limits.require_memory(
         math.prod(shape) * (64 + 16.0 * players),
         f"A table for {space}",
@@ -83,13 +83,13 @@ def hard(
 
 
 def _falls(outline: Game, edge: float | None, seed: int) -> np.ndarray:
-    length = float(outline.horizon or outline.weight_of(None)[0])
+    length = float(outline.duration.horizon_or(outline.duration.length_left()[0]))
     edge = length / 2 if edge is None else edge
     if not (isinstance(edge, Real) and 0 < edge <= length / 2):
         raise GameError(f"`edge` must be above 0 and at most H/2 = {length / 2:g}, not {edge!r}.")
     rng = np.random.default_rng(limits.whole_number(seed, "The seed", 2**128, least=0))
     actions = outline.space.shape[0]
-    hidden = rng.integers(1, actions, size=(outline.horizon or 1, len(outline.states), 1))
+    hidden = rng.integers(1, actions, size=(outline.duration.horizon_or(1), len(outline.states), 1))
     merit = np.where(np.arange(actions) == hidden, 1.0, 0.0)
     merit[..., 0] = 0.5
     falls = 1 / length - merit * edge / length**2

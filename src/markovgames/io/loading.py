@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath
-from markovgames.io.game_file import load_game, save_game
 from markovgames.io.nfg import read_nfg, write_nfg
-from markovgames.io.space_codec import require_lasting
+from markovgames.io.npz.games import load_game, save_game
+from markovgames.io.npz.spaces import require_lasting
 from markovgames.model.game import Game, require_game
 from markovgames.model.tabular import TabularGame
 
@@ -37,8 +37,8 @@ def load(
         return game.replace(horizon=horizon, discount=discount, start=start)
     import pandas as pd
 
-    from markovgames.io.game_table import game_from_sheet
-    from markovgames.io.spreadsheets import read_sheet
+    from markovgames.io.tables.read_game import game_from_sheet
+    from markovgames.io.tables.spreadsheets import read_sheet
 
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise GameError(f"Give a path or a DataFrame, not {type(source).__name__}.")
@@ -50,7 +50,7 @@ def save(game: Game, path: AnyPath) -> None:
     model = require_game(game).tabular()
     if write := _WRITERS.get(_suffix(path)):
         return write(model, path)
-    from markovgames.io.spreadsheets import write_sheet
+    from markovgames.io.tables.spreadsheets import write_sheet
 
     require_lasting(model.space)
     write_sheet(to_frame(model), path)
@@ -58,7 +58,7 @@ def save(game: Game, path: AnyPath) -> None:
 
 def to_frame(game: Game) -> "pd.DataFrame":
     """A known model as a game table, which `load` reads back."""
-    from markovgames.io.game_frame import game_to_frame
+    from markovgames.io.tables.write_game import game_to_frame
 
     return game_to_frame(game)
 

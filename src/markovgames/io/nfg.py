@@ -7,8 +7,8 @@ from typing import NoReturn
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.io import cells
 from markovgames.io.files import AnyPath, atomic_write
+from markovgames.io.tables import cells
 from markovgames.io.text_files import read_text
 from markovgames.model import limits
 from markovgames.model.labels import Labels
@@ -157,7 +157,7 @@ def _outcomes(tokens: _Tokens, players: int) -> np.ndarray:
 
 def write_nfg(game: TabularGame, path: AnyPath) -> None:
     space, table = game.space, game.table(0)
-    if len(space.states) > 1 or (game.horizon != 1 and len(table.successors)):
+    if len(space.states) > 1 or (not game.duration.is_last(0) and len(table.successors)):
         raise GameError(
             f"An .nfg file holds one state and one step, and this game has {game}. "
             "Save it as .csv, .xlsx or .npz."

@@ -10,12 +10,11 @@ from markovgames.errors import BudgetError, GameError, SimulatorError, cause_of
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.model import limits
-from markovgames.model.policy import Policy, policy_for
-from markovgames.model.results import Solution
 from markovgames.model.simulator import Simulator
+from markovgames.policies.policy import Policy, policy_for
+from markovgames.results.solution import Solution
 
 CALLS_PER_REPORT = 64
-_VISIBLE = "space horizon discounts starts start_weights reward_range zero_sum stationary"
 
 
 class BlackBox(Simulator):
@@ -23,8 +22,9 @@ class BlackBox(Simulator):
 
     def __init__(self, run: Run, samples: int) -> None:
         game = run.game
-        vars(self).update({name: getattr(game, name) for name in _VISIBLE.split()})
-        self.kind, self.function, self.open_ended = "plain", self._call, game.open_ended
+        vars(self).update(vars(game.outline()))
+        self.kind = "plain"
+        self.function = self._call
         self.legal = getattr(game, "legal", None)
         self.max_states = getattr(game, "max_states", limits.MAX_FOUND_STATES)
         self._run, self._samples, self._stop = run, samples, run.calls + samples
@@ -37,7 +37,7 @@ class BlackBox(Simulator):
 
     def legal_actions(self, state: Any) -> list[list[Any]]:
         """For each player, the labels of the actions that it may play."""
-        if self.open_ended:
+        if self.discovers_states:
             return [list(own) for own in (self.legal(state) if self.legal else self.actions)]
         return self.space.legal_labels(self.states.index(state))
 
@@ -86,7 +86,7 @@ class Custom:
         try:
             given = self.learner.learn(BlackBox(run, samples), samples, run.seed)
             policy = getattr(given, "policy", given)
-            if not (run.game.open_ended and isinstance(policy, Policy)):
+            if not (run.game.discovers_states and isinstance(policy, Policy)):
                 policy = policy_for(run.game, policy)
         except BudgetError:
             raise

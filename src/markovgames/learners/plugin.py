@@ -4,11 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from markovgames.collection.budgets import (
+    COARSEST,
+    covering_stop,
+    least_to_begin,
+    require_budget,
+    steps_to_learn,
+)
+from markovgames.collection.collector import Collector
+from markovgames.collection.finish import finish
 from markovgames.execution.run import Run
-from markovgames.learners.estimate import Estimate
-from markovgames.learners.method import require_budget, steps_to_learn
-from markovgames.learners.plans import PRECISION, Planner, covering_stop, require_starts
-from markovgames.model.results import Solution
+from markovgames.learners.method import solution_of
+from markovgames.planning.plan import PLAN_PRECISION
+from markovgames.results.solution import Solution
+
+STAGES = 0.3, 0.8, 0.8
+"""Where states are found: the share of the calls left that each stage spends. Not tuned."""
 
 
 @dataclass(frozen=True)
@@ -26,37 +37,46 @@ class PlugIn:
         return "plug-in" if self.share else "plug-in (unshared)"
 
     def fit(self, run: Run, samples: int) -> Solution:
-        game, stop, cells = run.game, run.calls + samples, run.space.cell_counts.sum()
-        shared = game.stationary and (self.share or game.horizon is None)
-        steps = game.steps_for(PRECISION) if shared else game.horizon
-        if steps is None:
-            steps = min(steps_to_learn(game, samples, cells), int(samples // cells))
-            steps = max(steps, game.steps_for(0.1))
-        if game.open_ended:
-            require_starts(run, samples)
+        game = run.game
+        stop = run.calls + samples
+        shared = game.stationary and (self.share or game.duration.is_endless)
+        steps = _steps_to_estimate(run, samples, shared)
+        if game.discovers_states:
+            what = "one call to each joint action at the start"
+            require_budget(samples, least_to_begin(run), what)
         else:
-            require_budget(
-                samples, cells * (1 if shared else steps), "one call to each joint action"
-            )
-        estimate = Estimate(run, steps, shared, stratified=False)
-        if game.open_ended:
-            _find_and_sample(estimate, covering_stop(run, samples))
+            cells = run.space.cell_counts.sum() * (1 if shared else steps)
+            require_budget(samples, cells, "one call to each joint action")
+        collector = Collector(run, steps, shared, stratified=False)
+        if game.discovers_states:
+            _find_and_sample(collector, covering_stop(run, samples))
         else:
-            estimate.sample(np.full(estimate.calls.shape, samples // estimate.calls.size))
-        return Planner(estimate).solution(None, stop, self.name)
+            calls = collector.counts.calls
+            collector.sample(np.full(calls.shape, samples // calls.size))
+        policy, values, unlearnt = finish(collector, stop)
+        return solution_of(run, policy, values, self.name, unlearnt=unlearnt)
 
 
-def _find_and_sample(estimate: Estimate, stop: int) -> None:
+def _steps_to_estimate(run: Run, samples: int, shared: bool) -> int:
+    duration = run.game.duration
+    if shared:
+        return duration.truncation_horizon(PLAN_PRECISION)
+    if not duration.is_endless:
+        return duration.horizon_or(0)
+    cells = run.space.cell_counts.sum()
+    affordable = min(steps_to_learn(run.game, samples, cells), int(samples // cells))
+    return max(affordable, duration.truncation_horizon(COARSEST))
+
+
+def _find_and_sample(collector: Collector, stop: int) -> None:
     """Level all cells up in stages, so that states that are met late can catch up."""
-    run = estimate.run
-    estimate.cover_frontier(stop)
-    for share in (0.3, 0.8, 0.8):
-        covered = estimate.calls > 0
-        level = int(estimate.calls.sum() + share * (stop - run.calls)) // int(covered.sum())
-        wanted = np.maximum(level - estimate.calls, 0) * covered
-        estimate.sample(
-            np.minimum(wanted, wanted * ((stop - run.calls) / max(wanted.sum(), 1))).astype(
-                np.int64
-            )
-        )
-        estimate.cover_frontier(stop)
+    collector.cover_frontier(stop)
+    for share in STAGES:
+        calls = collector.counts.calls
+        left = stop - collector.run.calls
+        is_covered = calls > 0
+        level = int(calls.sum() + share * left) // int(is_covered.sum())
+        wanted = np.maximum(level - calls, 0) * is_covered
+        affordable = wanted * (left / max(wanted.sum(), 1))
+        collector.sample(np.minimum(wanted, affordable).astype(np.int64))
+        collector.cover_frontier(stop)

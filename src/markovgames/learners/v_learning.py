@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._jit import inline, tight
+from markovgames._numba import inline, kernel_noalloc
+from markovgames.collection.correction import corrected
+from markovgames.collection.online import Online, episode_timeline, pick, require_settings
+from markovgames.collection.tail import extended
 from markovgames.errors import UnsuitedError
 from markovgames.execution.run import Run
-from markovgames.learners.correction import corrected
-from markovgames.learners.ftrl_update import exp_of_negative, learning_rate
 from markovgames.learners.method import solution_of
-from markovgames.learners.online import Online, episode_timeline, pick, require_settings
-from markovgames.learners.tail import extended
+from markovgames.learners.qftrl.update import exp_of_negative, learning_rate
 from markovgames.model import limits
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
-from markovgames.model.results import Solution
-from markovgames.model.rules import Mixture
 from markovgames.model.space import Space
+from markovgames.policies.policy import Policy
+from markovgames.policies.rules import Mixture
+from markovgames.results.solution import Solution
 from markovgames.sampling.batch import Batch
 from markovgames.sampling.streams import random_bits, unit_interval
 
@@ -99,7 +99,7 @@ class _Episodes(Online):
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         upper = np.repeat(self.ceilings[:, None], len(space.states), axis=1)
-        uniform = np.repeat(Mixture.uniform(space).shares, self.steps, axis=0)
+        uniform = np.repeat(Mixture.uniform(space).probabilities, self.steps, axis=0)
         visits = np.zeros((self.steps, len(space.states)), np.int64)
         policies = uniform, uniform.copy(), uniform.copy()
         tables = _Tables(visits, upper[:-1].copy(), upper, upper / 2, 0 * uniform, *policies)
@@ -120,7 +120,7 @@ class _Episodes(Online):
         _observe(tables, self.settings, space.layout.slot_start, batch, self.chances, ceiling)
 
 
-@tight
+@kernel_noalloc
 def _choose(
     policy: np.ndarray,
     slot_start: np.ndarray,
@@ -137,7 +137,7 @@ def _choose(
             batch.ranks[0, i, lane], chances[i, lane] = rank, own[rank]
 
 
-@tight
+@kernel_noalloc
 def _observe(
     tables: _Tables,
     settings: _Settings,

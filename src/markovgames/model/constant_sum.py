@@ -34,7 +34,7 @@ def is_constant_sum(game: "TabularGame", precision: float) -> bool:
     same_every_step = game.stationary and game.known is None
     total = np.zeros(len(game.states))
     error = np.zeros(len(game.states))
-    steps = game.horizon or game.steps_for(1e-12)
+    steps = game.duration.steps_to_play(1e-12)
     for t in reversed(range(steps)):
         table = game.table(t)
         if t == steps - 1 or not game.stationary:

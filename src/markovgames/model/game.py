@@ -1,7 +1,6 @@
 """What every kind of game has."""
 
 import copy
-import math
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +10,7 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.display import card
+from markovgames.model.duration import Duration
 from markovgames.model.labels import Labels
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rounding import scaled
@@ -21,6 +21,17 @@ if TYPE_CHECKING:
 
 END = -1
 """The successor of a move that ends the play."""
+
+_OUTLINE = (
+    "space",
+    "duration",
+    "starts",
+    "start_weights",
+    "reward_range",
+    "zero_sum",
+    "stationary",
+    "discovers_states",
+)
 
 
 def as_floats(given: Any, name: str) -> np.ndarray:
@@ -39,52 +50,35 @@ class Game:
     """A Markov game: a space, where play starts and how long it lasts.
 
     Attributes:
-        horizon: The number of steps, or None if discounted play may go on for ever.
-        discounts: (m,) each player's discount; 1 where none was given.
+        duration: The horizon and the discounts.
         starts: The positions of the start states, rising. `start_weights` are their chances.
         reward_range: (m, 2) the least and the most that each player gets in one step.
         zero_sum: Whether two players' returns add up to the same whatever they do.
         stationary: Whether the rules are the same at every step.
         can_end: Whether a move may end the play before the horizon; None if that is not known.
-        open_ended: Whether `space` holds only the starts, and the rest is found by playing.
+        discovers_states: Whether `space` holds only the starts, and the rest is found by playing.
     """
 
     zero_sum: bool
     stationary: bool
     reward_range: np.ndarray
     can_end: bool | None = None
-    open_ended = False
+    discovers_states = False
 
     def __init__(self, space: Space, horizon: int | None, discount: Any, start: Any) -> None:
         self.space = space
-        self._set_duration(horizon, discount)
+        self.duration = _checked_duration(horizon, discount, space.players)
         self.starts, self.start_weights = _start_distribution(start, space.states)
-
-    def _set_duration(self, horizon: int | None, discount: Any) -> None:
-        players = len(self.players)
-        if hasattr(discount, "keys"):  # A dict or a Series, whose order need not be the players'.
-            discount = _by_player(discount, self.players)
-        given = as_floats(1.0 if discount is None else discount, "`discount`")
-        if given.shape not in ((), (players,)) or not ((given >= 0) & (given <= 1)).all():
-            raise GameError(
-                f"`discount` must be one number from 0 to 1, or one for each of the {players} "
-                f"players, not {discount!r}."
-            )
-        self.discounts = np.full(players, given)
-        if horizon is None and self.discounts.max() == 1:
-            raise GameError("Play would never end: give a `horizon`, or a `discount` below 1.")
-        if horizon is not None:
-            horizon = limits.whole_number(horizon, "The horizon", limits.MAX_HORIZON)
-        self.horizon = horizon
 
     def replace(
         self, *, horizon: int | None = None, discount: Any = None, start: Any = None
     ) -> Self:
         """A copy with the given horizon, discount or start. The rest stays."""
         game = copy.copy(self)
-        game._set_duration(
+        game.duration = _checked_duration(
             self.horizon if horizon is None else horizon,
             self.discounts if discount is None else discount,
+            self.players,
         )
         if start is not None:
             game.starts, game.start_weights = _start_distribution(start, self.states)
@@ -103,14 +97,35 @@ class Game:
         return self.space.actions
 
     @property
-    def concept(self) -> str:
-        """The strongest kind of equilibrium that can be computed for this game."""
-        return "nash" if self.zero_sum or len(self.players) == 1 else "cce"
+    def horizon(self) -> int | None:
+        """The number of steps, or None if discounted play may go on for ever."""
+        return self.duration.horizon
 
     @property
-    def has_stationary_nash(self) -> bool:
-        """Whether one rule that can be computed serves for ever."""
-        return self.horizon is None and self.stationary and self.concept == "nash"
+    def discounts(self) -> np.ndarray:
+        """(m,): each player's discount; 1 where none was given."""
+        return self.duration.discounts
+
+    @property
+    def has_minimax_value(self) -> bool:
+        """Whether there is one player or a zero-sum pair, so that all equilibria pay the same."""
+        return self.zero_sum or len(self.players) == 1
+
+    @property
+    def is_discounted_zero_sum(self) -> bool:
+        """Whether it has a minimax value, no horizon and fixed rules, so one rule always serves."""
+        return self.duration.is_endless and self.stationary and self.has_minimax_value
+
+    @property
+    def concept(self) -> str:
+        """The kind of equilibrium that `learn` and `solve` find by default: "nash" or "cce"."""
+        return "nash" if self.has_minimax_value else "cce"
+
+    def outline(self) -> "Game":
+        """What is known of this game before any call: a copy with no tables and no step."""
+        outline = Game.__new__(Game)
+        vars(outline).update({name: getattr(self, name) for name in _OUTLINE})
+        return outline
 
     def tabular(self) -> "TabularGame":
         """The known model."""
@@ -124,21 +139,7 @@ class Game:
         """Play one move, by label. Returns the next state (None if play ends) and the rewards."""
         raise NotImplementedError
 
-    def weight_of(self, steps: float | None) -> np.ndarray:
-        """(m,): the discounted sum of 1 a step, over `steps` steps or for ever."""
-        from markovgames.learners.returns import discounted_length
-
-        return discounted_length(self.discounts, math.inf if steps is None else steps)
-
-    def steps_for(self, share: float) -> int:
-        """The fewest steps after which at most `share` of any player's return is still to come."""
-        largest = float(self.discounts.max())
-        if largest == 1:
-            return self.horizon or 1
-        steps = max(1, math.ceil(math.log(min(share, 1)) / math.log(largest))) if largest else 1
-        return min(steps, self.horizon or steps)
-
-    def reward_units(self) -> np.ndarray:
+    def inverse_reward_ranges(self) -> np.ndarray:
         """(m,): the factors that give each player's rewards a range of 1."""
         spans, sizes = np.ptp(self.reward_range, axis=1), np.abs(self.reward_range).max(axis=1)
         return 1 / np.where(spans > 1e-300, spans, np.where(sizes > 1e-300, sizes, 1))
@@ -150,17 +151,13 @@ class Game:
 
     def __str__(self) -> str:
         parts = [str(self.space)]
-        if self.open_ended:
+        if self.discovers_states:
             parts = [re.sub(r"[\d,]+ states?", "states found in play", parts[0], count=1)]
-        if self.horizon is not None:
-            parts.append(f"horizon {self.horizon:,}")
-        if self.discounts.min() < 1:
-            shown = self.discounts if np.ptp(self.discounts) else self.discounts[:1]
-            parts.append("discount " + "/".join(f"{g:g}" for g in shown))
+        parts.append(str(self.duration))
         if len(self.players) > 1:
             parts.append("zero-sum" if self.zero_sum else "general-sum")
         if self.can_end is not None:
-            early = " early" * (self.horizon is not None)
+            early = "" if self.duration.is_endless else " early"
             parts.append(f"play {'can' if self.can_end else 'cannot'} end{early}")
         return ", ".join(parts)
 
@@ -184,22 +181,27 @@ def require_game(game: Any) -> Game:
     return game
 
 
+def _checked_duration(horizon: int | None, discount: Any, players: Labels) -> Duration:
+    if hasattr(discount, "keys"):  # A dict or a Series, whose order need not be the players'.
+        discount = _by_player(discount, players)
+    given = as_floats(1.0 if discount is None else discount, "`discount`")
+    if given.shape not in ((), (len(players),)) or not ((given >= 0) & (given <= 1)).all():
+        raise GameError(
+            f"`discount` must be one number from 0 to 1, or one for each of the {len(players)} "
+            f"players, not {discount!r}."
+        )
+    if horizon is None and given.max() == 1:
+        raise GameError("Play would never end: give a `horizon`, or a `discount` below 1.")
+    if horizon is not None:
+        horizon = limits.whole_number(horizon, "The horizon", limits.MAX_HORIZON)
+    return Duration(horizon, np.full(len(players), given))
+
+
 def _by_player(discounts: Any, players: Labels) -> list[float]:
     try:
         return rewards_by_player(discounts, players)
     except GameError:
         raise GameError(f"`discount` needs one number for each of the players {players}.") from None
-
-
-def _discounted_length(discount: float, steps: float) -> float:
-    if discount == 1:
-        return steps
-    if discount == 0:
-        return min(steps, 1)
-    if steps == math.inf:
-        return 1 / (1 - discount)
-    rate = math.log(discount)  # 1 - discount**steps would lose its digits near a discount of 1.
-    return math.expm1(steps * rate) / math.expm1(rate)
 
 
 def _position(state: Any, states: Labels) -> int:

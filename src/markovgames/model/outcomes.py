@@ -158,7 +158,7 @@ def list_outcomes(
     outcomes: Outcomes, outline: Game, legal: Legal, stationary: bool, room: int, may_end: bool
 ) -> Listed:
     """List a model breadth first, finding at most `room` states (none if 0)."""
-    if outline.horizon is None and not stationary:
+    if outline.duration.is_endless and not stationary:
         raise GameError(
             "Without a horizon the rules may not depend on t. Pass stationary=True if they do not, "
             "and a horizon if they do."
@@ -170,7 +170,7 @@ def list_outcomes(
     layers: list[Any] = []
     layer: Any = range(len(outline.states))
     for t in itertools.count():
-        last = bool(room) and t + 1 == outline.horizon
+        last = bool(room) and outline.duration.is_last(t)
         for state in layer:
             lister.add(listings[-1], t, state, last)
         layers.append(layer)
@@ -182,7 +182,7 @@ def list_outcomes(
             layer = range(before, len(lister.space.states))
         elif room:
             layer = sorted(set(listings[-1].successors) - {END})
-        if t + 1 == outline.horizon or (stationary and not layer):
+        if outline.duration.is_last(t) or (stationary and not layer):
             break
         if not stationary:
             listings.append(Listing())

@@ -51,17 +51,17 @@ class Simulator(Game):
         _check_signature(step)
         self.function = step
         self.kind = "compiled" if hasattr(step, "py_func") else "plain"
-        self.open_ended = states is None
-        if self.open_ended and self.kind == "compiled":
+        self.discovers_states = states is None
+        if self.discovers_states and self.kind == "compiled":
             raise GameError("A compiled step works on numbered states: give `states`.")
-        if self.open_ended:
+        if self.discovers_states:
             space = Space.of_start(start, actions, players, legal)
         else:
             space = Space.of(states, actions, players, legal)
         if not space.states.numbered and None in space.states.positions:
             raise GameError("None cannot be a state: as a next state, it ends the play.")
         super().__init__(space, horizon, discount, start)
-        self.legal = legal if callable(legal) and self.open_ended else None
+        self.legal = legal if callable(legal) and self.discovers_states else None
         self.max_states = limits.whole_number(max_states, "`max_states`", limits.MAX_STATES)
         self.reward_range = _checked_range(reward_range, len(space.players))
         self.zero_sum = bool(zero_sum)
@@ -86,14 +86,14 @@ class Simulator(Game):
             raise GameError(
                 f"`zero_sum` is for two players, and this game has {len(self.players)}."
             )
-        if self.zero_sum and self.discounts[0] != self.discounts[1]:
+        if self.zero_sum and not self.duration.has_one_discount:
             raise GameError("A game with unequal discounts is never zero-sum: drop `zero_sum`.")
 
     def replace(
         self, *, horizon: int | None = None, discount: Any = None, start: Any = None
     ) -> Self:
         game = self
-        if self.open_ended and start is not None:
+        if self.discovers_states and start is not None:
             game = super().replace()
             game.space = Space.of_start(start, self.actions, self.players, self.legal)
         game = Game.replace(game, horizon=horizon, discount=discount, start=start)

@@ -4,7 +4,7 @@ Kernels know an action by its *rank* among the legal actions of its state. One l
 player in one state is a *slot*; one legal joint action in one state is a *cell*.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -225,9 +225,14 @@ class Space:
         positions = [self.legal(int(state), i)[rank] for i, rank in enumerate(ranks)]
         return f"{where}, actions {self.action_labels(positions)!r}"
 
+    def moves_of(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The states (n,) and the ranks (n, m) of cells that are numbered across all states."""
+        states = np.searchsorted(self.cell_start, cells, side="right") - 1
+        return states, self.ranks(states, cells - self.cell_start[states])
+
     def cell_place(self, t: int | None, cell: int) -> str:
-        state = np.searchsorted(self.cell_start, [cell], side="right") - 1
-        return self.place(t, state[0], self.ranks(state, cell - self.cell_start[state])[0])
+        states, ranks = self.moves_of(np.array([cell]))
+        return self.place(t, states[0], ranks[0])
 
     def __str__(self) -> str:
         states, players = len(self.states), len(self.players)
@@ -338,3 +343,14 @@ def _is_mask(given: list[Any], actions: Labels) -> bool:
     if isinstance(given[0], bool | np.bool_):
         return len(given) > len(set(given)) or not isinstance(actions[0], bool | np.bool_)
     return len(given) == len(actions) > 2 and set(given) <= {0, 1}
+
+
+def alike(space: Space, states: np.ndarray) -> Iterator[np.ndarray]:
+    """Split states into sets in which each player has the same number of legal actions."""
+    if space.all_legal:
+        yield states
+        return
+    counts = space.counts[states]
+    order = np.lexsort(counts.T)
+    changes = np.flatnonzero(np.diff(counts[order], axis=0).any(axis=1)) + 1
+    yield from np.split(states[order], changes)

@@ -52,7 +52,7 @@ def check_stationary(
         relisted = _Move(again.successors, again.probabilities, again.rewards)
         if listed == relisted:
             continue
-        if what := _difference(listed, relisted, players, is_last=t + 1 == outline.horizon):
+        if what := _difference(listed, relisted, players, is_last=outline.duration.is_last(t)):
             raise GameError(
                 f"`stationary=True` promises outcomes that do not depend on t, but the {what} of "
                 f"state {space.states[state]!r}, actions {actions!r} differ between steps "
@@ -74,8 +74,8 @@ def check_repeatable(
         row_start = listings[t].rows()[0]
         listed = picks[steps == t] - (ends[t] - len(listings[t].lengths))
         cells = listings[t].cells(space)[listed]
-        states = np.searchsorted(space.cell_start, cells, side="right") - 1
-        positions = space.positions(states, space.ranks(states, cells - space.cell_start[states]))
+        states, ranks = space.moves_of(cells)
+        positions = space.positions(states, ranks)
         for k, state, joint in zip(listed.tolist(), states.tolist(), positions, strict=True):
             actions = space.action_labels(joint)
             again = list_move(t, state, actions)
@@ -126,7 +126,7 @@ class _Reach:
         # Following an entry here takes about a hundredth of the time that listing it took.
         entries_left = 10 * len(successors) + 1_000_000
         most_layers = 1000 + len(row_start) // CALLS_PER_CHECK
-        self.steps = outline.horizon or outline.steps_for(LATE)
+        self.steps = outline.duration.steps_to_play(LATE)
         self.layers: list[np.ndarray] = []
         self.cycle_start = 0
         seen: dict[bytes, int] = {}

@@ -11,6 +11,7 @@ from markovgames.model import limits
 from markovgames.model.arrays import shape_of, tables_of
 from markovgames.model.constant_sum import is_constant_sum
 from markovgames.model.game import Game
+from markovgames.model.model import Model
 from markovgames.model.outcomes import Outcomes, list_outcomes
 from markovgames.model.rounding import endings
 from markovgames.model.space import Legal, Space
@@ -170,12 +171,12 @@ class TabularGame(Game):
     def _followed(self, t: int) -> np.ndarray:
         """(cells,): which cells of table t are ever played with another step to come."""
         states: Any
-        if self.horizon == t + 1:
+        if self.duration.is_last(t):
             states = np.zeros(len(self.states), bool)
         elif self.known is None:
             states = np.ones(len(self.states), bool)
         elif self.stationary:
-            states = self.known[: (self.horizon or 0) - 1].any(axis=0)
+            states = self.known[: self.duration.horizon_or(0) - 1].any(axis=0)
         else:
             states = self.known[t]
         return np.repeat(states, np.diff(self.space.cell_start))
@@ -198,6 +199,10 @@ class TabularGame(Game):
     def tabular(self) -> "TabularGame":
         return self
 
+    def as_model(self) -> Model:
+        """The plain value that solvers and exact evaluation work on."""
+        return Model(self.space, self.tables, self.duration, self.has_minimax_value)
+
     def table(self, t: int) -> Table:
         return self.tables[min(t, len(self.tables) - 1)]
 
@@ -210,7 +215,7 @@ class TabularGame(Game):
     @cached_property
     def zero_sum(self) -> bool:  # type: ignore[override]
         """Whether, in every state, the two players' returns have a sum that no action changes."""
-        if len(self.players) != 2 or self.discounts[0] != self.discounts[1]:
+        if len(self.players) != 2 or not self.duration.has_one_discount:
             return False
         return is_constant_sum(self, self._precision)
 

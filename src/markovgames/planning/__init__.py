@@ -1,1 +1,1 @@
-"""Dynamic programming on stored tables, known or estimated."""
+"""From an estimate to a plan, and to where more calls would help most. Nothing here makes one."""

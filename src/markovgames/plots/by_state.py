@@ -8,8 +8,9 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.model.game import Game
 from markovgames.model.labels import Labels
-from markovgames.model.results import Report, Solution
 from markovgames.plots import canvas
+from markovgames.results.report import Report
+from markovgames.results.solution import Solution
 
 MOST_LINES = 8
 ROUNDING = 1e-12

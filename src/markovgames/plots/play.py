@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.model.policy import Policy
 from markovgames.plots import canvas
+from markovgames.policies.policy import Policy
 
 MOST_ACTIONS = 9
 MOST_STEPS = 500

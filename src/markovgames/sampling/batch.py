@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from markovgames._jit import inline, tight
+from markovgames._numba import NO_ALLOCATION, inline, kernel_noalloc
 from markovgames.model.space import Space
 
 INDEPENDENT, SHARED, STRATIFIED = 0, 1, 2
@@ -68,7 +68,7 @@ def _draw_in_python(source: Any, batch: Batch) -> bool:
     return True
 
 
-@overload(draw, jit_options={"_nrt": False})
+@overload(draw, jit_options=NO_ALLOCATION)
 def _draw_in_kernel(source: Any, batch: Any) -> Any:
     compiled = COMPILED_DRAWS[source.instance_class]
 
@@ -100,7 +100,7 @@ def deviation(base: int, shift: int, count: int) -> int:
     return rank - count if rank >= count else rank
 
 
-@tight
+@kernel_noalloc
 def fill_deviations(batch: Batch) -> None:
     """From the joint actions in group 0, fill the other groups with every one-player change.
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from markovgames._numba import in_python
 from markovgames.model.game import END
-from markovgames.model.labels import canonical_text
 from markovgames.model.space import Space
+from markovgames.model.spelling import canonical_text
 from markovgames.sampling.batch import Batch, new_batch
 from markovgames.sampling.streams import GOLDEN, key_of, mix
 
@@ -59,7 +60,7 @@ def hashes_of(calls: np.ndarray, fields: Iterable[str]) -> np.ndarray:
     hashes = np.zeros(len(calls), np.uint64)
     for name in fields:
         for column in np.atleast_2d(calls[name].T):
-            hashes = mix.py_func(hashes + GOLDEN + column.astype(np.uint64))  # type: ignore[attr-defined]
+            hashes = in_python(mix)(hashes + GOLDEN + column.astype(np.uint64))
     return hashes
 
 

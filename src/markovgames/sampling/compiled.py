@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import literal_unroll, types
-from numba.core.errors import NumbaError
 from numba.extending import overload, typeof_impl
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from markovgames._jit import tight
+from markovgames._numba import kernel_noalloc, only_for_compiled_callers
+from markovgames._numba.internals import NumbaError, compile_for, to_fixed_tuple
 from markovgames.errors import SimulatorError
 from markovgames.model.game import END
 from markovgames.model.simulator import Simulator
@@ -54,7 +53,7 @@ def _type_of_source(source: CompiledSource, context: Any) -> Any:
     return _TYPES["source"]
 
 
-@tight
+@kernel_noalloc
 def _draw(source: CompiledSource, batch: Batch) -> bool:
     called = source.call_all(
         source.rng, source.words, source.slot_start, source.slot_action, source.scratch, batch
@@ -87,7 +86,7 @@ def _takes_tuple(step: Any, players: int) -> bool:
     failure = None
     for actions in (types.UniTuple(types.int64, players), types.int64[::1]):
         try:
-            step.get_call_template((types.int64, types.int64, actions, rng), {})
+            compile_for(step, (types.int64, types.int64, actions, rng))
             if any(type(known[2]) is type(actions) for known in step.signatures):
                 return isinstance(actions, types.UniTuple)
         except NumbaError as error:
@@ -182,9 +181,7 @@ def _compile(step: Any, players: int, all_legal: bool) -> Any:
                     return
         scratch[players] = -1
 
-    inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")(
-        call_all
-    )
+    inner = only_for_compiled_callers(call_all)
 
     def guarded(
         rng: Any, words: Any, slot_start: Any, slot_action: Any, scratch: Any, batch: Any

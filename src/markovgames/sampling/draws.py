@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.sampling.streams import InStep
+from markovgames.sampling.streams import InverseCDFGenerator
 
 SMALLEST_SEED = 1 << 20
 """A lone integer as large as this is taken to seed another generator."""
@@ -60,7 +60,7 @@ class Tally:
         return site
 
 
-class CountingGenerator(InStep, Tally):
+class CountingGenerator(InverseCDFGenerator, Tally):
     """The `rng` of a vectorised step. Unless it `counts_arrays`, it notes only lone numbers."""
 
     def __init__(self, bit_generator: Any, counts_arrays: bool = True) -> None:
@@ -81,7 +81,7 @@ def is_lone(site: Site) -> bool:
 
 
 def _counted(name: str) -> Callable[..., Any]:
-    method = getattr(InStep, name)
+    method = getattr(InverseCDFGenerator, name)
 
     def draw(self: CountingGenerator, *arguments: Any, **options: Any) -> Any:
         if self.is_drawing:  # Some of NumPy's methods call others.

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames._jit import kernel, tight
+from markovgames._numba import kernel, kernel_noalloc
 from markovgames.errors import SimulatorError
 from markovgames.model.game import END
 from markovgames.model.simulator import Simulator
@@ -39,8 +39,8 @@ def guard_for(game: Simulator) -> Guard:
     sizes = np.minimum(spans, np.maximum(np.abs(ranges), LARGEST_TERM))
     slack = TOLERANCE * sizes + 4e-16 * np.abs(ranges)
     return Guard(
-        np.iinfo(np.int64).max if game.open_ended else len(game.states),
-        (game.horizon or 0) - 1,
+        np.iinfo(np.int64).max if game.discovers_states else len(game.states),
+        game.duration.horizon_or(0) - 1,
         game.zero_sum,
         min(float(spans.max()), LARGEST_TERM),
         ranges + slack * [-1, 1],
@@ -48,7 +48,7 @@ def guard_for(game: Simulator) -> Guard:
     )
 
 
-@tight
+@kernel_noalloc
 def rounding(one: float, other: float, term: float) -> float:
     """How far rounding may have moved the sum or the difference of two rewards."""
     size = max(abs(one), abs(other))
@@ -70,7 +70,7 @@ def same_rewards(one: np.ndarray, other: np.ndarray, term: float) -> np.ndarray:
     return same
 
 
-@tight
+@kernel_noalloc
 def _keeps_sum(guard: Guard, one: np.ndarray, other: np.ndarray) -> bool:
     """Whether these rewards add up to the same as all before, each pair within its own rounding."""
     middle = (guard.total[0] + guard.total[1]) / 2
@@ -92,7 +92,7 @@ def _keeps_sum(guard: Guard, one: np.ndarray, other: np.ndarray) -> bool:
     return True
 
 
-@tight
+@kernel_noalloc
 def find_fault(guard: Guard, batch: Batch, first: int, last: int) -> tuple[int, int]:
     """The first kind of fault in lanes `first` to `last`, and its group."""
     groups, players, _ = batch.rewards.shape

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames._jit import kernel
+from markovgames._numba import kernel
 from markovgames.errors import GameError, SimulatorError
 from markovgames.model import ending
 from markovgames.model.game import END
@@ -151,7 +151,7 @@ class PlainSource(PythonSource):
             return position
         if state is ending.END:
             return END
-        if not self.game.open_ended:
+        if not self.game.discovers_states:
             raise self._error(batch, row, unknown_state(self.space, state, None), "state")
         if state not in self.found:
             if holds_nan(state):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from markovgames.model.game import Game
-from markovgames.model.labels import canonical_text
 from markovgames.model.simulator import Simulator
 from markovgames.model.space import Space
+from markovgames.model.spelling import canonical_text
 from markovgames.model.tabular import TabularGame
 from markovgames.sampling.batch import INDEPENDENT, Batch, draw, new_batch
 from markovgames.sampling.calls import PaidCalls, StateNames, batch_of, calls_of, name_of
@@ -22,7 +22,7 @@ from markovgames.sampling.python import Found, PlainSource, VectorizedSource
 from markovgames.sampling.streams import Stream
 from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
-LANES = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
+LANES_BY_KIND = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
 """For each kind of game, enough lanes to hide the cost of a batch."""
 
 
@@ -32,11 +32,11 @@ class Sampler:
     def __init__(self, game: Game, guard: Any = None, paid: PaidCalls | None = None) -> None:
         self.game, self.space = game, game.space
         self.kind = game.kind if isinstance(game, Simulator) else "table"
-        self.lanes = LANES[self.kind]
+        self.lanes = LANES_BY_KIND[self.kind]
         self.guard: Any = guard or (guard_for(game) if isinstance(game, Simulator) else None)
         self.paid = paid
         self.counts_draws = False
-        self.names = StateNames(game.open_ended)
+        self.names = StateNames(game.discovers_states)
         self._tables: dict[int, Aliases] = {}
         self._local = threading.local()
         self._lock = threading.Lock()

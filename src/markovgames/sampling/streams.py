@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy import uint32, uint64
 
-from markovgames._jit import callback, inline, tight
+from markovgames._numba import callback, in_python, inline, kernel_noalloc
 
 GOLDEN = uint64(0x9E3779B97F4A7C15)
 
@@ -50,7 +50,7 @@ def _permutations() -> np.ndarray:
     table = np.zeros((256, 128), uint32)
     for size in (2, 4, 8, 16, 32, 64):
         numbers = np.arange(256 * size, dtype=uint64).reshape(256, size) + uint64(size << 32)
-        table[:, size : 2 * size] = mix.py_func(numbers * GOLDEN).argsort(axis=1)  # type: ignore[attr-defined]
+        table[:, size : 2 * size] = in_python(mix)(numbers * GOLDEN).argsort(axis=1)
     return table
 
 
@@ -121,7 +121,7 @@ def key_of(*parts: Any) -> int:
 
 def keys_for(key: int, members: np.ndarray) -> np.ndarray:
     """A key for each of `members`, derived from `key`."""
-    return mix.py_func(uint64(key) + members.astype(uint64) * GOLDEN)  # type: ignore[attr-defined]
+    return in_python(mix)(uint64(key) + members.astype(uint64) * GOLDEN)
 
 
 # The words of a stream. The cursor holds the row of the current call above the count of its draws.
@@ -141,7 +141,7 @@ def _next_bits(words: Any) -> Any:
     return random_bits(words[at], words[at + uint64(1)], draw, stratified, words[WIDTH] <= 1)
 
 
-@tight
+@kernel_noalloc
 def _fill_uniform(words: np.ndarray, out: np.ndarray) -> None:
     """What `_next_double` would give for each entry in turn, in a loop that LLVM vectorises."""
     width: Any = max(np.int64(words[WIDTH]), 1)
@@ -234,7 +234,7 @@ class Stream(np.random.BitGenerator):
         self.state = state
 
 
-class InStep(np.random.Generator):
+class InverseCDFGenerator(np.random.Generator):
     """For vectorised steps. NumPy's normal sampler now and then takes a second draw, which would
     hand every later row its neighbour's stream. That is harmless, but it undoes stratifying."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
-from markovgames._jit import fast, inline, kernel
+from markovgames._numba import inline, kernel, kernel_fastmath
 from markovgames.model import limits
 from markovgames.model.game import END
 from markovgames.model.space import offsets
@@ -64,7 +64,7 @@ def table_source(aliases: Aliases, batch: Batch) -> TableSource:
     return TableSource(aliases.rewards, aliases.columns, *lanes)
 
 
-@fast
+@kernel_fastmath
 def _ending(table: Table, cell: int) -> float:
     left = 1.0
     for entry in range(table.row_start[cell], table.row_start[cell + 1]):
@@ -141,7 +141,7 @@ def _pick_columns(
         column[lane], fraction[lane] = uint32(3) * own, spot
 
 
-@fast
+@kernel_fastmath
 def _draw(source: TableSource, batch: Batch) -> bool:
     groups, players, lanes = batch.ranks.shape
     cell, column, fraction, columns = source.cell, source.column, source.fraction, source.columns

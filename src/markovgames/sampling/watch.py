@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from markovgames._numba.internals import generator_addresses, generator_position, seed_generator
+
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _BIT_GENERATORS = frozenset(
     getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -62,11 +64,9 @@ def global_generators() -> dict[str, Callable[[], Any]]:
 
 def compiled_generators() -> dict[str, Callable[[], Any]]:
     """The same for the generators of compiled code."""
-    from numba import _helperlib as helpers
-
     return {
-        f"`{name}`, in compiled code": partial(helpers.rnd_get_state, pointer)
-        for name, pointer in _compiled_addresses().items()
+        f"`{name}`, in compiled code": partial(generator_position, address)
+        for name, address in generator_addresses().items()
     }
 
 
@@ -83,23 +83,14 @@ def other_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
     return global_generators() | compiled_generators() | held_generators(held)
 
 
-def _compiled_addresses() -> dict[str, int]:
-    """The addresses of the generators that Numba keeps for this thread."""
-    from numba import _helperlib as helpers
-
-    return {"random": helpers.rnd_get_py_state_ptr(), "np.random": helpers.rnd_get_np_state_ptr()}
-
-
 def reseed_generators() -> None:
     """Seed every generator in this process afresh, however deep it is held.
 
     A worker's copy of a step starts with copies of its generators, which would repeat the draws
     of the original and of every other worker.
     """
-    from numba import _helperlib as helpers
-
-    for pointer in _compiled_addresses().values():
-        helpers.rnd_seed(pointer, secrets.token_bytes(16))
+    for address in generator_addresses().values():
+        seed_generator(address, secrets.token_bytes(16))
     for thing in gc.get_objects():
         if issubclass(type(thing), random.Random):
             thing.seed()

@@ -17,11 +17,11 @@ def positive(value: Any, name: str, below: float = math.inf) -> float:
 
 def horizon_of(game: Game) -> int:
     """H, for a game of the kind that the theorems cover."""
-    if require_game(game).horizon is None or game.discounts.min() < 1:
+    if require_game(game).duration.is_endless or game.duration.is_discounted:
         raise GameError(
             "The theorems are for a horizon with no discount. "
             "Use `game.replace(horizon=..., discount=1)`."
         )
-    if game.open_ended:
+    if game.discovers_states:
         raise GameError("The theorems need the number of states: give the simulator `states`.")
-    return int(game.horizon or 0)
+    return int(game.duration.horizon_or(0))

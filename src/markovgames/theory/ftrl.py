@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames._jit import kernel
+from markovgames._numba import kernel
 from markovgames.errors import GameError
-from markovgames.learners.ftrl_update import blend, moments, softmax
+from markovgames.learners.qftrl.update import blend, moments, softmax
 from markovgames.model import limits
 from markovgames.model.game import as_floats
 from markovgames.theory.schedule import Schedule, weights_of

@@ -13,10 +13,10 @@ from markovgames.learners.qftrl.method import QFTRL
 from markovgames.learners.qftrl.steps import Steps
 from markovgames.model import limits
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
-from markovgames.model.results import Solution
-from markovgames.model.rules import Mixture
 from markovgames.model.space import offsets
+from markovgames.policies.policy import Policy
+from markovgames.policies.rules import Mixture
+from markovgames.results.solution import Solution
 from markovgames.sampling.batch import Batch
 from markovgames.sampling.sampler import Sampler
 from markovgames.theory.checks import horizon_of

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovgames._numba import in_python
 from markovgames.errors import GameError
-from markovgames.learners.ftrl_update import learning_rate
+from markovgames.learners.qftrl.update import learning_rate
 from markovgames.model import limits
 from markovgames.model.game import as_floats
 from markovgames.theory.checks import positive
@@ -57,7 +58,7 @@ class Schedule:
 
 
 def paper_alphas(rounds: int, c_alpha: float) -> np.ndarray:
-    rate = learning_rate.py_func  # type: ignore[attr-defined]
+    rate: Any = in_python(learning_rate)
     return rate(np.arange(1, rounds + 1), c_alpha * math.log(rounds))
 
 

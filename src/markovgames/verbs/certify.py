@@ -5,13 +5,13 @@ from os import PathLike
 from typing import Any
 
 from markovgames.certificates.gap import bound_gap
+from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.model.game import Game, require_game
-from markovgames.model.policy import policy_for
-from markovgames.model.results import Certificate
+from markovgames.policies.policy import policy_for
+from markovgames.results.certificate import Certificate
 from markovgames.verbs.options import budget_of, failure_chance
-from markovgames.verbs.spot_checks import with_spot_checks
 
 
 def certify(
@@ -33,7 +33,7 @@ def certify(
     """
     budget, delta = budget_of(samples), failure_chance(confidence)
     checked = policy_for(require_game(game), policy)
-    given = policy if game.open_ended else checked
+    given = policy if game.discovers_states else checked
     identity = {"verb": "certify", "budget": budget, "confidence": float(confidence)}
     with (
         listening(progress) as listener,

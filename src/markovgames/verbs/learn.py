@@ -10,18 +10,14 @@ from typing import Any
 
 from markovgames.certificates.gap import least_budget
 from markovgames.certificates.until import FIRST_ROUNDS, learn_until
+from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.errors import GameError
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
-from markovgames.learners.custom import Custom
-from markovgames.learners.method import Method
-from markovgames.learners.nash_vi import NashVI
-from markovgames.learners.qftrl import QFTRL
-from markovgames.learners.v_learning import VLearning
+from markovgames.learners.registry import method_of, needs_every_call
 from markovgames.model.game import Game, require_game
-from markovgames.model.results import Solution
-from markovgames.verbs.options import budget_of, failure_chance, method_of
-from markovgames.verbs.spot_checks import with_spot_checks
+from markovgames.results.solution import Solution
+from markovgames.verbs.options import budget_of, failure_chance
 
 
 def learn(
@@ -82,13 +78,7 @@ def learn(
             run.announce("Learning", budget)
             work = partial(learner.fit, run)
             first_calls = budget
-        replays = not _needs_every_call(learner)
+        replays = not needs_every_call(learner)
         solution, checks = with_spot_checks(run, work, budget, first_calls, replays)
     seconds = time.perf_counter() - started
     return replace(solution, samples=run.calls + checks, resumed=run.resumed, seconds=seconds)
-
-
-def _needs_every_call(learner: Method) -> bool:
-    """Whether a method's calls are laid down: by the paper, as whole episodes, or by a user."""
-    is_papers = isinstance(learner, QFTRL) and learner.c_alpha is not None
-    return is_papers or isinstance(learner, NashVI | VLearning | Custom)

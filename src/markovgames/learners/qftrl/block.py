@@ -7,8 +7,8 @@ import numpy as np
 
 from markovgames.execution.job import Job
 from markovgames.learners.qftrl.kernel import Learners, Schedule, Scratch, run_passes
+from markovgames.learners.qftrl.reached import UnlearntStateFilter
 from markovgames.learners.qftrl.restart import clear_output, forget_extremes, pauses
-from markovgames.learners.reached import Fence
 from markovgames.sampling.batch import (
     INDEPENDENT,
     STRATIFIED,
@@ -35,14 +35,14 @@ class Block(Job):
         *,
         coupled: bool,
         joint: bool,
-        fence: Fence | None,
+        state_filter: UnlearntStateFilter | None,
         step: int,
     ) -> None:
         self.counts = np.diff(schedule.first_slot)
         self.groups = int(deviation_groups(self.counts) if coupled else self.counts.sum())
         super().__init__(updates * schedule.passes, self.groups * len(states) * copies)
         self.t, self.states, self.copies, self.updates = t, states, copies, updates
-        self.schedule, self.weights, self.fence = schedule, weights, fence
+        self.schedule, self.weights, self.state_filter = schedule, weights, state_filter
         self.step = step  # What the game is told. It differs from `t` at the end of a long game.
         self.coupling, self.joint = STRATIFIED if coupled else INDEPENDENT, joint
 
@@ -86,8 +86,8 @@ class Block(Job):
             np.zeros_like(state.joint),
         )
         source: Any = sampler.source(batch, self.found)
-        if self.fence is not None:
-            source = replace(self.fence, source=source, arrays=self.arrays)
+        if self.state_filter is not None:
+            source = replace(self.state_filter, source=source, arrays=self.arrays)
         schedule, done = self.schedule, first
         stops = [update * schedule.passes for update in pauses(schedule.trial)]
         for stop in sorted({last, *(stop for stop in stops if first < stop < last)}):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from markovgames._jit import fast, tight
-from markovgames.learners.ftrl_update import blend, learning_rate, moments, softmax
+from markovgames._numba import kernel_fastmath, kernel_noalloc
+from markovgames.evaluation.markov_chain import multiply_out
+from markovgames.learners.qftrl.update import blend, learning_rate, moments, softmax
 from markovgames.model.game import END
-from markovgames.planning.responses import spread
 from markovgames.sampling.batch import (
     INDEPENDENT,
     Batch,
@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
     product: np.ndarray  # like `joint`
 
 
-@tight
+@kernel_noalloc
 def run_passes(
     source: Any,
     batch: Batch,
@@ -94,7 +94,7 @@ def run_passes(
     return True
 
 
-@fast
+@kernel_fastmath
 def _has_an_end(batch: Batch) -> bool:
     ended = False
     for group in range(len(batch.successors)):
@@ -103,7 +103,7 @@ def _has_an_end(batch: Batch) -> bool:
     return ended
 
 
-@fast
+@kernel_fastmath
 def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) -> None:
     """Each player's distribution function, in every lane."""
     states, lanes = state.policy.shape[1], scratch.cumulative.shape[1]
@@ -124,7 +124,7 @@ def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) ->
                 filled *= 2
 
 
-@fast
+@kernel_fastmath
 def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> None:
     """Draw an action in each lane by counting the thresholds below its uniform: no branches."""
     lanes, thresholds = len(ranks), len(cumulative) - 1
@@ -141,7 +141,7 @@ def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> 
             ranks[lane] += np.int32(uniform > one[lane]) + np.int32(uniform > two[lane])
 
 
-@fast
+@kernel_fastmath
 def _propose_afresh(batch: Batch, schedule: Schedule, scratch: Scratch, number: int) -> None:
     """The paper's sampling: for each player and own action, the others' actions are drawn anew."""
     groups, players, lanes = batch.ranks.shape
@@ -164,7 +164,7 @@ def _propose_afresh(batch: Batch, schedule: Schedule, scratch: Scratch, number: 
                 )
 
 
-@fast
+@kernel_fastmath
 def _propose_coupled(batch: Batch, schedule: Schedule, scratch: Scratch, number: int) -> None:
     """One stratified joint action and every change of it, all on the same random stream."""
     groups, players, lanes = batch.ranks.shape
@@ -181,7 +181,7 @@ def _propose_coupled(batch: Batch, schedule: Schedule, scratch: Scratch, number:
     fill_deviations(batch)
 
 
-@fast
+@kernel_fastmath
 def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarray) -> None:
     """Add q = r + V(next state) of (15) to each slot's sum."""
     _, players, lanes = batch.ranks.shape
@@ -207,7 +207,7 @@ def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarr
                     sums[uint64(slot), lane] += rewards[lane] + later[lane]
 
 
-@fast
+@kernel_fastmath
 def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) -> None:
     alpha = learning_rate(number, schedule.memory)
     share = alpha  # This update's, of the output.
@@ -249,7 +249,7 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
     _accumulate_policy(schedule, state, scratch)
 
 
-@fast
+@kernel_fastmath
 def _take_means(sums: np.ndarray, factor: float, q: np.ndarray) -> None:
     """Add up each state's lanes, whose number is a power of two, and clear them."""
     states = q.shape[1]
@@ -266,7 +266,7 @@ def _take_means(sums: np.ndarray, factor: float, q: np.ndarray) -> None:
             row[lane] = 0.0
 
 
-@fast
+@kernel_fastmath
 def _record(
     schedule: Schedule, state: Learners, scratch: Scratch, number: int, alpha: float
 ) -> None:
@@ -286,7 +286,7 @@ def _record(
         _record_joint(schedule.first_slot, state, scratch.product, alpha)
 
 
-@fast
+@kernel_fastmath
 def _record_joint(
     first_slot: np.ndarray, state: Learners, product: np.ndarray, alpha: float
 ) -> None:
@@ -295,6 +295,6 @@ def _record_joint(
         row, size = product[s], 1
         row[0] = 1.0
         for i in range(len(first_slot) - 2, -1, -1):
-            spread(row, size, state.policy[first_slot[i] : first_slot[i + 1], s])
+            multiply_out(row, size, state.policy[first_slot[i] : first_slot[i + 1], s])
             size *= first_slot[i + 1] - first_slot[i]
         blend(state.joint[s], row, alpha)

@@ -8,7 +8,7 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.execution.run import Run
 from markovgames.learners.qftrl.steps import Steps
-from markovgames.model.results import Solution
+from markovgames.results.solution import Solution
 
 
 @dataclass(frozen=True)

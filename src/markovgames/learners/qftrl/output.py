@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from markovgames._jit import kernel
+from markovgames._numba import kernel
 from markovgames.errors import TooLargeError
 from markovgames.model import limits
-from markovgames.model.rules import Joint, Mixture, Rule
 from markovgames.model.space import Space, runs
+from markovgames.policies.rules import Joint, Mixture, Rule
 
 FEWEST_COMPONENTS = 8
 
@@ -107,7 +107,10 @@ def assemble(space: Space, form: Form, blocks: list[Any]) -> Rule:
             ].ravel()
         return Joint.from_dense(space, dense)
     count = max((len(block.weights) for block in blocks), default=1)
-    shares, weights = np.repeat(uniform.shares, count, axis=0), np.zeros((count, len(space.states)))
+    shares, weights = (
+        np.repeat(uniform.probabilities, count, axis=0),
+        np.zeros((count, len(space.states))),
+    )
     weights[0] = 1
     for block in blocks:
         own = (

@@ -6,7 +6,7 @@ a penalty of 1e12, so the first rounds are left out of the output, and out of th
 
 import numpy as np
 
-from markovgames._jit import tight
+from markovgames._numba import kernel_noalloc
 from markovgames.learners.qftrl.kernel import Learners
 
 TRIAL_SHARE = 1 / 16
@@ -49,7 +49,7 @@ def forget_extremes(state: Learners, first_slot: np.ndarray) -> None:
             )
 
 
-@tight
+@kernel_noalloc
 def _forget(
     latest: np.ndarray,
     average: np.ndarray,

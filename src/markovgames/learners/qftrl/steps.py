@@ -1,31 +1,34 @@
 """One run of Q-FTRL: how a budget becomes rounds, blocks of work, values and rules."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
+from markovgames.collection.budgets import (
+    COARSEST,
+    FEWEST_CALLS,
+    ROLLOUT_SHARE,
+    require_budget,
+    steps_to_learn,
+)
+from markovgames.collection.correction import THIN, corrected
+from markovgames.collection.explore import explore, has_few_starts
+from markovgames.collection.tail import Timeline, extended
 from markovgames.execution.run import Run
-from markovgames.learners.backward import alike, learn_all
-from markovgames.learners.correction import THIN, corrected
-from markovgames.learners.explore import explore, has_few_starts
-from markovgames.learners.method import require_budget, solution_of, steps_to_learn
+from markovgames.learners.method import solution_of
+from markovgames.learners.qftrl.backward import learn_all
 from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.kernel import Schedule
 from markovgames.learners.qftrl.output import Form, assemble, most_states, thin
+from markovgames.learners.qftrl.reached import ReachedStates, UnlearntStateFilter, first_states
 from markovgames.learners.qftrl.restart import trial_updates
-from markovgames.learners.reached import Fence, ReachedStates, first_states
-from markovgames.learners.returns import return_bounds
-from markovgames.learners.tail import Timeline, extended
-from markovgames.learners.unlearnt import FEWEST_CALLS, ROLLOUT_SHARE
-from markovgames.model.policy import Policy
-from markovgames.model.results import Solution
-from markovgames.model.rules import Rule
-from markovgames.model.space import Space, offsets
+from markovgames.model.duration import return_bounds
+from markovgames.model.space import Space, alike, offsets
+from markovgames.policies.policy import Policy
+from markovgames.policies.rules import Rule
+from markovgames.results.solution import Solution
 from markovgames.sampling.batch import deviation_groups
-
-if TYPE_CHECKING:
-    from markovgames.learners.qftrl.method import QFTRL
 
 TUNED_MEMORY, TUNED_STEP = 2.0, 4.0
 """QFTRL() takes alpha_k = 2 / (k + 1) and eta = 4 sqrt(log A / (alpha_k variance))."""
@@ -34,8 +37,25 @@ RARELY_REACHED = 1 / 16
 """The share of the usual rounds for states that play from the start was not seen to reach."""
 LOOKAHEAD_SHARE = 1 / 4
 """The share of the usual rounds for steps that are learnt only so that earlier ones look ahead."""
-COARSEST = 0.1
-"""The largest share of a discounted return that may lie past the steps that a rule looks at."""
+
+
+class Settings(Protocol):
+    """What a run reads of `QFTRL`, which describes them."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def memory(self) -> float: ...
+    @property
+    def coupled(self) -> bool: ...
+    @property
+    def c_alpha(self) -> float | None: ...
+    @property
+    def c_b(self) -> float: ...
+    @property
+    def c_eta(self) -> float: ...
+    @property
+    def delta(self) -> float: ...
 
 
 class Steps:
@@ -44,13 +64,13 @@ class Steps:
     With `single_rule`, the policy of an endless game plays one rule at every step.
     """
 
-    def __init__(self, method: "QFTRL", run: Run, samples: int, single_rule: bool = False) -> None:
+    def __init__(self, method: Settings, run: Run, samples: int, single_rule: bool = False) -> None:
         game = run.game
         self.method, self.run, self.samples = method, run, samples
         self.tuned = method.c_alpha is None
         self.fewest_rounds = 1 if self.tuned else 2
         self.single_rule = single_rule
-        self.units = game.reward_units()
+        self.units = game.inverse_reward_ranges()
         if not self.tuned and game.can_end is not False:
             # A play that has ended earns 0, which the paper's scale must hold too (Lemma 2).
             spans = np.ptp(game.reward_bounds(), axis=1)
@@ -58,8 +78,8 @@ class Steps:
         self.saw_an_end = bool(game.can_end)
         costs = self.round_costs(run.space)
         self.round_cost = int(costs.sum())
-        shortest = Timeline.of(game, game.steps_for(COARSEST), single_rule)
-        if game.open_ended:
+        shortest = Timeline.of(game, game.duration.truncation_horizon(COARSEST), single_rule)
+        if game.discovers_states:
             self.least_budget = self.fewest_rounds * int(costs[game.starts].sum()) + FEWEST_CALLS
         else:
             self.least_budget = self.fewest_rounds * self.round_cost * shortest.steps
@@ -75,10 +95,10 @@ class Steps:
         self.timeline.require_room(game)
         stop = run.calls + self.samples
         least = self.least_budget
-        if not game.open_ended:
+        if not game.discovers_states:
             least = self.fewest_rounds * self.round_cost * self.steps
         tail_calls = self.timeline.tail_calls(self.samples, least)
-        if game.open_ended:
+        if game.discovers_states:
             policy, values, unlearnt = self._learn_reached(self.samples - tail_calls)
         else:
             rounds = self._share_out(self.samples - tail_calls)
@@ -88,7 +108,7 @@ class Steps:
         known = np.ones(values.shape[:2], bool) if policy.known is None else policy.known
         round_cost = (known @ self.round_costs(policy.space)).sum()
         # The paper's values are upper bounds, and no estimates.
-        is_thin = game.open_ended and self.tuned and self.samples < THIN * round_cost
+        is_thin = game.discovers_states and self.tuned and self.samples < THIN * round_cost
         clipped = None
         if not self.tuned:
             clips = np.array([self._clip(t) for t in range(len(values))])
@@ -110,7 +130,7 @@ class Steps:
         starts = len(game.starts)
         # This refuses a bound on memory that is too small, before any call is made.
         self._choose_form(first_states(run.space, starts), samples)
-        is_nash = game.concept == "nash"
+        is_nash = game.has_minimax_value
         room = max(starts, most_states(run.space, self.steps, is_nash, self.method.memory))
         spare = samples - self.least_budget
         each = max(1, min(int(ROLLOUT_SHARE * samples), spare // 4))  # For rollouts, and episodes.
@@ -146,7 +166,7 @@ class Steps:
         return [[(layer, many), (np.setdiff1d(everywhere, layer), few)] for layer in layers]
 
     def _choose_form(self, space: Space, rounds: int) -> None:
-        batch, nash = self._batch(rounds), self.run.game.concept == "nash"
+        batch, nash = self._batch(rounds), self.run.game.has_minimax_value
         updates = max(1, rounds // batch)
         self.form = Form.choose(space, self.steps, nash, updates, batch, self.method.memory)
 
@@ -168,7 +188,7 @@ class Steps:
         states: np.ndarray,
         rounds: int,
         onward: np.ndarray,
-        fence: Fence | None,
+        state_filter: UnlearntStateFilter | None,
     ) -> list[Block]:
         run, method = self.run, self.method
         batch = self._batch(rounds)
@@ -221,7 +241,7 @@ class Steps:
                         weights,
                         coupled=method.coupled,
                         joint=joint,
-                        fence=fence,
+                        state_filter=state_filter,
                         step=self._step_in_game(t),
                     )
                 )
@@ -230,9 +250,9 @@ class Steps:
     def _step_in_game(self, t: int) -> int:
         """Those after the repeating step are the last of a long game, if its states are listed."""
         game, repeating = self.run.game, self.timeline.repeating
-        if game.open_ended or game.horizon is None or repeating is None or t <= repeating:
+        if game.discovers_states or game.duration.is_endless or repeating is None or t <= repeating:
             return t
-        return t + game.horizon - self.steps
+        return t + game.duration.horizon_or(self.steps) - self.steps
 
     def _lanes(self, slots: int) -> int:
         """Lanes for a block, fewer where one pass would be long or large."""
@@ -261,7 +281,9 @@ class Steps:
     def _clip(self, t: int) -> np.ndarray:
         """H - h + 1 of (20a), in the game's units: the most that a play can still earn."""
         game = self.run.game
-        return return_bounds(game.reward_range, game.weight_of(self.steps - t), self.saw_an_end)[1]
+        return return_bounds(
+            game.reward_range, game.duration.discounted_length(self.steps - t), self.saw_an_end
+        )[1]
 
     def rule(self, space: Space, blocks: list[Block]) -> Rule:
         return assemble(space, self.form, blocks)

@@ -1,0 +1,1 @@
+"""Tests of a simulator's promises: in full for `check`, and as spot checks in every run."""

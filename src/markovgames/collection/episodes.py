@@ -1,0 +1,70 @@
+"""Play many episodes side by side, one step at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames.collection.tally import CALLS_PER_UNIT
+from markovgames.execution.job import Job
+from markovgames.execution.run import Run
+from markovgames.sampling.batch import INDEPENDENT, new_batch
+from markovgames.sampling.sampler import Sampler
+from markovgames.sampling.streams import keys_for
+
+
+class Moves(NamedTuple):
+    """One step of the episodes that are still going."""
+
+    t: int
+    episodes: np.ndarray  # (n,)
+    states: np.ndarray  # (n,)
+    ranks: np.ndarray  # (n, m)
+    rewards: np.ndarray  # (n, m)
+    successors: np.ndarray  # (n,)
+
+
+class EpisodeCalls(Job):
+    def __init__(self, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray) -> None:
+        super().__init__(1, len(states))
+        self.t, self.states, self.ranks, self.keys = t, states, ranks, keys
+
+    def advance(self, sampler: Sampler, first: int, last: int) -> int:
+        batch = new_batch(sampler.space, self.t, self.states, self.keys, 1, INDEPENDENT)
+        batch.ranks[0] = self.ranks.T
+        sampler.draw(batch, self.found)
+        self.arrays = {"successors": batch.successors[0], "rewards": batch.rewards[0].T}
+        return len(self.states)
+
+
+def move(
+    run: Run, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make one call from each state. Returns the rewards (n, m) and the successors (n,)."""
+    size = max(256, CALLS_PER_UNIT[run.sampler.kind])
+    known = len(run.space.states)
+    parts = (slice(first, first + size) for first in range(0, len(states), size))
+    jobs = run.map([EpisodeCalls(t, states[part], ranks[part], keys[part]) for part in parts])
+    rewards = np.concatenate([job.arrays["rewards"] for job in jobs])
+    successors = np.concatenate([job.renumbered(job.arrays["successors"], known) for job in jobs])
+    return rewards, successors
+
+
+def play(
+    run: Run,
+    starts: np.ndarray,
+    steps: int,
+    choose: Callable[[int, np.ndarray], np.ndarray],
+    key: int,
+    known_states: float = np.inf,
+) -> Iterator[Moves]:
+    """`choose(t, states)` gives the ranks. Episodes stop at states from `known_states` up."""
+    episodes, states = np.arange(len(starts)), starts
+    for t in range(steps):
+        if not len(states):
+            return
+        ranks = choose(t, states)
+        rewards, successors = move(run, t, states, ranks, keys_for(key, episodes * steps + t))
+        yield Moves(t, episodes, states, ranks, rewards, successors)
+        going = (successors >= 0) & (successors < known_states)
+        episodes, states = episodes[going], successors[going]

@@ -1,0 +1,43 @@
+"""From a filled estimate to a policy, and to an estimate of what that policy really earns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames.collection.collector import Collector
+from markovgames.collection.correction import THIN, corrected
+from markovgames.planning.plan import final_plan, policy_of
+from markovgames.policies.policy import Policy
+
+
+class Learnt(NamedTuple):
+    policy: Policy
+    values: np.ndarray  # (steps, S, m)
+    unlearnt: int  # The pairs of step and state that were met, and that the policy lacks.
+
+
+def finish(
+    collector: Collector, stop: int, error_margins: np.ndarray | None = None, episode_calls: int = 0
+) -> Learnt:
+    """Solve the estimate. If its values are in doubt, play on until the run has `stop` calls.
+
+    Args:
+        error_margins: As in `solvers.protocol.Request`.
+        episode_calls: How many of the calls that are left must not go to rollouts.
+    """
+    run = collector.run
+    collector.price_exits((stop - run.calls - episode_calls) // 2)
+    estimate = collector.estimate
+    counts = estimate.counts
+    plan = final_plan(estimate, collector.exit_values, error_margins, run.threads)
+    policy = policy_of(estimate, plan)
+    thin = np.zeros_like(counts.covered)
+    if run.game.discovers_states and not counts.is_deterministic():
+        thin = counts.covered & (counts.calls_per_cell() < THIN)
+    has_gaps = not counts.covered.all() or run.game.discovers_states
+    # One call to a cell cannot show whether it leads anywhere else.
+    may_miss_states = has_gaps and (counts.calls == 1).any()
+    if not (collector.exit_values.is_sampled or thin.any() or may_miss_states):
+        return Learnt(policy, plan.values, estimate.unlearnt)
+    values, met = corrected(run, policy, plan.values, stop - run.calls, thin=thin)
+    return Learnt(policy, values, max(estimate.unlearnt, met))

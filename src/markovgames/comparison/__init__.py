@@ -1,0 +1,1 @@
+"""Methods side by side. Like a program of a user, it is built on the verbs."""

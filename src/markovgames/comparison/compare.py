@@ -1,0 +1,186 @@
+"""`compare`: methods side by side, over budgets and seeds."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markovgames.certificates.gap import least_budget
+from markovgames.checking.spot_checks import require_fit_to_copy
+from markovgames.comparison.ledger import Ledger, Row
+from markovgames.comparison.task_pool import TaskPool
+from markovgames.comparison.trials import BOUNDS, Bench, Trial
+from markovgames.errors import GameError
+from markovgames.execution.progress import Listener, Progress, listening
+from markovgames.execution.run import Run
+from markovgames.execution.threads import worker_count
+from markovgames.learners.custom import Custom
+from markovgames.learners.method import Method
+from markovgames.learners.registry import method_of
+from markovgames.model import limits
+from markovgames.model.game import Game, require_game
+from markovgames.model.simulator import Simulator
+from markovgames.model.structured import StructuredGame
+from markovgames.policies.policy import Policy
+from markovgames.sampling.sampler import Sampler
+from markovgames.verbs.options import budget_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_SEEDS = 100_000
+
+
+def compare(
+    game: Game,
+    methods: Any,
+    samples: Any,
+    seeds: int | Iterable[int] = 3,
+    *,
+    model: Game | None = None,
+    certify_samples: float | None = None,
+    workers: int | str | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    progress: bool | Listener | None = None,
+) -> "pd.DataFrame":
+    """Run each method at each budget with each seed, and score the policies.
+
+    Args:
+        methods: Methods, their names or your own `Learner`s; or a dict of labels and methods.
+        samples: The budgets of simulator calls.
+        seeds: A list, or a count n for the seeds 0 to n - 1.
+        model: For a simulator, a known model of it to score against.
+        certify_samples: For a simulator with no `model`, the calls for each certificate. By
+            default the largest budget, and no fewer than 64 times what a certificate needs.
+        workers, checkpoint, progress: As for `learn`. Each run takes one core.
+
+    Returns:
+        One row a run, with `method`, `budget`, `seed`, `samples`, `gap`, `seconds` and `note`.
+        `gap` is exact or NaN. Certificates fill `gap_lower`, `gap_estimate` and `gap_upper`
+        instead. `note` says why a method could not run. `attrs` has the uniform policy's scores,
+        as in `attrs["uniform_gap"]`, and in `attrs["resumed"]` how many of the `samples` were
+        taken from a checkpoint.
+    """
+    named, model = _labelled(methods), _scoring_model(require_game(game), model)
+    budgets, seeds = _distinct(map(budget_of, _listed(samples)), "samples"), _seeds_of(seeds)
+    grid = itertools.product(named, budgets, seeds)
+    trials = [Trial(*cell, number) for number, cell in enumerate(grid)]
+    on_ray, folder = workers == "ray", None if checkpoint is None else Path(checkpoint)
+    cores = 1 if on_ray else worker_count(workers)  # type: ignore[arg-type]
+    calls = 0 if model else _certificate_calls(game, budgets, certify_samples)
+    bench = Bench(game, named, model, calls, "ray" if on_ray else 1, folder)
+    with listening(progress) as listener:
+        if folder is None:
+            uniform = _score_uniform(bench)
+            rows = _run_all(bench, trials, {}, cores, listener)
+        else:
+            with closing(Ledger(bench, budgets, seeds)) as ledger:
+                rows = ledger.finished_rows(trials)
+                uniform = ledger.get_row("uniform") or _score_uniform(bench)
+                ledger.put_row("uniform", uniform)
+                rows = _run_all(bench, trials, rows, cores, listener, ledger)
+                ledger.finish(rows)
+    return _frame(bench, trials, rows, uniform)
+
+
+def _score_uniform(bench: Bench) -> Row:
+    return bench.score(Policy.uniform(bench.game), 0, "uniform", lambda: None)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _distinct(numbers: Iterable[int], name: str) -> list[int]:
+    listed = list(numbers)
+    if not listed or len(set(listed)) < len(listed):
+        raise GameError(f"`{name}` needs one or more numbers with no repeats, not {listed}.")
+    return listed
+
+
+def _seeds_of(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        return list(range(limits.whole_number(seeds, "`seeds`", MOST_SEEDS)))
+    checked = (limits.whole_number(seed, "A seed", 2**63 - 1, least=0) for seed in _listed(seeds))
+    return _distinct(checked, "seeds")
+
+
+def _labelled(methods: Any) -> dict[str, Method]:
+    """Methods that share a name are numbered, so that their rows never merge."""
+    if isinstance(methods, Mapping):
+        named = {str(label): method_of(method) for label, method in methods.items()}
+    else:
+        named = {}
+        for method in map(method_of, _listed(methods)):
+            labels = (method.name + f" ({k})" * (k > 1) for k in itertools.count(1))
+            named[next(label for label in labels if label not in named)] = method
+    if not named:
+        raise GameError("`methods` is empty. Give one or more, as in [mg.QFTRL(), mg.PlugIn()].")
+    return named
+
+
+def _is_known(game: Game) -> bool:
+    return isinstance(game, StructuredGame) or not isinstance(game, Simulator)
+
+
+def _scoring_model(game: Game, model: Any) -> Game | None:
+    if model is None:
+        return game if _is_known(game) else None
+    if not _is_known(require_game(model)):
+        raise GameError("`model` must be a known model, such as mg.TabularGame, not a simulator.")
+    if not model.duration.same_as(game.duration):
+        raise GameError(f"`model` needs the game's horizon and discount: {model} is not {game}.")
+    return model
+
+
+def _certificate_calls(game: Game, budgets: list[int], given: float | None) -> int:
+    if given is not None:
+        return limits.whole_number(given, "`certify_samples`", limits.MAX_SAMPLES)
+    with Run(game, seed=0) as run:
+        return max(*budgets, 64 * least_budget(run))
+
+
+def _run_all(
+    bench: Bench,
+    trials: list[Trial],
+    rows: dict[Trial, Row],
+    cores: int,
+    listener: Listener | None,
+    ledger: Ledger | None = None,
+) -> dict[Trial, Row]:
+    """Add the trials that `rows` lacks."""
+    total, spent = sum(trial.budget for trial in trials), sum(trial.budget for trial in rows)
+
+    def report(trial: Trial, row: dict[str, Any]) -> None:
+        nonlocal spent
+        if ledger:
+            ledger.put_row(trial.number, row)
+        rows[trial], spent = row, spent + trial.budget
+        if listener:
+            listener(Progress(spent, total, f"{len(rows)} of {len(trials)} runs"))
+
+    # The longest go first, so that no worker is left alone with one at the end.
+    waiting = sorted((t for t in trials if t not in rows), key=lambda trial: -trial.budget)
+    built_in = not any(isinstance(method, Custom) for method in bench.methods.values())
+    threads = built_in and Sampler(bench.game).releases_gil
+    TaskPool(bench.run, waiting, report).run(
+        cores, threads, partial(require_fit_to_copy, bench.game)
+    )
+    return rows
+
+
+def _frame(
+    bench: Bench, trials: list[Trial], rows: dict[Trial, dict[str, Any]], uniform: dict[str, Any]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = ["method", "budget", "seed", "samples", "gap", "seconds"]
+    columns += ["note"] if bench.model else [*BOUNDS, "note"]
+    frame = pd.DataFrame([trial._asdict() | rows[trial] for trial in trials], columns=columns)
+    frame.attrs = {f"uniform_{name}": score for name, score in uniform.items()}
+    frame.attrs["exact"] = bench.model is not None
+    frame.attrs["resumed"] = sum(row.get("resumed", 0) for row in rows.values())
+    return frame

@@ -1,0 +1,1 @@
+"""What the calls have shown, as plain data. Nothing here calls a simulator."""

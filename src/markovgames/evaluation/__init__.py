@@ -1,0 +1,1 @@
+"""Exact values of a policy, and best responses to it."""

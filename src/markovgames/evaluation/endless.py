@@ -1,0 +1,77 @@
+"""Exact values of one rule played for ever, and of the best replies to it."""
+
+from typing import Any
+
+import numpy as np
+
+from markovgames.evaluation.chain_values import (
+    ROUNDING,
+    UNDERFLOW,
+    allowed_residual,
+    chain_values,
+    state_stakes,
+)
+from markovgames.evaluation.markov_chain import markov_chain, played_cells
+from markovgames.evaluation.responses import Backup, back_up
+from markovgames.model.space import Space
+from markovgames.model.structured import StructuredGame
+from markovgames.model.table import Table
+from markovgames.policies.rules import Rule
+
+
+def settle(
+    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any
+) -> None:
+    """Bring `backup` to its fixed point, in which both steps have the same values."""
+    if isinstance(model, StructuredGame):
+        return _iterate(model, rule, backup)
+    players, values = len(backup.discounts), backup.values[1]
+    start, cells, chances = played_cells(space, rule, 0, len(space.states))
+    chain, rewards = markov_chain(model, start, cells, chances)
+    for i in range(players):
+        values[:, i] = values[:, players + i] = chain_values(
+            *chain, rewards[i], backup.discounts[i]
+        )
+    states = np.repeat(np.arange(len(space.states)), np.diff(start))
+    ranks = space.ranks(states, cells)
+    own_stakes = np.empty((players, len(space.states)))
+    for i in range(players):
+        state_stakes(chain, backup.discounts[i], rewards[i], values[:, i].copy(), own_stakes[i])
+    # Policy iteration. A player's values only rise from turn to turn, so it ends when they stop.
+    highest = np.full_like(own_stakes, -np.inf)
+    unsettled = set(range(players))
+    while unsettled:
+        back_up(model, space, [rule], backup, workers)
+        for i in sorted(unsettled):
+            own = values[:, players + i]
+            change = np.abs(backup.values[0, :, players + i] - own)
+            noise = allowed_residual(own_stakes[i], own_stakes[i].max(), backup.discounts[i])
+            if (change <= 2 * noise).all():
+                unsettled.remove(i)
+                continue
+            slots = states * players + i
+            if backup.informed:
+                slots = space.layout.slot_start[slots] + ranks[:, i]
+            strides = space.counts[:, i + 1 :].prod(axis=1)[states]
+            replied = cells + (backup.replies[0, slots] - ranks[:, i]) * strides
+            chain, rewards = markov_chain(model, start, replied, chances)
+            better = chain_values(*chain, rewards[i], backup.discounts[i], own)
+            state_stakes(chain, backup.discounts[i], rewards[i], better, own_stakes[i])
+            if not (better > highest[i] + 8 * ROUNDING * own_stakes[i] + UNDERFLOW).any():
+                unsettled.remove(i)
+            highest[i] = np.maximum(highest[i], better)
+            own[:] = better
+    backup.values[0] = values
+
+
+def _iterate(game: StructuredGame, rule: Rule, backup: Backup) -> None:
+    """Value iteration with MacQueen's bounds, which close as fast as the chain mixes."""
+    discounts, (values, onward) = np.tile(backup.discounts, 2), backup.values
+    for _ in range(game.duration.truncation_horizon(1e-17)):
+        back_up(game, game.space, [rule], backup)
+        change = values - onward
+        low, high = change.min(axis=0), change.max(axis=0)
+        onward[:] = values + discounts / (1 - discounts) * (low + high) / 2
+        if (high - low).max() <= 4e-15 * np.abs(values).max():
+            break
+    values[:] = onward

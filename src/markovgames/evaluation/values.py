@@ -1,0 +1,71 @@
+"""Exact evaluation of a whole policy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from markovgames.evaluation.backup import steps_per_pass
+from markovgames.evaluation.endless import settle
+from markovgames.evaluation.responses import Backup, back_up, is_pair
+from markovgames.model import limits
+from markovgames.model.model import Model
+from markovgames.model.structured import StructuredGame
+from markovgames.model.table import Table
+from markovgames.policies.rules import Rule
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start on a cache line, so that no state's values straddle two."""
+    size = math.prod(shape)
+    room = np.zeros(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+
+
+def values_and_replies(
+    model: Model | StructuredGame,
+    rules: Sequence[Rule],
+    *,
+    informed: bool = False,
+    workers: Any = None,
+    payoffs: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values (steps, S, 2m) and the replies of a `Backup`.
+
+    The last rule repeats. Without a horizon, the last step stands for all later ones.
+    `payoffs`, if given, is filled: (steps, slots).
+    """
+    space = model.space
+    tables: Sequence[Any] = model.tables if isinstance(model, Model) else [model]
+    steps = model.duration.horizon_or(len(rules))
+    states, players = space.counts.shape
+    limits.require_memory(20.0 * steps * states * players, f"Evaluating {steps:,} steps of {space}")
+    backup = Backup(
+        model.duration.discounts,
+        informed,
+        _aligned_zeros((steps + 1, states, 2 * players)),
+        np.zeros((steps, space.slots if informed else states * players), np.int32),
+        np.zeros((steps, 0)) if payoffs is None else payoffs,
+    )
+    rules, end = [*rules, *[rules[-1]] * (steps - len(rules))], steps
+    if model.duration.is_endless:
+        settle(tables[-1], space, rules[-1], backup.during(end - 1, end), workers)
+        end -= 1
+    # In a small stationary game one call takes many steps, or Python would take most of the time.
+    alike = (
+        len(tables) == 1
+        and isinstance(tables[0], Table)
+        and all(is_pair(space, rule, backup) for rule in rules)
+    )
+    stride = steps_per_pass(tables[0], 1.0) if alike else 1
+    for last in range(end, 0, -stride):
+        first = max(0, last - stride)
+        back_up(
+            tables[min(first, len(tables) - 1)],
+            space,
+            rules[first:last],
+            backup.during(first, last),
+            workers,
+        )
+    return backup.values[:-1], backup.replies

@@ -1,0 +1,116 @@
+"""The `.npz` file of a `Solution`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.io import TABLE_SUFFIXES
+from markovgames.io.files import AnyPath, read_archive, require, stored, write_archive
+from markovgames.io.npz.spaces import decode_space, encode_space
+from markovgames.model.space import Space
+from markovgames.policies.policy import Policy
+from markovgames.policies.rules import Joint, Mixture, Rule
+from markovgames.results.certificate import Certificate
+from markovgames.results.response import Response
+from markovgames.results.solution import CONCEPTS, Solution
+
+FORMAT_VERSION = 1
+SCALARS = ("concept", "method", "exact", "samples", "seconds", "clipped", "epsilon", "unlearnt")
+BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
+
+
+def save_solution(solution: Solution, path: AnyPath) -> None:
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        raise GameError(
+            f"A solution is saved as .npz, so {path} would not open as a table. "
+            "For a table, use `solution.policy.save`."
+        )
+    policy = solution.policy
+    policy.require_listed()
+    header, arrays = encode_space(policy.space)
+    numbers = {rule: k for k, rule in enumerate(dict.fromkeys(policy.rules))}
+    for rule, k in numbers.items():
+        arrays |= {f"rule{k}_{name}": part for name, part in _parts_of(rule).items()}
+    arrays |= {name: getattr(solution, name) for name in ("step_values", "starts", "start_weights")}
+    arrays["rule_of_step"] = np.array([numbers[rule] for rule in policy.rules], np.int64)
+    if policy.known is not None:
+        arrays["known"] = policy.known
+    header |= {name: getattr(solution, name) for name in SCALARS}
+    header["resumed"] = solution.resumed
+    header |= {"partial": policy.partial, "horizon": policy.horizon, "certificate": None}
+    if (certificate := solution.certificate) is not None:
+        attack = {
+            "player": certificate.response.player,
+            "state": policy.space.states.index(certificate.state),
+        }
+        header["certificate"] = attack | {name: getattr(certificate, name) for name in BOUNDS}
+        header["certificate"]["resumed"] = certificate.resumed
+        arrays["attack"] = certificate.response.ranks.astype(np.int32)
+    write_archive(path, "solution", FORMAT_VERSION, header, arrays)
+
+
+def load_solution(path: AnyPath) -> Solution:
+    with read_archive(path, "solution", FORMAT_VERSION) as (header, arrays):
+        space = decode_space(header, arrays)
+        states = len(space.states)
+        order = stored(arrays, "rule_of_step", np.int64, None).tolist()
+        rules = {k: _read_rule(arrays, f"rule{k}_", space) for k in set(order)}
+        known = stored(arrays, "known", bool, None, states) if "known" in arrays else None
+        horizon = None if header["horizon"] is None else int(header["horizon"])
+        policy = Policy(space, [rules[k] for k in order], known, bool(header["partial"]), horizon)
+        starts = stored(arrays, "starts", np.int64, None)
+        values = stored(arrays, "step_values", np.float64, None, *space.counts.shape)
+        require([len(order), len(values), header["concept"] in CONCEPTS], "steps")
+        require((starts >= 0) & (starts < states), "starts")
+        return Solution(
+            policy,
+            values,
+            starts,
+            stored(arrays, "start_weights", np.float64, len(starts)),
+            certificate=header["certificate"]
+            and _read_certificate(header["certificate"], arrays, policy),
+            resumed=header.get("resumed", 0),
+            **{name: header[name] for name in SCALARS},
+        )
+
+
+def _read_rule(arrays: Any, prefix: str, space: Space) -> Rule:
+    states = len(space.states)
+    if f"{prefix}weights" in arrays:
+        weights = stored(arrays, f"{prefix}weights", np.float64, None, states)
+        shares = stored(arrays, f"{prefix}shares", np.float64, len(weights), space.slots)
+        _require_distributions(weights, weights.sum(axis=0))
+        _require_distributions(
+            shares, np.add.reduceat(shares, space.layout.slot_start[:-1], axis=1)
+        )
+        return Mixture(weights, shares)
+    start = stored(arrays, f"{prefix}start", np.int64, states + 1)
+    cells = stored(arrays, f"{prefix}cells", np.int64, int(start[-1]))
+    rule = Joint(start, cells, stored(arrays, f"{prefix}probabilities", np.float64, len(cells)))
+    require([start[0] == 0, (np.diff(start) > 0).all()], "joint actions")
+    require((cells >= 0) & (cells < space.cell_counts[rule.states]), "joint actions")
+    _require_distributions(rule.probabilities, np.add.reduceat(rule.probabilities, start[:-1]))
+    return rule
+
+
+def _parts_of(rule: Rule) -> dict[str, np.ndarray]:
+    """A rule's arrays, under the names that the format gives them."""
+    if isinstance(rule, Joint):
+        return {"start": rule.start, "cells": rule.cells, "probabilities": rule.probabilities}
+    return {"weights": rule.weights, "shares": rule.probabilities}
+
+
+def _require_distributions(chances: np.ndarray, sums: np.ndarray) -> None:
+    require([chances.min() >= 0, np.abs(sums - 1).max() < 1e-6], "probabilities")
+
+
+def _read_certificate(header: dict[str, Any], arrays: Any, policy: Policy) -> Certificate:
+    space, player = policy.space, int(header["player"])
+    ranks = stored(arrays, "attack", np.int32, None, len(space.states))
+    require((ranks >= 0) & (ranks < space.counts[:, player]), "attack's actions")
+    bounds = {name: header[name] for name in BOUNDS} | {"resumed": header.get("resumed", 0)}
+    return Certificate(
+        **bounds, response=Response(policy, player, ranks), state=space.states[header["state"]]
+    )

@@ -1,0 +1,1 @@
+"""Games and policies as CSV, xlsx and DataFrames."""

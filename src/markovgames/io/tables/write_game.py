@@ -1,0 +1,101 @@
+"""Write a game as a table that `game_table` reads back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markovgames.io.tables import cells
+from markovgames.io.tables.moves import written_moves
+from markovgames.io.tables.twins import near_twins, twins_among
+from markovgames.model import limits
+from markovgames.model.game import Game, require_game
+from markovgames.model.rows import taken
+from markovgames.model.tabular import TabularGame
+
+
+def game_to_frame(game: Game) -> pd.DataFrame:
+    """A known model as a game table, with its discounts, horizon and start."""
+    model = require_game(game).tabular()
+    space, by_step = model.space, not model.stationary or model.known is not None
+    length = model.duration.horizon_or(1) if by_step else 1
+    size = sum(200.0 * len(model.table(t).successors) for t in range(length))
+    size += length * space.cell_counts.sum() * (100 + 32 * len(space.players))
+    limits.require_memory(size, "This game's table", "Save it as .npz.")
+    states, actions = space.cells()
+    known = np.ones((length, len(space.states)), bool) if model.known is None else model.known
+    listed = [np.flatnonzero(known[min(t, len(known) - 1), states]) for t in range(length)]
+    cell, players = np.concatenate(listed), cells.cells_of(space.players)
+    names = _state_cells(model)
+    columns: dict[str, Any] = {}
+    if by_step:
+        columns["step"] = np.repeat(np.arange(length), list(map(len, listed)))
+    columns["state"] = names[states[cell]]
+    for player, labels, own in zip(players, space.actions, actions[cell].T, strict=True):
+        columns[f"a_{player}"] = _texts(labels)[own]
+    rewards = np.concatenate([model.table(t).rewards[own] for t, own in enumerate(listed)])
+    columns |= {f"u_{player}": own for player, own in zip(players, rewards.T, strict=True)}
+    columns["to_state"] = _moves(model, listed, names)
+    columns |= _settings(model, states[cell])
+    for player, own in zip(players, actions[cell].T, strict=True):
+        if (np.diff(pd.unique(own)) < 0).any():  # First appearance would give another order.
+            columns[f"order_{player}"] = own
+    if model.duration.is_discounted:
+        delta = {f"u_{x}": g for x, g in zip(players, model.discounts, strict=True)}
+        columns = _with_first_row(columns, {"state": "delta", **delta})
+    return pd.DataFrame({name: _counts_or(column) for name, column in columns.items()})
+
+
+def _texts(labels: Any) -> np.ndarray:
+    """Each label's cell. Twins go in quotes, which say that neither is a typo."""
+    texts = np.array(list(map(str, cells.cells_of(labels))), object)
+    for group in [] if labels.numbered else twins_among(texts.tolist()):
+        texts[group] = [cells.quoted(cells.label_of(text)) for text in texts[group]]
+    return np.array([cells.quoted(x) if cells.SUBTOTAL.fullmatch(x) else x for x in texts], object)
+
+
+def _state_cells(game: TabularGame) -> np.ndarray:
+    names = _texts(game.states)
+    one_row = np.flatnonzero(game.space.cell_counts == 1)
+    suspects = [suspect for suspect, _ in near_twins(names.tolist(), one_row)]
+    names[suspects] = [cells.quoted(name) for name in names[suspects]]
+    reserved = ("delta", *cells.TOTALS)
+    return np.array([cells.quoted(x) if x.casefold() in reserved else x for x in names], object)
+
+
+def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np.ndarray:
+    steps = [taken(game.table(t)[2:], own) for t, own in enumerate(listed)]
+    starts, successors, chances = zip(*steps, strict=True)
+    start = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
+    short = [
+        np.isin(own, game.short_rows.get(min(t, len(game.tables) - 1), []))
+        for t, own in enumerate(listed)
+    ]
+    rows = (start, np.concatenate(successors), np.concatenate(chances))
+    return written_moves(rows, names, np.concatenate(short))
+
+
+def _settings(game: TabularGame, states: np.ndarray) -> dict[str, np.ndarray]:
+    """The horizon, in the first row, and each start's chance, in the first row of its state."""
+    columns = {}
+    if len(game.starts) < len(game.states) or np.ptp(game.start_weights):
+        present, first = np.unique(states, return_index=True)
+        chances = columns["start_probability"] = np.full(len(states), np.nan)
+        chances[first[np.searchsorted(present, game.starts)]] = game.start_weights
+    if not game.duration.is_endless:
+        columns["horizon"] = np.where(np.arange(len(states)) == 0, game.duration.most_steps, -1)
+    return columns
+
+
+def _with_first_row(columns: dict[str, np.ndarray], row: dict[str, Any]) -> dict[str, np.ndarray]:
+    blanks = {"O": "", "f": np.nan, "i": -1}
+    return {
+        name: np.insert(column, 0, row.get(name, blanks[column.dtype.kind]))
+        for name, column in columns.items()
+    }
+
+
+def _counts_or(column: np.ndarray) -> Any:
+    """Integer columns hold -1 for a blank."""
+    has_blanks = column.dtype.kind == "i" and column.min() < 0
+    return pd.arrays.IntegerArray(column, column < 0) if has_blanks else column

@@ -1,0 +1,1 @@
+"""Optimistic Nash value iteration, a baseline."""

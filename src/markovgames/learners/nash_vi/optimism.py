@@ -1,0 +1,180 @@
+"""The kernels of Nash-VI: count moves, bound each cell's worth, and play a CCE of the bounds.
+
+Every player has an upper and a lower value. In a zero-sum pair one's upper value mirrors the
+other's lower, so a CCE of the upper values is the paper's CCE of (upper Q, minus lower Q).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames._numba import inline, kernel, kernel_noalloc
+from markovgames.collection.online import pick
+from markovgames.matrix_games.correlated import ANY, solve_correlated
+from markovgames.matrix_games.deviations import Stage, deviation_count
+from markovgames.matrix_games.simplex import tableau_entries, workspace
+from markovgames.sampling.batch import Batch
+from markovgames.sampling.streams import random_bits, unit_interval
+
+SUCCESSOR, COUNT, NEXT = range(3)
+
+
+class VisitCounts(NamedTuple):
+    """What has been seen. Each cell's successors form a linked list in `moves`, ended by row 0."""
+
+    visits: np.ndarray  # (H, cells)
+    heads: np.ndarray  # (H, cells)
+    sums: np.ndarray  # (H, cells, m, 2): of the rewards, and of their squares
+    moves: np.ndarray  # (rows, 3)
+    used: np.ndarray  # (1,): the rows taken
+
+    @classmethod
+    def blank(cls, steps: int, cells: int, players: int) -> "VisitCounts":
+        visits, heads = np.zeros((2, steps, cells), np.int64)
+        sums = np.zeros((steps, cells, players, 2))
+        return cls(visits, heads, sums, np.zeros((1, 3), np.int64), np.ones(1, np.int64))
+
+
+class Bonus(NamedTuple):
+    variance: float
+    burn_in: float
+    width: float
+    general: float
+
+
+@kernel_noalloc
+def choose(
+    policy: np.ndarray, cell_start: np.ndarray, batch: Batch, key: np.uint64, call: int
+) -> None:
+    for lane in range(len(batch.states)):
+        s, uniform = batch.states[lane], unit_interval(random_bits(key, call + lane, 0, False))
+        cell = pick(policy[cell_start[s] : cell_start[s + 1]], uniform)
+        for i in range(len(batch.counts) - 1, -1, -1):
+            cell, batch.ranks[0, i, lane] = divmod(cell, batch.counts[i, lane])
+
+
+@kernel_noalloc
+def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
+    """`moves` needs a free row for each lane."""
+    t, players, moves = batch.t, len(batch.counts), counts.moves
+    for lane in range(len(batch.states)):
+        cell = 0
+        for i in range(players):
+            cell = cell * batch.counts[i, lane] + batch.ranks[0, i, lane]
+        cell += cell_start[batch.states[lane]]
+        counts.visits[t, cell] += 1
+        for i in range(players):
+            counts.sums[t, cell, i, 0] += batch.rewards[0, i, lane]
+            counts.sums[t, cell, i, 1] += batch.rewards[0, i, lane] ** 2
+        successor, row = batch.successors[0, lane], counts.heads[t, cell]
+        if successor < 0:
+            continue
+        while row and moves[row, SUCCESSOR] != successor:
+            row = moves[row, NEXT]
+        if not row:
+            row = counts.used[0]
+            moves[row, SUCCESSOR], moves[row, NEXT] = successor, counts.heads[t, cell]
+            counts.heads[t, cell], counts.used[0] = row, row + 1
+        moves[row, COUNT] += 1
+
+
+@inline
+def _onward(
+    moves: np.ndarray, row: int, later: np.ndarray, player: int, share: float
+) -> tuple[float, float, float]:
+    """The means of the next upper and lower values, and the variance of their midpoint."""
+    upper = lower = square = 0.0
+    while row:
+        chance, successor = share * moves[row, COUNT], moves[row, SUCCESSOR]
+        high, low = later[successor, player, 0], later[successor, player, 1]
+        upper, lower = upper + chance * high, lower + chance * low
+        square += chance * (high + low) ** 2
+        row = moves[row, NEXT]
+    return upper, lower, (square - (upper + lower) ** 2) / 4
+
+
+@kernel_noalloc
+def bound(
+    counts: VisitCounts,
+    t: int,
+    later: np.ndarray,
+    discounts: np.ndarray,
+    ceilings: np.ndarray,
+    bonus: Bonus,
+    q: np.ndarray,
+) -> None:
+    """Write the upper and the lower Q, (2, m, cells), from the next step's values (S, m, 2)."""
+    for i in range(len(discounts)):
+        ceiling, discount = ceilings[i], discounts[i]
+        for cell in range(q.shape[2]):
+            if not counts.visits[t, cell]:
+                q[0, i, cell], q[1, i, cell] = ceiling, 0.0
+                continue
+            share = 1 / counts.visits[t, cell]
+            upper, lower, variance = _onward(counts.moves, counts.heads[t, cell], later, i, share)
+            reward = share * counts.sums[t, cell, i, 0]
+            variance = discount**2 * variance + share * counts.sums[t, cell, i, 1] - reward**2
+            margin = (
+                bonus.variance * np.sqrt(max(variance, 0.0) * share)
+                + ceiling * (bonus.burn_in * share + bonus.general * np.sqrt(share))
+                + bonus.width * discount * (upper - lower)
+            )
+            q[0, i, cell] = min(reward + discount * upper + margin, ceiling)
+            q[1, i, cell] = max(reward + discount * lower - margin, 0.0)
+
+
+@inline
+def _share_the_top(upper: np.ndarray, first: int, ceilings: np.ndarray, p: np.ndarray) -> bool:
+    """Any mix of cells that are at everyone's ceiling is a CCE. An even one explores fastest."""
+    total = 0.0
+    for cell in range(len(p)):
+        p[cell] = 1.0
+        for i in range(len(ceilings)):
+            p[cell] *= upper[i, first + cell] == ceilings[i]
+        total += p[cell]
+    for cell in range(len(p)):
+        p[cell] /= max(total, 1.0)
+    return total > 0
+
+
+@kernel
+def solve(
+    upper: np.ndarray,
+    ceilings: np.ndarray,
+    actions: np.ndarray,
+    cell_start: np.ndarray,
+    policy: np.ndarray,
+) -> np.ndarray:
+    """Write a CCE of each state, and return the states that must go to `matrix_games.precise`."""
+    rows = columns = entries = 1
+    for s in range(len(actions)):
+        constraints, cells = (
+            deviation_count(actions[s], True) + 1,
+            cell_start[s + 1] - cell_start[s],
+        )
+        rows, columns = max(rows, constraints), max(columns, cells)
+        entries = max(entries, tableau_entries(constraints, cells))
+    work = workspace(rows, columns, entries + len(upper))
+    payoffs = np.empty(len(upper) * columns)
+    failed = np.zeros(len(actions), np.bool_)
+    select: Any = np.int64(ANY)  # A literal would have Numba compile the solver once more.
+    for s in range(len(actions)):
+        first, p = cell_start[s], policy[cell_start[s] : cell_start[s + 1]]
+        if not _share_the_top(upper, first, ceilings, p):
+            for i in range(len(upper)):
+                for cell in range(len(p)):
+                    payoffs[i * len(p) + cell] = upper[i, first + cell]
+            stage = Stage(payoffs, actions[s].copy(), len(p), True)
+            failed[s] = not solve_correlated(stage, select, p, work)
+    return np.flatnonzero(failed)
+
+
+@kernel_noalloc
+def average(q: np.ndarray, policy: np.ndarray, cell_start: np.ndarray, values: np.ndarray) -> None:
+    """Add the policy's mean of each bound to `values`, (S, m, 2)."""
+    for s in range(len(values)):
+        for cell in range(cell_start[s], cell_start[s + 1]):
+            if policy[cell] > 0:
+                for i in range(values.shape[1]):
+                    values[s, i, 0] += policy[cell] * q[0, i, cell]
+                    values[s, i, 1] += policy[cell] * q[1, i, cell]

@@ -1,0 +1,1 @@
+"""Policies, the forms in which users give them, and their alignment with a game."""

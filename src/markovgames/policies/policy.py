@@ -1,0 +1,292 @@
+"""Markov policies: what all players do at each step, in each state."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from markovgames.errors import GameError
+from markovgames.model import limits
+from markovgames.model.display import MOST_ROWS, card, likeliest
+from markovgames.model.game import Game, require_game
+from markovgames.model.labels import TypedLabels
+from markovgames.model.space import Space, in_label_order
+from markovgames.policies import profiles
+from markovgames.policies.matching import match_states
+from markovgames.policies.policy_function import PolicyFunction
+from markovgames.policies.rules import Mixture, Rule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A Markov policy for all players, independent or correlated.
+
+    States and players are given by label or, where the labels are not numbers, by position.
+
+    Attributes:
+        rules: One for each step. The last repeats from then on.
+        known: None, or `(steps, S)` booleans that mark the pairs it was made for. In the others,
+            which play was not seen to reach, it is uniform.
+        partial: Whether the game may have states that `space` lacks.
+        horizon: The horizon of the game that it was made for, if the rules depend on it.
+        function: Where it comes from, if it has still to be asked about states found by playing.
+    """
+
+    space: Space
+    rules: Sequence[Rule]
+    known: np.ndarray | None = None
+    partial: bool = False
+    horizon: int | None = None
+    function: Callable[..., Any] | None = None
+
+    @classmethod
+    def uniform(cls, game: Game) -> "Policy":
+        """Every player picks among its legal actions with equal chances."""
+        space = require_game(game).space
+        return cls(space, [Mixture.uniform(space)], partial=game.discovers_states)
+
+    @classmethod
+    def from_marginals(cls, marginals: Sequence[Any], game: Game | None = None) -> "Policy":
+        """Independent play, from one `([H,] S, Ai)` array a player. `game` lends its labels."""
+        if game is not None and isinstance(marginals, list | tuple):
+            pairs = zip(marginals, require_game(game).actions, strict=False)
+            ordered = [in_label_order(own, game.states, actions) for own, actions in pairs]
+            marginals = [*ordered, *marginals[len(ordered) :]]
+        space, rules = profiles.rules_of_marginals(marginals)
+        return cls(space, rules)._for(game)
+
+    @classmethod
+    def from_joint(cls, joint: Any, game: Game | None = None) -> "Policy":
+        """Correlated play, from an `(H, S, A1..Am)` array. `game` lends its labels."""
+        space, rules = profiles.rules_of_joint(joint)
+        return cls(space, rules)._for(game)
+
+    @classmethod
+    def from_function(
+        cls, function: Callable[..., Any], game: Game, space: Space | None = None
+    ) -> "Policy":
+        """Ask `function(t, state)` for every step and state of the game, or of `space`.
+
+        It returns one entry per player (an action, a dict of actions and probabilities, or `(Ai,)`
+        probabilities), or a dict of joint actions and probabilities. It must not draw its action:
+        some questions are repeated to check that. Without a horizon it is asked until the
+        discount leaves 1e-12. A function of the state alone is asked for one step only.
+        """
+        known = getattr(require_game(game), "known", None)
+        has_more_states = game.discovers_states and space is None
+        space = space or game.space
+        asked = PolicyFunction(function)
+        if known is not None and not asked.takes_step:
+            known = known.any(axis=0, keepdims=True)
+        if asked.takes_step and game.duration.is_endless:
+            rules = asked.endless_rules(space, game.duration.truncation_horizon(1e-12))
+        else:
+            steps = range(game.duration.horizon_or(1)) if asked.takes_step else range(1)
+            every = np.arange(len(space.states))
+            rules = [
+                asked.rule(space, t, every if known is None else every[known[t]]) for t in steps
+            ]
+        asked.require_repeatable(space)
+        horizon = game.horizon if len(rules) > 1 else None
+        source = function if has_more_states else None
+        return cls(space, rules, known, game.discovers_states, horizon, source)
+
+    def _for(self, game: Game | None) -> "Policy":
+        if game is None:
+            return self
+        horizon = require_game(game).horizon if len(self.rules) > 1 else None
+        return replace(policy_for(game, self), horizon=horizon)
+
+    @property
+    def correlated(self) -> bool:
+        """Whether the players need a shared random signal."""
+        return any(rule.correlated for rule in self.rules)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(rule.nbytes for rule in set(self.rules))
+
+    def rule(self, t: int) -> Rule:
+        last = math.inf if self.horizon is None else self.horizon - 1
+        if not isinstance(t, int | np.integer) or not 0 <= t <= last:
+            steps = "from 0" if self.horizon is None else f"from 0 to {last}"
+            raise GameError(f"There is no step {t!r}: steps count {steps}.")
+        return self.rules[min(t, len(self.rules) - 1)]
+
+    def knows(self, t: int, state: Any) -> bool:
+        """Whether the policy was made for this step and state."""
+        s = self.space.states.find(state)
+        return s is not None and (self.known is None or self.known[min(t, len(self.known) - 1), s])
+
+    def require_known(self, t: int, states: np.ndarray) -> None:
+        """Refuse to play in states, given by position, that this policy claims but lacks."""
+        if self.known is None or self.partial:
+            return
+        lacking = states[~self.known[min(t, len(self.known) - 1), states]]
+        if len(lacking):
+            raise GameError(
+                f"The policy says nothing for {self.space.place(t, lacking[0])}, which play can "
+                "reach. Make a policy for this start or, in a table, add the rows or a column "
+                "`otherwise` with the word `uniform`."
+            )
+
+    def _position(self, t: int, state: Any) -> int:
+        """The state's position, if what is played there at step `t` can be told."""
+        s = self.space.states.index(state)
+        self.rule(t)
+        if self._names_its_actions and not self.knows(t, state):
+            raise GameError(
+                f"The table has no rows for {self.space.place(t, s)}, and only the game knows "
+                "which actions are legal there."
+            )
+        return s
+
+    @property
+    def _names_its_actions(self) -> bool:
+        """Whether its space has only the actions that a table names, not all the legal ones."""
+        return isinstance(self.space.states, TypedLabels) and not self.space.all_legal
+
+    def joint(self, t: int, state: Any) -> np.ndarray:
+        """(A1..Am): the probability of each joint action."""
+        space = self.space
+        s = self._position(t, state)
+        size = 16.0 * math.prod(space.shape)
+        limits.require_memory(size, "The array of joint actions", "Use `marginal` or `sample`.")
+        joint = np.zeros(space.shape)
+        legal = np.ix_(*(space.legal(s, i) for i in range(len(space.players))))
+        joint[legal] = self.rule(t).joint(space, s).reshape(space.counts[s])
+        return joint
+
+    def marginal(self, player: Any, t: int, state: Any) -> np.ndarray:
+        """(Ai,): the probability of each of one player's actions."""
+        space = self.space
+        i = space.players.index(player)
+        s = self._position(t, state)
+        marginal = np.zeros(space.shape[i])
+        marginal[space.legal(s, i)] = self.rule(t).marginal(space, s, i)
+        return marginal
+
+    def sample(self, t: int, state: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+        """A joint action to play: one label a player."""
+        states = np.array([self._position(t, state)])
+        ranks = self.rule(t).draw(self.space, states, np.random.default_rng(rng))
+        return self.space.action_labels(self.space.positions(states, ranks)[0])
+
+    def independent(self) -> "Policy":
+        """The product of this policy's marginals."""
+        if not self.correlated:
+            return self
+        states = len(self.space.states)
+        rules = [Mixture.product(rule.marginals(self.space), states) for rule in self.rules]
+        return Policy(self.space, rules, self.known, self.partial, self.horizon)
+
+    def on(self, space: Space) -> "Policy":
+        """This policy in another game's numbering. A partial one is uniform in states it lacks."""
+        if space is self.space:
+            return self
+        origin = match_states(self.space, space, self.partial)
+        known = self.known
+        if (origin < 0).any() and known is None:
+            known = np.ones((1, len(self.space.states)), bool)
+        known = None if known is None else known[:, origin] & (origin >= 0)
+        converted: dict[Rule, Rule] = {}
+        for t, rule in enumerate(self.rules):
+            if rule in converted:
+                continue
+            sources = origin
+            if known is not None and self._names_its_actions:  # Uniform over all that is legal.
+                sources = np.where(known[min(t, len(known) - 1)], origin, -1)
+            converted[rule] = profiles.convert(rule, self.space, space, sources, t)
+        rules = [converted[rule] for rule in self.rules]
+        return Policy(space, rules, known, self.partial, self.horizon)
+
+    def require_listed(self) -> None:
+        """Refuse to export a policy that is still a function in most states."""
+        if self.function is not None:
+            raise GameError(
+                "This policy is a function, in a game whose states are found by playing, so it "
+                "cannot be listed. Keep the function itself, or give the game its `states`."
+            )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A tidy table that `Policy.from_frame` reads back."""
+        from markovgames.io.tables.write_policy import policy_to_frame
+
+        return policy_to_frame(self)
+
+    @staticmethod
+    def from_frame(frame: "pd.DataFrame", game: Game) -> "Policy":
+        """Read a tidy table, such as one that a user typed."""
+        from markovgames.io.tables.read_policy import policy_from_frame
+
+        return policy_from_frame(frame, game)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write `to_frame` as CSV or xlsx."""
+        from markovgames.io.tables.write_policy import save_policy
+
+        save_policy(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str], game: Game) -> "Policy":
+        """Read a tidy table from CSV or xlsx."""
+        from markovgames.io.tables.read_policy import load_policy
+
+        return load_policy(path, game)
+
+    def __repr__(self) -> str:
+        steps = "stationary" if len(self.rules) == 1 else f"{len(self.rules):,} steps"
+        kind = "correlated" if self.correlated else "independent"
+        return f"<Policy: {self.space}, {steps}, {kind}>"
+
+    def _repr_html_(self) -> str:
+        space = self.space
+        known = range(len(space.states)) if self.known is None else np.flatnonzero(self.known[0])
+        states = [space.states[int(s)] for s in known[:MOST_ROWS]]
+        columns = {"state": [space.states.text(int(s)) for s in known[:MOST_ROWS]]}
+        for i, player in enumerate(space.players):
+            names = space.actions[i].texts()
+            plays = [likeliest(names, self.marginal(player, 0, s).tolist()) for s in states]
+            columns[f"player {player}"] = plays
+        note = f"Each player's chances at step 0, in {len(states)} of {len(known):,} states."
+        return card(repr(self)[1:-1], columns, [note, "`to_frame()` has the whole policy."])
+
+
+def policy_in(given: Any) -> Any:
+    """The policy of a solution, or the function behind a policy that needs it."""
+    policy = getattr(given, "policy", given)
+    return (policy.function or policy) if isinstance(policy, Policy) else policy
+
+
+def policy_for(game: Game, given: Any, space: Space | None = None) -> Policy:
+    """What a user passed as a policy, checked against the game and put in its numbering."""
+    given = policy_in(given)
+    if callable(given):
+        return Policy.from_function(given, game, space)
+    if not isinstance(given, Policy):
+        raise GameError(
+            f"Expected a Policy or a function of (t, state), not {type(given).__name__}. "
+            "Wrap arrays with Policy.from_marginals or Policy.from_joint."
+        )
+    if game.duration.is_endless:  # Its last step repeats.
+        given = replace(given, horizon=None)
+    else:
+        _require_horizon(given, game)
+    policy = given.on(space or game.space)
+    if policy.known is not None and not policy.known[0, game.starts].any():
+        policy.require_known(0, game.starts)  # It was made for other starts.
+    return policy
+
+
+def _require_horizon(policy: Policy, game: Game) -> None:
+    horizon = game.duration.most_steps
+    steps = policy.horizon or (len(policy.rules) if len(policy.rules) > 1 else None)
+    cut_short = game.duration.fades and policy.horizon is None and (steps or 0) <= horizon
+    if steps is not None and steps != horizon and not cut_short:
+        raise GameError(f"The policy is for a horizon of {steps}, but the game has {horizon}.")

@@ -1,0 +1,87 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from markovgames.model.display import card
+from markovgames.policies.policy import Policy
+from markovgames.results.phrases import per_player
+from markovgames.results.response import Response
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The exact worth of a policy.
+
+    Attributes:
+        step_values: (steps, S, m) each player's value under the policy.
+        step_best_values: (steps, S, m) each player's value if it alone plays its best response.
+        responses: Each player's best response, by action.
+    """
+
+    starts: np.ndarray
+    start_weights: np.ndarray
+    step_values: np.ndarray
+    step_best_values: np.ndarray
+    responses: Sequence[Response]
+    find_ce_gains: Callable[[], np.ndarray]
+
+    @property
+    def values(self) -> np.ndarray:
+        """(players, starts)"""
+        return self.step_values[0, self.starts].T
+
+    @property
+    def gains(self) -> np.ndarray:
+        """(players, starts). Can be negative, since a deviator gives up any shared signal."""
+        return self.step_best_values[0, self.starts].T - self.values
+
+    @cached_property
+    def step_gains(self) -> np.ndarray:
+        """(steps, S, m): the gains from every step and state."""
+        return self.step_best_values - self.step_values
+
+    @property
+    def gap(self) -> float:
+        """The largest gain: the Nash gap of an independent policy, the CCE gap of any."""
+        return float(self.gains.max())
+
+    @property
+    def nash_conv(self) -> float:
+        """The gains, summed over players and averaged over the start distribution."""
+        return float(self.gains.sum(axis=0) @ self.start_weights)
+
+    @cached_property
+    def ce_gains(self) -> np.ndarray:
+        """(players, starts): the gains of a player who sees its own recommendation first."""
+        return self.find_ce_gains()[self.starts].T
+
+    @property
+    def ce_gap(self) -> float:
+        return float(self.ce_gains.max())
+
+    @property
+    def best_responses(self) -> list[Policy]:
+        """For each player, the joint policy in which it alone switches to its best response."""
+        return [response.policy for response in self.responses]
+
+    def __repr__(self) -> str:
+        policy = self.responses[0].against
+        is_rounding = np.abs(self.gains) < 1e-13 * np.abs(self.values)
+        gains = np.where(is_rounding, 0, self.gains).max(axis=1)
+        return (
+            f"Exact {'CCE' if policy.correlated else 'Nash'} gap {gains.max():.6g}\n"
+            f"  values  {per_player(policy.space, self.values @ self.start_weights)}\n"
+            f"  gains   {per_player(policy.space, gains)}"
+        )
+
+    def _repr_html_(self) -> str:
+        columns = {
+            "player": self.responses[0].against.space.players.texts(),
+            "value": (self.values @ self.start_weights).tolist(),
+            "gain by deviating": self.gains.max(axis=1).tolist(),
+        }
+        return card(repr(self).partition("\n")[0], columns)

@@ -1,1 +1,0 @@
-"""Solvers for the game that is played in one state."""

@@ -78,3 +78,12 @@ def test_prefetch_compiles_and_never_faults():
         return array[0]
 
     assert first(np.ones(2)) == 1
+
+
+def test_a_kernel_rounds_alike_whichever_caller_compiles_it_first():
+    @_numba.kernel_noalloc
+    def lost_digits(large, small):
+        return (large + small) - large
+
+    assert numba.njit(fastmath=True)(lambda: lost_digits(1e20, 1.0))() == 0
+    assert lost_digits(1e20, 1.0) == 0

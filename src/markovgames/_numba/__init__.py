@@ -16,6 +16,10 @@ NO_ALLOCATION = {"_nrt": False}
 _NO_POINTER_ENTRY = {"no_cfunc_wrapper": True}
 """A private option. No kernel is called through a pointer, and that entry costs compile time."""
 
+_NOT_INHERITED = {"_nrt": True, "fastmath": False, "forceinline": False}
+"""Left unset, each would come from whichever caller is compiled first, and stay in the cache. The
+last digits of a seeded result would then depend on what the machine had run before."""
+
 
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
     try:
@@ -24,7 +28,9 @@ def _cached(compiler: Callable[..., Any], function: Callable[..., Any], **option
         return compiler(error_model="numpy", **options)(function)
 
 
-def _decorator(**options: Any) -> Callable[[F], F]:
+def _decorator(**own_options: Any) -> Callable[[F], F]:
+    options = _NOT_INHERITED | own_options
+
     def decorate(function: F) -> F:
         return _cached(numba.njit, function, nogil=True, **_NO_POINTER_ENTRY, **options)
 

@@ -78,7 +78,8 @@ def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
         moves[row, COUNT] += 1
 
 
-@inline
+# Not `inline`, which may fuse products: tied bounds would then differ from one compile to the next.
+@kernel_noalloc
 def _onward(
     moves: np.ndarray, row: int, later: np.ndarray, player: int, share: float
 ) -> tuple[float, float, float]:

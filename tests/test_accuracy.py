@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
 from test_solve import arrays
@@ -47,6 +47,7 @@ KINDS = {
     duration=st.sampled_from([{"horizon": 7}, {"discount": 0.8}]),
     select=st.sampled_from([None, "welfare", "worst"]),
 )
+@example(seed=418, power=-3, duration={"discount": 0.8}, select="worst")
 def test_a_dominated_action_of_any_size_changes_nothing(kind, seed, power, duration, select):
     shape, total, concept = KINDS[kind]
     if concept == "cce" and power < 6:  # The best or worst CCE may use such an action.

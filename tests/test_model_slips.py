@@ -209,7 +209,11 @@ def test_a_discount_near_one_keeps_its_digits():
     game = mg.games.big_match(horizon=50, discount=discount)
     exact = sum(Fraction(discount) ** t for t in range(50))
     assert game.duration.discounted_length(50) == pytest.approx([float(exact)] * 2, rel=1e-15)
-    assert [game.replace(discount=0).weight_of(n)[0] for n in (0, 1, None)] == [0, 1, 1]
+    assert game.replace(discount=0).duration.discounted_length([0, 1, np.inf])[:, 0].tolist() == [
+        0,
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(

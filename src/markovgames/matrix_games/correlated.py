@@ -89,7 +89,7 @@ def solve_cautiously(
             values[player] = stage.payoffs[np.uint64(player * stage.cells + cell)]
         return True
     # A prohibitive loss makes a range too wide for floats, so `precise.py` will see to it.
-    cells = stage.cells if select in (WELFARE, WORST) else reduced(stage, select, work.kept)
+    cells = stage.cells if _may_need_dominated(stage, select) else reduced(stage, select, work.kept)
     stage = Stage(stage.payoffs, stage.actions, cells, stage.coarse)
     played = p[: stage.cells]
     if not _solve_program(stage, select, played, work, caution):
@@ -103,8 +103,14 @@ def solve_cautiously(
 @inline
 def reduced(stage: Stage, select: int, kept: np.ndarray) -> int:
     """`without_dominated`, for the dominated actions that this selection leaves out."""
-    is_extreme = select in (WELFARE, WORST)
-    return without_dominated(stage, PROHIBITIVE_LOSS if is_extreme else ROUNDING_LOSS, kept)
+    margin = PROHIBITIVE_LOSS if _may_need_dominated(stage, select) else ROUNDING_LOSS
+    return without_dominated(stage, margin, kept)
+
+
+@inline
+def _may_need_dominated(stage: Stage, select: int) -> bool:
+    """The best or the worst CCE may play a dominated action. No CE does."""
+    return stage.coarse and select in (WELFARE, WORST)
 
 
 @inline

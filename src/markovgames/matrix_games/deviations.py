@@ -45,7 +45,7 @@ def _extent(values: np.ndarray) -> tuple[float, float]:
     return low, high - low
 
 
-@kernel_noalloc
+@inline
 def measure(stage: Stage, ranges: np.ndarray, scales: np.ndarray, welfare: np.ndarray) -> None:
     """Write each player's range, its inverse for each deviation, and welfare scaled to [0, 1]."""
     cells, row, spans = stage.cells, 0, LEAST_RANGE
@@ -65,7 +65,7 @@ def measure(stage: Stage, ranges: np.ndarray, scales: np.ndarray, welfare: np.nd
         welfare[cell] /= spans
 
 
-@kernel_noalloc
+@inline
 def write_gains(
     stage: Stage,
     deviation: int,
@@ -102,7 +102,7 @@ def write_gains(
                 out[np.uint64(cell)] = gain * scale
 
 
-@kernel_noalloc
+@inline
 def mean_gains(stage: Stage, p: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """Write each deviation's scaled mean gain under `p`, which is quick if `p` is sparse."""
     for row in range(len(out)):
@@ -130,7 +130,7 @@ def mean_gains(stage: Stage, p: np.ndarray, scales: np.ndarray, out: np.ndarray)
             stride *= count
 
 
-@kernel_noalloc
+@inline
 def player_gain(stage: Stage, gains: np.ndarray, player: int) -> float:
     """The most that a player can win, from `mean_gains`. Swaps of different actions add up."""
     count = stage.actions[player]

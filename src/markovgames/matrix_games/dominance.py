@@ -6,11 +6,11 @@ less than a deviation to the action that dominates it.
 
 import numpy as np
 
-from markovgames._numba import inline, kernel_noalloc
+from markovgames._numba import inline
 from markovgames.matrix_games.deviations import Stage
 
 
-@kernel_noalloc
+@inline
 def without_dominated(stage: Stage, margin: float, kept: np.ndarray) -> int:
     """Overwrite the arrays of `stage` with what iterated elimination leaves. Returns its cells.
 

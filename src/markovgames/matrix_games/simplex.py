@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._numba import inline, kernel, kernel_noalloc
+from markovgames._numba import inline, kernel
 from markovgames._numba.vectors import (
     VECTOR_WIDTH,
     add,
@@ -160,7 +160,7 @@ def _label_row(work: Workspace, row: int, width: int) -> None:
     work.length[row] = 1.0 + row_times(work.tableau, row * width, work.tableau, row * width, width)
 
 
-@kernel_noalloc
+@inline
 def add_constraint(
     work: Workspace, rows: int, columns: int, entries: np.ndarray, bound: float
 ) -> None:
@@ -183,7 +183,7 @@ def add_constraint(
     _label_row(work, rows, width)
 
 
-@kernel_noalloc
+@inline
 def optimise(work: Workspace, rows: int, columns: int) -> bool:
     """Pivot on to an optimum. False if it stalls or meets only tiny pivots."""
     width = padded(columns)

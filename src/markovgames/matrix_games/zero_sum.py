@@ -204,7 +204,7 @@ def _set_margins(work: Workspace, rows: int, columns: int) -> None:
         work.tableau[np.uint64(rows * width + j)] = j < columns
 
 
-@kernel_noalloc
+@inline
 def _read_strategies(
     work: Workspace, rows: int, columns: int, x: np.ndarray, y: np.ndarray
 ) -> bool:
@@ -248,7 +248,7 @@ def _refit_guess(x: np.ndarray, y: np.ndarray, work: Workspace) -> bool:
     return _read_strategies(work, size, size, x, y)
 
 
-@kernel_noalloc
+@inline
 def _secured(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[float, float]:
     """The payoffs of the best replies to `x` and to `y`. Overwrites the tableau."""
     matrix, mix, width = work.matrix, work.tableau, padded(len(y))

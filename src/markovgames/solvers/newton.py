@@ -285,6 +285,9 @@ def _write_chain(
 ) -> None:
     """The transitions and the first player's rewards under `shares`.
 
+    `evaluation.markov_chain` does this for any rule, but with it `solve` took 4% to 12% longer on
+    the discounted games of benchmarks/solve.py.
+
     `entry_of` remembers where each successor was last listed, so that a row lists it once.
     """
     (start, successors, probabilities), end = rows, 0

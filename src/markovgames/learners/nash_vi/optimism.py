@@ -20,7 +20,11 @@ SUCCESSOR, COUNT, NEXT = range(3)
 
 
 class VisitCounts(NamedTuple):
-    """What has been seen. Each cell's successors form a linked list in `moves`, ended by row 0."""
+    """What has been seen. Each cell's successors form a linked list in `moves`, ended by row 0.
+
+    Unlike `estimation.counts`, it takes one call at a time, in place. Merging into those after each
+    wave would add about a fifth to a run (measured with 20 states, 5×5 actions and 10 steps).
+    """
 
     visits: np.ndarray  # (H, cells)
     heads: np.ndarray  # (H, cells)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from markovgames.policies.rules import Mixture, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
+
+PolicyFunctionLike: TypeAlias = Callable[..., object]
+"""A function of `(t, state)`, or of the state alone, as `Policy.from_function` describes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

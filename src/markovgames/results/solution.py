@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.display import card
-from markovgames.policies.policy import Policy
+from markovgames.policies.policy import Policy, PolicyFunctionLike
 from markovgames.results.certificate import Certificate
 from markovgames.results.phrases import from_checkpoint, per_player
+from markovgames.results.response import Response
 
 CONCEPTS = {
     "nash": "Nash equilibrium",
@@ -112,3 +113,7 @@ class Solution:
             "value" if self.exact else "estimated value": self.values @ self.start_weights,
         }
         return card(title, {name: list(column) for name, column in columns.items()}, notes)
+
+
+PolicyLike: TypeAlias = Policy | Solution | Response | PolicyFunctionLike
+"""A `Policy`, a `Solution` or `Response` for the policy in it, or a policy function."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 from markovgames.certificates.gap import least_budget
 from markovgames.certificates.until import FIRST_ROUNDS, learn_until
@@ -14,10 +14,15 @@ from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.errors import GameError
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
+from markovgames.learners.custom import Learner
+from markovgames.learners.method import Method
 from markovgames.learners.registry import method_of, needs_every_call
 from markovgames.model.game import Game, require_game
 from markovgames.results.solution import Solution
 from markovgames.verbs.options import budget_of, failure_chance
+
+MethodLike: TypeAlias = Method | Learner | str
+"""A built-in method such as `QFTRL()`, its name such as "qftrl", or your own `Learner`."""
 
 
 def learn(

@@ -1,59 +1,19 @@
 """Learn, solve and check equilibria of Markov (stochastic) games.
 
-With only a simulator, `learn`. With a known model, `solve`. To score a policy, `evaluate` (exact)
-or `certify` (from samples).
+If you have only a simulator of the game, use `learn`. If you know its model, use `solve`. To score
+a policy, use `evaluate`, which is exact, or `certify`, which works from samples.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader as _lazy_loader
 
-# Names load on first use, so that a program pays only for the parts that it calls.
-_HOMES = {
-    "errors": "BudgetError GameError SimulatorError TooLargeError UnsuitedError",
-    "model.ending": "END",
-    "model.game": "Game",
-    "model.tabular": "TabularGame",
-    "model.simulator": "Simulator",
-    "policies.policy": "Policy",
-    "results.certificate": "Certificate",
-    "results.report": "Report",
-    "results.response": "Response",
-    "results.solution": "Solution",
-    "execution.progress": "Progress",
-    "learners.adaptive": "Adaptive",
-    "learners.auto.method": "Auto",
-    "learners.plugin": "PlugIn",
-    "learners.qftrl": "QFTRL",
-    "learners.nash_vi.method": "NashVI",
-    "learners.v_learning": "VLearning",
-    "verbs.check": "check",
-    "comparison.compare": "compare",
-    "learners.custom": "Learner",
-    "verbs.simulate": "simulate",
-    "io.loading": "load save to_frame",
-    "adapters.pettingzoo_in": "from_pettingzoo",
-    "adapters.pettingzoo_out": "to_pettingzoo",
-    "verbs.certify": "certify",
-    "verbs.evaluate": "evaluate",
-    "verbs.learn": "learn",
-    "verbs.solve": "solve",
-    "adapters.openspiel": "from_openspiel openspiel_bot openspiel_simulator",
-}
-_MODULES = ("games", "plots", "theory")
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted([*_HOME_OF, *_MODULES])
+# `__init__.pyi` lists the public names. Each is imported on first use, so that a program pays only
+# for the parts that it calls.
+_import_public_name, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
+def __getattr__(name: str) -> object:
     if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
-    if name not in _HOME_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
-    return globals()[name]
+        from importlib.metadata import version
 
-
-def __dir__() -> list[str]:
-    return __all__
+        return version(__name__)
+    return _import_public_name(name)

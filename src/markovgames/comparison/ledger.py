@@ -18,8 +18,11 @@ from markovgames.verbs.certify import certify
 
 Row = dict[str, Any]
 
-WITNESS_ROUNDS = 16
+REPLAY_CHECK_ROUNDS = 16
 """Enough rounds of a certificate to try most joint actions of a small game."""
+
+_REPLAY_CHECK_FOLDER = "witness"
+"""Where that certificate's calls are kept. Saved checkpoints use this name, so it cannot change."""
 
 
 class Ledger(Store):
@@ -50,7 +53,7 @@ class Ledger(Store):
         provenance = self._provenance = Provenance(self, roots)
         rows = {trial: row for trial in trials if (row := self.get_row(trial.number)) is not None}
         if isinstance(bench.game, Simulator):
-            self._vouch(rows, bool(provenance.changes))
+            self._replay_check(rows, bool(provenance.changes))
         provenance.require_unchanged_if_finished()
         provenance.note_moving()
         if provenance.changes:
@@ -65,21 +68,21 @@ class Ledger(Store):
     def _is_built_in(self, trial: Trial) -> bool:
         return not isinstance(self.bench.methods[trial.method], Custom)
 
-    def _witnesses(self, rows: dict[Trial, Row]) -> list[Trial]:
+    def _replayable_trials(self, rows: dict[Trial, Row]) -> list[Trial]:
         """The runs that have checkpoints, with those that made most calls first."""
         built_in = [trial for trial in rows if self._is_built_in(trial) and rows[trial]["samples"]]
         kept = [trial for trial in built_in if self.bench.folder(trial.number).exists()]
         return sorted(kept, key=lambda trial: (-rows[trial]["samples"], trial.number))
 
-    def _vouch(self, rows: dict[Trial, Row], has_changed: bool) -> None:
+    def _replay_check(self, rows: dict[Trial, Row], has_changed: bool) -> None:
         """Resume finished runs, which repeats their calls: all of them if the code has changed."""
         bench = self.bench
-        for trial in self._witnesses(rows)[: None if has_changed else 1]:
+        for trial in self._replayable_trials(rows)[: None if has_changed else 1]:
             bench.run(trial, lambda: None)
         if any(isinstance(method, Custom) for method in bench.methods.values()):
             with Run(bench.game, seed=0) as run:
-                calls = WITNESS_ROUNDS * least_budget(run)
-            options = bench.options(0, "witness", "certify", lambda: None)
+                calls = REPLAY_CHECK_ROUNDS * least_budget(run)
+            options = bench.options(0, _REPLAY_CHECK_FOLDER, "certify", lambda: None)
             with suppress(BudgetError):
                 certify(bench.game, Policy.uniform(bench.game), calls, **options)
 
@@ -96,7 +99,8 @@ class Ledger(Store):
         """Keep only the calls that a later run needs to tell its simulator from this one."""
         self._provenance.save(finished=True)
         self.commit()
-        names = [str(trial.number) for trial in self._witnesses(rows)[:1]] + ["witness"]
+        names = [str(trial.number) for trial in self._replayable_trials(rows)[:1]]
+        names.append(_REPLAY_CHECK_FOLDER)
         for folder in list((self.folder / "running").glob("*")):
             if folder.name in names:
                 (self.folder / "kept").mkdir(exist_ok=True)

@@ -12,23 +12,45 @@ from markovgames._numba import inline, kernel_fastmath
 from markovgames.model.rows import Rows
 
 DENSE_STATES = 50
-"""Up to this many states, a dense solve beats an iterative one."""
+"""Up to this many states, a dense solve is used, and not an iterative one. It is a judgement: the
+dense solve takes cubic time, but has almost no fixed cost."""
 
 ROUNDING = 2e-15
-"""The share of a state's stakes that may be rounding error."""
+"""The share of a state's stakes that may be rounding error: about nine times float64's epsilon."""
 
 PRECISION = 1e-11
-"""The relative error allowed in a value that is small beside the largest."""
+"""The relative error allowed in a value that is small beside the largest. It is a hundred times
+finer than the solvers' default precision."""
 
 UNDERFLOW = 1e-300
-"""Smaller numbers have too few digits to be compared."""
+"""Smaller numbers are too near the least float, about 1e-308, to be compared."""
+
+# The numbers from here to `_DIVERGED` are judgements. None decides how accurate the values are:
+# the residual is checked after each correction, and a factorisation takes over if it stays large.
 
 _REFINEMENTS = 8
+"""How many corrections to try before the matrix is factorised."""
+
 _SWAMPED = 1e-10
 """The share of a correction below which a value may be nothing but that correction's error."""
+
 _KRYLOV_STEPS = 200
+"""The most steps of BiCGSTAB in one correction."""
+
 _ENTRIES_PER_CALL = 10_000_000
-"""Few enough that Python soon gets to look for Ctrl-C."""
+"""The work of one compiled call: little enough that Python soon gets to look for Ctrl-C."""
+
+_BEST_SHRINK = 1e-13
+"""No correction is asked to shrink the residual to less than this share, which floats allow."""
+
+_BREAKDOWN = 1e-12
+"""BiCGSTAB stops when a number that it must divide by is relatively as small as this."""
+
+_DIVERGED = 1e30
+"""BiCGSTAB stops when the squared residual, whose entries began at 1 or less, grows past this."""
+
+_GOLDEN = 0.6180339887498949
+"""The inverse of the golden ratio, whose multiples have evenly spread fractional parts."""
 
 
 def chain_values(
@@ -42,7 +64,14 @@ def chain_values(
 ) -> np.ndarray:
     """Solve V = rewards + discount * P V, with P in compressed rows.
 
-    With `slack`, each state's equation may be off by that much more.
+    Args:
+        start: (S + 1,) where each state's row begins.
+        successors: The state of each entry of P.
+        probabilities: The probability of each entry of P.
+        rewards: (S,).
+        discount: A number below 1.
+        guess: (S,) values to start from.
+        slack: How much further each state's equation may be off, beyond rounding.
     """
     rows = start, successors, probabilities
     discount = float(discount)
@@ -160,18 +189,18 @@ def _correction(rows: Rows, discount: float, residual: np.ndarray, shrink: float
     vectors = np.zeros((6, len(residual)))
     vectors[1] = vectors[2] = residual
     # An irregular shadow residual avoids the breakdowns that sparse rewards would cause.
-    turns = np.arange(len(residual)) * 0.6180339887498949
+    turns = np.arange(len(residual)) * _GOLDEN
     vectors[3] = residual + (turns - np.floor(turns))
     steps = min(_KRYLOV_STEPS, 1 + _ENTRIES_PER_CALL // (len(rows[1]) + len(residual)))
     for _ in range(_KRYLOV_STEPS // steps):
-        if _bicgstab(rows, discount, vectors, steps, max(shrink, 1e-13) ** 2):
+        if _bicgstab(rows, discount, vectors, steps, max(shrink, _BEST_SHRINK) ** 2):
             break
     return vectors[0]
 
 
 @kernel_fastmath
 def _apply(rows: Rows, discount: float, values: np.ndarray, out: np.ndarray) -> None:
-    """out = values - discount * P values"""
+    """Write `values - discount * P values` to `out`."""
     start, successors, probabilities = rows
     for s in range(len(values)):
         mean = 0.0
@@ -196,21 +225,26 @@ def _add(target: np.ndarray, factor: float, source: np.ndarray) -> None:
 
 @kernel_fastmath
 def _bicgstab(rows: Rows, discount: float, vectors: np.ndarray, steps: int, goal: float) -> bool:
-    """Take some steps of van der Vorst's method. True once it has converged or broken down."""
-    solution, residual, direction, shadow = vectors[0], vectors[1], vectors[2], vectors[3]
-    moved, smoothed = vectors[4], vectors[5]
+    """Take some steps of BiCGSTAB (van der Vorst 1992). True once it converges or breaks down."""
+    solution = vectors[0]
+    residual = vectors[1]
+    direction = vectors[2]
+    shadow = vectors[3]
+    moved = vectors[4]
+    smoothed = vectors[5]
     for _ in range(steps):
         _apply(rows, discount, direction, moved)
-        overlap, slope = _dot(shadow, residual), _dot(shadow, moved)
-        if abs(slope) <= 1e-12 * abs(overlap) or overlap == 0.0:
+        overlap = _dot(shadow, residual)
+        slope = _dot(shadow, moved)
+        if abs(slope) <= _BREAKDOWN * abs(overlap) or overlap == 0.0:
             return True
         _add(solution, overlap / slope, direction)
         _add(residual, -overlap / slope, moved)
-        if not goal < _dot(residual, residual) < 1e30:
+        if not goal < _dot(residual, residual) < _DIVERGED:
             return True
         _apply(rows, discount, residual, smoothed)
         omega = _dot(smoothed, residual) / _dot(smoothed, smoothed)
-        if abs(omega) < 1e-12:
+        if abs(omega) < _BREAKDOWN:
             return True
         _add(solution, omega, residual)
         _add(residual, -omega, smoothed)

@@ -1,7 +1,5 @@
 """Exact values of one rule played for ever, and of the best replies to it."""
 
-from typing import Any
-
 import numpy as np
 
 from markovgames.evaluation.chain_values import (
@@ -18,20 +16,32 @@ from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Table
 from markovgames.policies.rules import Rule
 
+_REAL_RISE = 8 * ROUNDING
+"""A best reply's value must rise by this share of its stakes to count as progress. It is a
+judgement: a few times what rounding explains, so that tied replies cannot take turns for ever."""
+
+_UNSEEN_TAIL = 1e-17
+"""Value iteration stops, at the latest, when the share of a return still to come is this small. It
+is below what a float can show."""
+
+_CLOSED_BOUNDS = 2 * ROUNDING
+"""MacQueen's bounds have met once they differ by this share of the largest value, since each may be
+off by rounding."""
+
 
 def settle(
-    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: Any
+    model: Table | StructuredGame, space: Space, rule: Rule, backup: Backup, workers: int | None
 ) -> None:
     """Bring `backup` to its fixed point, in which both steps have the same values."""
     if isinstance(model, StructuredGame):
         return _iterate(model, rule, backup)
-    players, values = len(backup.discounts), backup.values[1]
-    start, cells, chances = played_cells(space, rule, 0, len(space.states))
-    chain, rewards = markov_chain(model, start, cells, chances)
+    players = len(backup.discounts)
+    values = backup.values[1]
+    start, cells, probabilities = played_cells(space, rule, 0, len(space.states))
+    chain, rewards = markov_chain(model, start, cells, probabilities)
     for i in range(players):
-        values[:, i] = values[:, players + i] = chain_values(
-            *chain, rewards[i], backup.discounts[i]
-        )
+        own_values = chain_values(*chain, rewards[i], backup.discounts[i])
+        values[:, i] = values[:, players + i] = own_values
     states = np.repeat(np.arange(len(space.states)), np.diff(start))
     ranks = space.ranks(states, cells)
     own_stakes = np.empty((players, len(space.states)))
@@ -49,15 +59,17 @@ def settle(
             if (change <= 2 * noise).all():
                 unsettled.remove(i)
                 continue
+            # In each played cell, put the player's best reply in place of its own action.
             slots = states * players + i
             if backup.informed:
                 slots = space.layout.slot_start[slots] + ranks[:, i]
             strides = space.counts[:, i + 1 :].prod(axis=1)[states]
             replied = cells + (backup.replies[0, slots] - ranks[:, i]) * strides
-            chain, rewards = markov_chain(model, start, replied, chances)
+            chain, rewards = markov_chain(model, start, replied, probabilities)
             better = chain_values(*chain, rewards[i], backup.discounts[i], own)
             state_stakes(chain, backup.discounts[i], rewards[i], better, own_stakes[i])
-            if not (better > highest[i] + 8 * ROUNDING * own_stakes[i] + UNDERFLOW).any():
+            has_risen = better > highest[i] + _REAL_RISE * own_stakes[i] + UNDERFLOW
+            if not has_risen.any():
                 unsettled.remove(i)
             highest[i] = np.maximum(highest[i], better)
             own[:] = better
@@ -66,12 +78,14 @@ def settle(
 
 def _iterate(game: StructuredGame, rule: Rule, backup: Backup) -> None:
     """Value iteration with MacQueen's bounds, which close as fast as the chain mixes."""
-    discounts, (values, onward) = np.tile(backup.discounts, 2), backup.values
-    for _ in range(game.duration.truncation_horizon(1e-17)):
+    discounts = np.tile(backup.discounts, 2)
+    (values, onward) = backup.values
+    for _ in range(game.duration.truncation_horizon(_UNSEEN_TAIL)):
         back_up(game, game.space, [rule], backup)
         change = values - onward
-        low, high = change.min(axis=0), change.max(axis=0)
+        low = change.min(axis=0)
+        high = change.max(axis=0)
         onward[:] = values + discounts / (1 - discounts) * (low + high) / 2
-        if (high - low).max() <= 4e-15 * np.abs(values).max():
+        if (high - low).max() <= _CLOSED_BOUNDS * np.abs(values).max():
             break
     values[:] = onward

@@ -16,10 +16,11 @@ def chain_of(space: Space, table: Table, rule: Rule) -> tuple[Rows, np.ndarray]:
 
 @kernel
 def markov_chain(
-    table: Table, start: np.ndarray, cells: np.ndarray, chances: np.ndarray
+    table: Table, start: np.ndarray, cells: np.ndarray, cell_probabilities: np.ndarray
 ) -> tuple[Rows, np.ndarray]:
     """The Markov chain, in compressed rows, and the (m, S) rewards of playing the listed cells."""
-    states, players = len(start) - 1, table.rewards.shape[1]
+    states = len(start) - 1
+    players = table.rewards.shape[1]
     size = 0
     for s in range(states):
         width = 0
@@ -27,25 +28,30 @@ def markov_chain(
             cell = table.cell_start[s] + cells[k]
             width += table.row_start[cell + 1] - table.row_start[cell]
         size += min(width, states)
-    row_start, rewards = np.zeros(states + 1, np.int64), np.zeros((players, states))
-    successors, probabilities = np.empty(size, np.int32), np.zeros(size)
-    place, used = np.full(states, -1), 0
+    row_start = np.zeros(states + 1, np.int64)
+    rewards = np.zeros((players, states))
+    successors = np.empty(size, np.int32)
+    probabilities = np.zeros(size)
+    place = np.full(states, -1)  # Where each successor was last listed, so that a row has it once.
+    used = 0
     for s in range(states):
         for k in range(start[s], start[s + 1]):
             cell = table.cell_start[s] + cells[k]
             for i in range(players):
-                rewards[i, s] += chances[k] * table.rewards[cell, i]
+                rewards[i, s] += cell_probabilities[k] * table.rewards[cell, i]
             for entry in range(table.row_start[cell], table.row_start[cell + 1]):
                 to = table.successors[entry]
                 if place[to] < row_start[s]:
-                    place[to], successors[used] = used, to
+                    place[to] = used
+                    successors[used] = to
                     used += 1
-                probabilities[place[to]] += chances[k] * table.probabilities[entry]
+                probabilities[place[to]] += cell_probabilities[k] * table.probabilities[entry]
         row_start[s + 1] = used
     return (row_start, successors[:used], probabilities[:used]), rewards
 
 
 def played_cells(space: Space, rule: Rule, first: int, last: int) -> Rows:
+    """The cells that a rule plays in states `first` up to `last`, laid out as in a `Joint`."""
     if isinstance(rule, Joint):
         return rule.start[first : last + 1], rule.cells, rule.probabilities
     return list_cells(
@@ -58,48 +64,49 @@ def list_cells(
     slot_start: np.ndarray,
     cell_start: np.ndarray,
     weights: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     first: int,
     last: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A mixture's states `first` to `last` as lists of cells, like a `Joint`."""
     players = (len(slot_start) - 1) // (len(cell_start) - 1)
     size = cell_start[last] - cell_start[first]
-    start, cells, chances = (
-        np.zeros(last - first + 1, np.int64),
-        np.empty(size, np.int64),
-        np.empty(size),
-    )
+    start = np.zeros(last - first + 1, np.int64)
+    cells = np.empty(size, np.int64)
+    cell_probabilities = np.empty(size)
     scratch = np.empty((2, size))
     for s in range(first, last):
         count = cell_start[s + 1] - cell_start[s]
-        total, product = scratch[0, :count], scratch[1, :count]
+        total = scratch[0, :count]
+        product = scratch[1, :count]
         total[:] = 0.0
         for component in range(len(weights)):
-            product[0], filled = weights[component, s], 1
+            product[0] = weights[component, s]
+            filled = 1
             for i in range(players - 1, -1, -1):
-                own = shares[
-                    component, slot_start[s * players + i] : slot_start[s * players + i + 1]
-                ]
+                at = s * players + i
+                own = probabilities[component, slot_start[at] : slot_start[at + 1]]
                 multiply_out(product, filled, own)
                 filled *= len(own)
             for cell in range(count):
                 total[cell] += product[cell]
         used = start[s - first]
         for cell in range(count):
-            cells[used], chances[used] = cell, total[cell]
+            cells[used] = cell
+            cell_probabilities[used] = total[cell]
             used += total[cell] > 0
         start[s - first + 1] = used
-    return start, cells[: start[-1]], chances[: start[-1]]
+    return start, cells[: start[-1]], cell_probabilities[: start[-1]]
 
 
 @inline
-def multiply_out(product: np.ndarray, filled: int, shares: np.ndarray) -> None:
-    """Multiply the first `filled` entries by one more player's shares, as the slowest axis."""
-    for a in range(len(shares) - 1, 0, -1):
-        block, share = product[a * filled : (a + 1) * filled], shares[a]
+def multiply_out(product: np.ndarray, filled: int, probabilities: np.ndarray) -> None:
+    """Multiply the first `filled` entries by one more player's strategy, as the slowest axis."""
+    for a in range(len(probabilities) - 1, 0, -1):
+        block = product[a * filled : (a + 1) * filled]
+        probability = probabilities[a]
         for cell in range(filled):
-            block[cell] = share * product[cell]
-    share = shares[0]
+            block[cell] = probability * product[cell]
+    probability = probabilities[0]
     for cell in range(filled):
-        product[cell] *= share
+        product[cell] *= probability

@@ -13,7 +13,7 @@ from markovgames.results.response import Response
 
 
 def exact_report(game: TabularGame | StructuredGame, policy: Policy, workers: int | None) -> Report:
-    """`policy` must be in the game's own numbering."""
+    """Evaluate `policy`, which must be in the game's own numbering of states and actions."""
     model = game.as_model() if isinstance(game, TabularGame) else game
     if isinstance(model, Model) and model.duration.is_endless:
         require_resolvable(model.space, model.tables[0], policy.rules, game.discounts)

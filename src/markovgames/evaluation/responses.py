@@ -18,7 +18,12 @@ from markovgames.model.table import Table
 from markovgames.policies.rules import Mixture, Rule
 
 CACHED_STATES = 200_000
-"""With more states, their values outgrow the cache, and waiting for them takes most of the time."""
+"""With more states, their values outgrow the processor's cache, and so are fetched ahead of need.
+It is a judgement: this many states of two players take 6.4 MB."""
+
+_COMPONENTS_PER_EFFORT = 16
+"""A mixture counts as one more unit of work per cell for every so many components. It is a
+judgement, which only decides how work is cut up."""
 
 # Unsigned indices spare Numba a test for negative ones.
 ZERO: Any = uint64(0)
@@ -31,10 +36,11 @@ class Backup(NamedTuple):
     discounts: np.ndarray
     informed: bool  # whether a deviator sees its own recommendation, as for a CE
     values: np.ndarray  # (steps + 1, S, 2m): the last step is given, and the others are filled
-    replies: np.ndarray  # int32 (steps, S * m): each player's best rank; if informed, one a slot
+    replies: np.ndarray  # int32 (steps, S * m): each player's best rank; if informed, one per slot
     payoffs: np.ndarray  # (steps, slots), or (steps, 0): the deviator's payoff for each action
 
     def during(self, first: int, last: int) -> "Backup":
+        """The steps from `first` up to `last`, on the same memory."""
         arrays = self.values[first : last + 1], self.replies[first:last], self.payoffs[first:last]
         return Backup(self.discounts, self.informed, *arrays)
 
@@ -43,69 +49,81 @@ class Backup(NamedTuple):
 def _back_up_pairs(
     table: Table,
     slot_start: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     backup: Backup,
     first: int,
     last: int,
     totals: np.ndarray,
 ) -> None:
-    """Two independent players, the common case: one visit to each cell that matters."""
-    rewards, (mine, theirs) = table.rewards, backup.discounts
-    for t in range(len(shares) - 1, -1, -1):
-        onward, values, rule, payoffs = (
-            backup.values[t + 1],
-            backup.values[t],
-            shares[t],
-            backup.payoffs[t],
-        )
+    """Back up two independent players, the common case, with one visit to each cell that matters.
+
+    The first player picks a row with probability `p`, and the second a column with probability
+    `q`. `totals` is scratch, for the second player's payoff from each column.
+    """
+    rewards = table.rewards
+    first_discount, second_discount = backup.discounts
+    for t in range(len(probabilities) - 1, -1, -1):
+        onward = backup.values[t + 1]
+        values = backup.values[t]
+        rule = probabilities[t]
+        payoffs = backup.payoffs[t]
         for s in range(uint64(first), uint64(last)):
             if len(onward) > CACHED_STATES and s + ONE < uint64(last):
                 ahead = table.row_start[table.cell_start[s + ONE]]
                 for entry in range(ahead, table.row_start[table.cell_start[s + ONE + ONE]]):
                     prefetch(onward, 4 * table.successors[uint64(entry)])
+            # The first player's slots start at `x`, and the second player's at `y`.
             at = s + s
-            x, y, end = (
-                uint64(slot_start[at]),
-                uint64(slot_start[at + ONE]),
-                uint64(slot_start[at + ONE + ONE]),
-            )
-            columns, cell = end - y, uint64(table.cell_start[s])
+            x = uint64(slot_start[at])
+            y = uint64(slot_start[at + ONE])
+            end = uint64(slot_start[at + ONE + ONE])
+            columns = end - y
+            cell = uint64(table.cell_start[s])
             first_value = second_value = 0.0
-            best, reply = -np.inf, ZERO
+            best = -np.inf
+            reply = ZERO
             for a in range(y - x):
-                p, row = rule[x + a], 0.0
+                p = rule[x + a]
+                row = 0.0
                 for b in range(columns):
-                    q, column = rule[y + b], totals[b] if a else 0.0
+                    q = rule[y + b]
+                    column = totals[b] if a else 0.0
                     if p + q > 0:
-                        v0 = v1 = w0 = w1 = 0.0
-                        for entry in range(
-                            uint64(table.row_start[cell]), uint64(table.row_start[cell + ONE])
-                        ):
-                            chance, to = (
-                                table.probabilities[entry],
-                                np.uint32(table.successors[entry]),
-                            )
-                            v0, v1 = v0 + chance * onward[to, 0], v1 + chance * onward[to, 1]
-                            w0, w1 = w0 + chance * onward[to, 2], w1 + chance * onward[to, 3]
-                        first_value += p * q * (rewards[cell, 0] + mine * v0)
-                        second_value += p * q * (rewards[cell, 1] + theirs * v1)
-                        row += q * (rewards[cell, 0] + mine * w0)
-                        column += p * (rewards[cell, 1] + theirs * w1)
+                        first_onward = second_onward = first_deviating = second_deviating = 0.0
+                        row_start = uint64(table.row_start[cell])
+                        row_end = uint64(table.row_start[cell + ONE])
+                        for entry in range(row_start, row_end):
+                            probability = table.probabilities[entry]
+                            to = np.uint32(table.successors[entry])
+                            first_onward = first_onward + probability * onward[to, 0]
+                            second_onward = second_onward + probability * onward[to, 1]
+                            first_deviating = first_deviating + probability * onward[to, 2]
+                            second_deviating = second_deviating + probability * onward[to, 3]
+                        first_value += p * q * (rewards[cell, 0] + first_discount * first_onward)
+                        second_value += p * q * (rewards[cell, 1] + second_discount * second_onward)
+                        row += q * (rewards[cell, 0] + first_discount * first_deviating)
+                        column += p * (rewards[cell, 1] + second_discount * second_deviating)
                     totals[b] = column
                     cell += ONE
-                reply, best = a if row > best else reply, max(row, best)
+                reply = a if row > best else reply
+                best = max(row, best)
                 if len(payoffs):
                     payoffs[x + a] = row
-            values[s, 0], values[s, 1], values[s, 2] = first_value, second_value, best
+            values[s, 0] = first_value
+            values[s, 1] = second_value
+            values[s, 2] = best
             backup.replies[t, at] = reply
             backup.replies[t, at + ONE], values[s, 3] = _best(totals, columns, payoffs, y)
 
 
 @inline
 def _best(totals: np.ndarray, count: Any, payoffs: np.ndarray, first: Any) -> tuple[Any, float]:
-    reply, best = ZERO, totals[0]
+    """The best action and its total. It also copies the totals to `payoffs`, if that has room."""
+    reply = ZERO
+    best = totals[0]
     for a in range(uint64(count)):
-        reply, best = a if totals[a] > best else reply, max(totals[a], best)
+        reply = a if totals[a] > best else reply
+        best = max(totals[a], best)
         if len(payoffs):
             payoffs[uint64(first) + a] = totals[a]
     return reply, best
@@ -117,48 +135,54 @@ def _back_up_listed(
     slot_start: np.ndarray,
     start: np.ndarray,
     cells: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     backup: Backup,
     first: int,
     last: int,
     most_cells: int,
     most_actions: int,
 ) -> None:
-    """Any rule, as a list of cells. `start` counts from the state `first`."""
-    players, values, onward = len(backup.discounts), backup.values[0], backup.values[1]
+    """Back up any rule, given as a list of cells. `start` counts from the state `first`."""
+    players = len(backup.discounts)
+    values = backup.values[0]
+    onward = backup.values[1]
     deviating = onward[:, players:]
-    mass, lines = np.zeros(most_cells), np.empty(most_cells, np.int64)
+    mass = np.zeros(most_cells)
+    lines = np.empty(most_cells, np.int64)
     totals = np.empty((most_actions if backup.informed else 1, most_actions))
     for s in range(first, last):
-        base, stride = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+        base = table.cell_start[s]
+        stride = table.cell_start[s + 1] - table.cell_start[s]
         entries = range(start[s - first], start[s - first + 1])
         for i in range(players):
             slot = slot_start[s * players + i]
             count = slot_start[s * players + i + 1] - slot
             stride //= count
-            signals, found, value = count if backup.informed else 1, 0, 0.0
+            signals = count if backup.informed else 1
+            found = 0
+            value = 0.0
             totals[:signals, :count] = 0.0
             # Gather the mass of each line of cells along which only this player's action changes.
             for entry in entries:
                 cell = cells[entry]
-                value += chances[entry] * cell_value(
-                    table, base + cell, i, backup.discounts[i], onward
-                )
+                payoff = cell_value(table, base + cell, i, backup.discounts[i], onward)
+                value += probabilities[entry] * payoff
                 line = cell if backup.informed else cell - cell // stride % count * stride
-                if mass[line] == 0 and chances[entry] > 0:
+                if mass[line] == 0 and probabilities[entry] > 0:
                     lines[found] = line
                     found += 1
-                mass[line] += chances[entry]
+                mass[line] += probabilities[entry]
+            # Each action meets each line. An informed player keeps a total per recommendation.
             for k in range(found):
                 line = lines[k]
                 signal = line // stride % count if backup.informed else 0
                 for a in range(count):
                     cell = base + line + (a - signal) * stride
-                    totals[signal, a] += mass[line] * cell_value(
-                        table, cell, i, backup.discounts[i], deviating
-                    )
+                    payoff = cell_value(table, cell, i, backup.discounts[i], deviating)
+                    totals[signal, a] += mass[line] * payoff
                 mass[line] = 0.0
-            values[s, i], values[s, players + i] = value, 0.0
+            values[s, i] = value
+            values[s, players + i] = 0.0
             for signal in range(signals):
                 at = slot + signal if backup.informed else s * players + i
                 backup.replies[0, at], best = _best(totals[signal], count, backup.payoffs[0], slot)
@@ -166,6 +190,7 @@ def _back_up_listed(
 
 
 def is_pair(space: Space, rule: Rule, backup: Backup) -> bool:
+    """Whether the quick kernel for two independent players applies."""
     return len(space.players) == 2 and not rule.correlated and not backup.informed
 
 
@@ -174,31 +199,28 @@ def back_up(
     space: Space,
     rules: Sequence[Any],
     backup: Backup,
-    workers: Any = None,
+    workers: int | None = None,
 ) -> None:
     """Fill `backup` for one rule or, in a small game, for several that `is_pair`."""
-    slot_start, most, rule = space.layout.slot_start, max(space.shape), rules[0]
+    slot_start = space.layout.slot_start
+    most = max(space.shape)
+    rule = rules[0]
     if isinstance(model, StructuredGame):
         return back_up_structured(
             model, rule, backup.discounts, backup.informed, backup.values, backup.replies[0]
         )
 
     def pairs(first: int, last: int) -> None:
-        shares = (
-            rule.probabilities
-            if len(rules) == 1
-            else np.concatenate([own.probabilities for own in rules])
-        )
-        _back_up_pairs(model, slot_start, shares, backup, first, last, np.empty(most))
+        if len(rules) == 1:
+            probabilities = rule.probabilities
+        else:
+            probabilities = np.concatenate([own.probabilities for own in rules])
+        _back_up_pairs(model, slot_start, probabilities, backup, first, last, np.empty(most))
 
     def general(first: int, last: int) -> None:
         cells = played_cells(space, rule, first, last)
         _back_up_listed(model, slot_start, *cells, backup, first, last, space.most_cells, most)
 
-    effort = max(1, len(rule.weights) / 16) if isinstance(rule, Mixture) else 1
-    for_blocks(
-        pairs if is_pair(space, rule, backup) else general,
-        model.cell_start,
-        workers,
-        BLOCK_WEIGHT / effort,
-    )
+    effort = max(1, len(rule.weights) / _COMPONENTS_PER_EFFORT) if isinstance(rule, Mixture) else 1
+    work = pairs if is_pair(space, rule, backup) else general
+    for_blocks(work, model.cell_start, workers, BLOCK_WEIGHT / effort)

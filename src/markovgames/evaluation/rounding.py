@@ -35,7 +35,8 @@ def require_resolvable(
     chain, _ = chain_of(space, table, rules[-1])
     for own, discount in zip(np.ascontiguousarray(played.T), discounts, strict=True):
         errors = chain_values(*chain, EPSILON * own, discount)
-        if (too_large := ~(np.abs(errors) <= LEAST_PRECISION * own + UNDERFLOW)).any():
+        too_large = ~(np.abs(errors) <= LEAST_PRECISION * own + UNDERFLOW)
+        if too_large.any():
             raise GameError(
                 f"A discount of {float(discount)!r} is too close to 1: play from state "
                 f"{space.states[int(too_large.argmax())]!r} keeps paying for so long that rounding "

@@ -6,19 +6,28 @@ from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.policies.rules import Mixture, Rule
 
+_ENTRIES_PER_CHUNK = 1 << 19
+"""Components are taken a chunk at a time, so that each temporary array has about 4 MB. The size is
+a judgement."""
+
 
 def _components(space: Space, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (C, S) and shares (C, S, m, A). Each listed cell is a component of its own."""
-    shape = len(space.states), len(space.players), space.shape[0]
+    """Weights (C, S) and probabilities (C, S, m, A) of a rule's C independent components.
+
+    Each cell that a `Joint` lists is a component of its own.
+    """
+    state_count = len(space.states)
+    players = len(space.players)
+    actions = space.shape[0]
     if isinstance(rule, Mixture):
-        return rule.weights, rule.probabilities.reshape(-1, *shape)
+        return rule.weights, rule.probabilities.reshape(-1, state_count, players, actions)
     states = rule.states
     component = np.arange(len(states)) - rule.start[states]
-    weights = np.zeros((component.max() + 1, shape[0]))
+    weights = np.zeros((component.max() + 1, state_count))
     weights[component, states] = rule.probabilities
-    ranks = np.zeros((*weights.shape, shape[1]), np.int64)
+    ranks = np.zeros((*weights.shape, players), np.int64)
     ranks[component, states] = space.ranks(states, rule.cells)
-    return weights, np.eye(shape[2])[ranks]
+    return weights, np.eye(actions)[ranks]
 
 
 def back_up_structured(
@@ -31,16 +40,19 @@ def back_up_structured(
 ) -> None:
     """Fill `values[0]` from `values[1]`, and `replies`, as in `responses.Backup`."""
     actions = len(game.actions[0])
-    weights, shares = _components(game.space, rule)
+    weights, probabilities = _components(game.space, rule)
     own, deviating = np.split(values[1], 2, axis=1)
     value = np.zeros(own.shape)
     totals = np.zeros((*own.shape, actions if informed else 1, actions))
-    chunk = max(1, (1 << 19) // shares[0].size)
+    chunk = max(1, _ENTRIES_PER_CHUNK // probabilities[0].size)
     for first in range(0, len(weights), chunk):
-        weight, share = weights[first : first + chunk], shares[first : first + chunk]
-        weighted = weight[:, :, None, None] * share
-        value += np.einsum("csia,csia->si", weighted, game.action_values(share, own * discounts))
-        payoffs = game.action_values(share, deviating * discounts)
+        weight = weights[first : first + chunk]
+        strategies = probabilities[first : first + chunk]
+        weighted = weight[:, :, None, None] * strategies
+        value += np.einsum(
+            "csia,csia->si", weighted, game.action_values(strategies, own * discounts)
+        )
+        payoffs = game.action_values(strategies, deviating * discounts)
         if informed:
             totals += np.einsum("csib,csia->siba", weighted, payoffs)
         else:

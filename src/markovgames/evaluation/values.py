@@ -15,12 +15,18 @@ from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Table
 from markovgames.policies.rules import Rule
 
+_CACHE_LINE_BYTES = 64
+
+_BYTES_PER_VALUE = 20.0
+"""For each step, state and player: two floats for the values, and an int32 for the reply."""
+
 
 def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Zeros that start on a cache line, so that no state's values straddle two."""
     size = math.prod(shape)
-    room = np.zeros(size + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    room = np.zeros(size + _CACHE_LINE_BYTES // 8)
+    skipped = -room.ctypes.data % _CACHE_LINE_BYTES // 8
+    return room[skipped : skipped + size].reshape(shape)
 
 
 def values_and_replies(
@@ -28,7 +34,7 @@ def values_and_replies(
     rules: Sequence[Rule],
     *,
     informed: bool = False,
-    workers: Any = None,
+    workers: int | None = None,
     payoffs: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values (steps, S, 2m) and the replies of a `Backup`.
@@ -40,7 +46,8 @@ def values_and_replies(
     tables: Sequence[Any] = model.tables if isinstance(model, Model) else [model]
     steps = model.duration.horizon_or(len(rules))
     states, players = space.counts.shape
-    limits.require_memory(20.0 * steps * states * players, f"Evaluating {steps:,} steps of {space}")
+    size = _BYTES_PER_VALUE * steps * states * players
+    limits.require_memory(size, f"Evaluating {steps:,} steps of {space}")
     backup = Backup(
         model.duration.discounts,
         informed,
@@ -48,7 +55,8 @@ def values_and_replies(
         np.zeros((steps, space.slots if informed else states * players), np.int32),
         np.zeros((steps, 0)) if payoffs is None else payoffs,
     )
-    rules, end = [*rules, *[rules[-1]] * (steps - len(rules))], steps
+    rules = [*rules, *[rules[-1]] * (steps - len(rules))]
+    end = steps
     if model.duration.is_endless:
         settle(tables[-1], space, rules[-1], backup.during(end - 1, end), workers)
         end -= 1
@@ -61,11 +69,6 @@ def values_and_replies(
     stride = steps_per_pass(tables[0], 1.0) if alike else 1
     for last in range(end, 0, -stride):
         first = max(0, last - stride)
-        back_up(
-            tables[min(first, len(tables) - 1)],
-            space,
-            rules[first:last],
-            backup.during(first, last),
-            workers,
-        )
+        table = tables[min(first, len(tables) - 1)]
+        back_up(table, space, rules[first:last], backup.during(first, last), workers)
     return backup.values[:-1], backup.replies

@@ -3,6 +3,9 @@
 The program is `min costs @ p` subject to `sum(p) >= 1` and `gains @ p <= 0`, with costs in [1, 2].
 For SLACK it is the zero-sum game between a deviator and a mediator, posed as in `zero_sum.py`.
 Few deviations ever matter, so one joins the program only once the current answer invites it.
+
+`p` is the distribution over the cells. The tolerances here are judgements. An answer that fails
+them goes on to `matrix_games.precise`.
 """
 
 from typing import Any
@@ -41,9 +44,16 @@ SELECTIONS = {None: ANY, "welfare": WELFARE, "worst": WORST, "slack": SLACK}
 """SLACK makes the best deviation lose as much as it can, which guards against estimation error."""
 
 _GOLDEN = 0.6180339887498949
+"""The inverse of the golden ratio, whose multiples have evenly spread fractional parts."""
+
+_FREE_SHAKE = 0.1
+_TIE_SHAKE = 1e-11
+"""Costs that tie let the simplex stall, so each gets an irregular addition up to this size. The
+first is for when any equilibrium will do. The second is small enough to honour a selection."""
 
 _TEMPTING = 0.4
-"""A deviation joins if it breaks its constraint by this share of the worst breach."""
+"""A deviation joins if it breaks its constraint by this share of the worst breach. Letting several
+join at once saves rounds, and letting all join would make the program large."""
 
 ROUNDING_LOSS = 1e-13
 PROHIBITIVE_LOSS = 1e4
@@ -54,8 +64,8 @@ if its loss is so large that it can only be meant as a ban."""
 WIDEST_RANGE = 1e4
 """The multiple of a player's stakes that its range may be, for floats to resolve the program."""
 
-CAUTIOUS_RANGE = 10.0
-"""The multiple of a player's stakes beyond which its range gives no more room for caution."""
+WIDEST_MARGIN_RANGE = 10.0
+"""Error margins are shares of a player's range, but of no more than this multiple of its stakes."""
 
 
 @kernel_noalloc
@@ -65,24 +75,25 @@ def solve_correlated(stage: Stage, select: int, p: np.ndarray, work: Workspace) 
     It overwrites the arrays of `stage`. The workspace needs one row more than `deviation_count`,
     and `len(stage.actions)` entries more than its tableau.
     """
-    return solve_cautiously(stage, select, p, work, p[:0], work.bound[:0])
+    return solve_with_margins(stage, select, p, work, p[:0], work.bound[:0])
 
 
 @kernel_noalloc
-def solve_cautiously(
+def solve_with_margins(
     stage: Stage,
     select: int,
     p: np.ndarray,
     work: Workspace,
-    caution: np.ndarray,
+    error_margins: np.ndarray,
     values: np.ndarray,
 ) -> bool:
     """`solve_correlated`, which also writes each player's mean payoff to `values`.
 
-    SLACK may count `caution[cell]` on top of every gain in a cell. It is a share of the payoffs'
-    range, under 1, and steers play away from badly estimated cells.
+    SLACK counts `error_margins[cell]`, if given, on top of every gain in a cell. That is a share
+    of the payoffs' range, under 1, and steers play away from badly estimated cells.
     """
-    cell = pure_equilibrium(stage, p) if select == ANY or stage.cells == 1 else -1
+    pure_will_do = select == ANY or stage.cells == 1
+    cell = pure_equilibrium(stage, p) if pure_will_do else -1
     if cell >= 0:
         play_pure(p, cell)
         for player in range(len(values)):
@@ -92,7 +103,7 @@ def solve_cautiously(
     cells = stage.cells if _may_need_dominated(stage, select) else reduced(stage, select, work.kept)
     stage = Stage(stage.payoffs, stage.actions, cells, stage.coarse)
     played = p[: stage.cells]
-    if not _solve_program(stage, select, played, work, caution):
+    if not _solve_program(stage, select, played, work, error_margins):
         return False
     write_values(stage, played, values)
     if cells < len(p):
@@ -115,6 +126,7 @@ def _may_need_dominated(stage: Stage, select: int) -> bool:
 
 @inline
 def write_values(stage: Stage, p: np.ndarray, values: np.ndarray) -> None:
+    """Write each player's mean payoff under `p`."""
     for player in range(len(values)):
         values[player] = 0.0
     for cell in range(len(p)):
@@ -131,8 +143,9 @@ def irregular(cell: int) -> float:
 
 @inline
 def _solve_program(
-    stage: Stage, select: int, p: np.ndarray, work: Workspace, caution: np.ndarray
+    stage: Stage, select: int, p: np.ndarray, work: Workspace, error_margins: np.ndarray
 ) -> bool:
+    """Solve, add the deviations that the answer invites, and repeat. False if floats fail."""
     cells = stage.cells
     count = deviation_count(stage.actions, stage.coarse)
     scales = work.matrix[:count]
@@ -150,12 +163,12 @@ def _solve_program(
         inside, outside = _largest_gains(gains, joined)
         level = inside if select == SLACK else 0.0
         if outside <= level + FEASIBLE:
-            return _is_accurate(stage, p, work.basic[:rows], gains, ranges, caution)
+            return _is_accurate(stage, p, work.basic[:rows], gains, ranges, error_margins)
         for deviation in range(count):
             if not joined[deviation] and gains[deviation] - level >= _TEMPTING * (outside - level):
                 write_gains(stage, deviation, stage.payoffs, stage.payoffs, scales[deviation], line)
-                for j in range(cells if len(caution) else 0):
-                    line[j] += caution[work.kept[j]]
+                for j in range(cells if len(error_margins) else 0):
+                    line[j] += error_margins[work.kept[j]]
                 _add_deviation(work, rows, cells, select, line)
                 joined[deviation] = 1.0
                 rows += 1
@@ -169,12 +182,12 @@ def _is_accurate(
     basic: np.ndarray,
     gains: np.ndarray,
     ranges: np.ndarray,
-    caution: np.ndarray,
+    error_margins: np.ndarray,
 ) -> bool:
     """Whether each player's gain is small beside the payoffs that it gets under `p`."""
-    most_caution = 0.0
-    for extra in caution:
-        most_caution = max(most_caution, extra)
+    largest_margin = 0.0
+    for extra in error_margins:
+        largest_margin = max(largest_margin, extra)
     for player in range(len(stage.actions)):
         own = stage.payoffs[player * stage.cells : (player + 1) * stage.cells]
         value, spread = _mean_and_spread(own, p, basic)
@@ -182,7 +195,7 @@ def _is_accurate(
         if ranges[player] > WIDEST_RANGE * (stakes or smallest_size(own)):
             return False
         allowed = SHARE_OF_VALUE * abs(value) + SHARE_OF_SPREAD * spread
-        allowed += most_caution * min(ranges[player], CAUTIOUS_RANGE * stakes)
+        allowed += largest_margin * min(ranges[player], WIDEST_MARGIN_RANGE * stakes)
         if not player_gain(stage, gains, player) * ranges[player] <= allowed:
             return False
     return True
@@ -205,8 +218,7 @@ def _mean_and_spread(payoffs: np.ndarray, p: np.ndarray, basic: np.ndarray) -> t
 def _pose(work: Workspace, cells: int, select: int, welfare: np.ndarray) -> None:
     """The program with no deviation yet. For SLACK its one row says that no gain is below -1."""
     width = padded(cells)
-    # Costs that tie let the simplex stall. With no selection to honour, shake them hard.
-    shake = 0.1 if select == ANY else 1e-11
+    shake = _FREE_SHAKE if select == ANY else _TIE_SHAKE
     for j in range(width):
         work.tableau[j] = work.tableau[width + j] = 0.0
     for j in range(cells):
@@ -219,6 +231,7 @@ def _pose(work: Workspace, cells: int, select: int, welfare: np.ndarray) -> None
 
 @inline
 def _add_deviation(work: Workspace, rows: int, cells: int, select: int, gains: np.ndarray) -> None:
+    """Add one deviation's constraint. For SLACK, its gains are first shifted to be negative."""
     if select == SLACK:
         for j in range(cells):
             gains[j] -= 2.0
@@ -227,7 +240,7 @@ def _add_deviation(work: Workspace, rows: int, cells: int, select: int, gains: n
 
 @inline
 def _largest_gains(gains: np.ndarray, joined: np.ndarray) -> tuple[float, float]:
-    """Among the deviations in the program, and among the others."""
+    """The largest gain among the deviations in the program, and the largest among the others."""
     inside = outside = -1.0
     for deviation in range(len(gains)):
         if joined[deviation]:

@@ -15,20 +15,23 @@ from markovgames.matrix_games.zero_sum import LEAST_RANGE
 
 
 class Stage(NamedTuple):
-    payoffs: np.ndarray
-    actions: np.ndarray  # int64 (players,)
+    """The game in one state, and the kind of equilibrium that is wanted."""
+
+    payoffs: np.ndarray  # Flat (players, cells). It may have spare room at the end.
+    actions: np.ndarray  # int64 (players,): how many each player has
     cells: int
-    coarse: bool
+    coarse: bool  # True for a CCE, and False for a CE
 
 
 @inline
 def _own_deviations(actions: int, coarse: bool) -> int:
-    """A player with one action has none."""
+    """How many deviations a player with so many actions has. With one action it has none."""
     return actions if coarse and actions > 1 else actions * (actions - 1)
 
 
 @inline
 def deviation_count(actions: np.ndarray, coarse: bool) -> int:
+    """How many deviations all the players have together."""
     count = 0
     for own in actions:
         count += _own_deviations(own, coarse)
@@ -48,7 +51,9 @@ def _extent(values: np.ndarray) -> tuple[float, float]:
 @inline
 def measure(stage: Stage, ranges: np.ndarray, scales: np.ndarray, welfare: np.ndarray) -> None:
     """Write each player's range, its inverse for each deviation, and welfare scaled to [0, 1]."""
-    cells, row, spans = stage.cells, 0, LEAST_RANGE
+    cells = stage.cells
+    row = 0
+    spans = LEAST_RANGE
     for cell in range(cells):
         welfare[cell] = 0.0
     for player in range(len(stage.actions)):
@@ -78,6 +83,7 @@ def write_gains(
 
     `deviating` and `following` are the payoffs that count for each, laid out as the stage's are.
     """
+    # Find the player whose deviation this is, and the deviation's number among that player's own.
     stride = stage.cells
     for player in range(len(stage.actions)):
         stride //= stage.actions[player]
@@ -88,15 +94,20 @@ def write_gains(
     after = deviating[player * stage.cells :]
     before = following[player * stage.cells :]
     count = stage.actions[player]
-    told_from, told_to, played = 0, count, deviation
+    told_from = 0
+    told_to = count
+    played = deviation
     if not stage.coarse:
-        told_from, other = deviation // (count - 1), deviation % (count - 1)
-        told_to, played = told_from + 1, other + (other >= told_from)
+        told_from = deviation // (count - 1)
+        other = deviation % (count - 1)
+        told_to = told_from + 1
+        played = other + (other >= told_from)
     for cell in range(stage.cells):
         out[cell] = 0.0
     for block in range(stage.cells // (count * stride)):
         for told in range(told_from, told_to):
-            first, shift = (block * count + told) * stride, (played - told) * stride
+            first = (block * count + told) * stride
+            shift = (played - told) * stride
             for cell in range(first, first + stride):
                 gain = after[np.uint64(cell + shift)] - before[np.uint64(cell)]
                 out[np.uint64(cell)] = gain * scale
@@ -147,13 +158,17 @@ def player_gain(stage: Stage, gains: np.ndarray, player: int) -> float:
 
 @kernel_noalloc
 def pure_equilibrium(stage: Stage, unstable: np.ndarray) -> int:
-    """The pure Nash equilibrium with the best sum of payoffs, or -1. `unstable` is scratch."""
+    """The cell of the pure Nash equilibrium with the best sum of payoffs, or -1 if there is none.
+
+    `unstable` is scratch, in which each cell counts the players who would rather leave it.
+    """
     payoffs, actions, cells, _ = stage
     for cell in range(cells):
         unstable[cell] = 0.0
     stride = cells
     for player in range(len(actions)):
-        own, count = payoffs[player * cells :], actions[player]
+        own = payoffs[player * cells :]
+        count = actions[player]
         stride //= count
         for block in range(0, cells, count * stride):
             for first in range(block, block + stride):
@@ -164,12 +179,14 @@ def pure_equilibrium(stage: Stage, unstable: np.ndarray) -> int:
                 for a in range(count):
                     at = np.uint64(first + a * stride)
                     unstable[at] += own[at] < best
-    chosen, highest = -1, -np.inf
+    chosen = -1
+    highest = -np.inf
     for cell in range(cells):
         if unstable[cell] == 0.0:
             welfare = 0.0
             for player in range(len(actions)):
                 welfare += payoffs[player * cells + cell]
             if welfare > highest:
-                chosen, highest = cell, welfare
+                chosen = cell
+                highest = welfare
     return chosen

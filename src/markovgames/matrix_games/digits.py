@@ -26,6 +26,7 @@ DECIMAL_DIGITS = (120, 2500)
 """To try in turn. The second spans the whole range of floats several times over."""
 
 _SPLITTER = 2.0**27 + 1
+"""Dekker's constant, which splits a float's 53 bits into two halves."""
 
 
 def in_decimals(attempt: Callable[[Number], bool]) -> None:

@@ -64,7 +64,10 @@ def _dominated_action(stage: Stage, player: int, stride: int, margin: float) -> 
 def _dominates(
     own: np.ndarray, block: int, stride: int, better: int, worse: int, margin: float
 ) -> bool:
-    """The stakes are the most that the player can get, or can lose by the better action."""
+    """Whether `worse` always loses to `better` by more than `margin` times the stakes.
+
+    The stakes are the most that the player can get, or can lose by the better action.
+    """
     least_loss = np.inf
     stakes = 0.0
     for first in range(0, len(own), block):
@@ -81,6 +84,7 @@ def _dominates(
 
 @inline
 def _without(stage: Stage, player: int, stride: int, action: int, kept: np.ndarray) -> Stage:
+    """The stage without one action of one player. It reuses the arrays of `stage`."""
     count = stage.actions[player]
     _drop(stage.payoffs[: len(stage.actions) * stage.cells], count, stride, action)
     _drop(kept[: stage.cells], count, stride, action)

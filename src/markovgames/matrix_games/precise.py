@@ -1,4 +1,4 @@
-"""The second line: stage games whose quick answer was not accurate enough for the stakes.
+"""The fallback for stage games whose quick answer was not accurate enough for the stakes.
 
 The usual cause is a huge penalty beside ordinary payoffs. An exact equilibrium may then rest on a
 balance between huge terms, which rounding it to floats would upset. So every deviation is counted
@@ -9,7 +9,8 @@ Two deviations that pull opposite ways leave no room for this cushion, so a seco
 without it. A deviation may then gain a rounding error of its own terms, up to what the caller has
 `excused`.
 
-These functions run compiled or in Python, as `matrix_games.digits` describes.
+These functions run compiled or in Python, as `matrix_games.digits` describes. The tolerances are
+judgements, each some way above float64's rounding of 2e-16.
 """
 
 import numpy as np
@@ -23,6 +24,10 @@ from markovgames.matrix_games.zero_sum import UNSOLVED, smallest_size
 
 CUSHION = 2.0**-48
 """The share of its size that a deviation's payoff is raised by: 16 rounding errors."""
+
+FOLLOWING_CUSHION = 4 * CUSHION
+"""The same for following a recommendation. It is larger, so that near-ties count as ties and an
+equilibrium still exists."""
 
 ACCEPTED_GAP = 1e-12
 """The largest gain from deviating, as a share of the size of the payoffs that are played."""
@@ -124,9 +129,8 @@ def _cheapest_equilibrium(
     cells = stage.cells
     count = deviation_count(stage.actions, stage.coarse)
     payoffs = stage.payoffs[: len(stage.actions) * cells]
-    # Following is raised by more than deviating, so that near-ties tie and an answer exists.
     deviating = payoffs + cushion * np.abs(payoffs)
-    following = payoffs + 4 * CUSHION * np.abs(payoffs)
+    following = payoffs + FOLLOWING_CUSHION * np.abs(payoffs)
     floats = np.zeros((count + 2, cells + 1))
     for deviation in range(count):
         write_gains(stage, deviation, deviating, following, 1.0, floats[deviation])

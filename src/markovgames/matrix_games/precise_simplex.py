@@ -10,6 +10,11 @@ from numba.extending import register_jitable
 
 from markovgames.matrix_games.digits import Number, over, plus, times
 
+_SPARE_PIVOTS = 50
+_PIVOTS_PER_VARIABLE = 20
+"""The simplex gives up after the first, plus the second for each row and column. It is a judgement:
+twice the rate of `simplex.py`, since giving up here costs much more."""
+
 
 @register_jitable
 def minimise(tableau: np.ndarray, noise: Number, out: np.ndarray, prices: np.ndarray) -> bool:
@@ -29,7 +34,7 @@ def minimise(tableau: np.ndarray, noise: Number, out: np.ndarray, prices: np.nda
     terms = np.abs(tableau.real)
     variable_in_row = ~np.arange(rows)  # ~i is the slack of row i.
     variable_in_column = np.arange(columns)
-    for _ in range(50 + 20 * (rows + columns)):
+    for _ in range(_SPARE_PIVOTS + _PIVOTS_PER_VARIABLE * (rows + columns)):
         row = _leaving_row(tableau)
         if row < 0:
             prices[:] = 0.0
@@ -76,7 +81,8 @@ def _entering_column(tableau: np.ndarray, row: int) -> int:
         if entry.real < 0:
             ratio = over(tableau[-1, j], -entry)
             excess = plus(ratio, -least_ratio).real
-            if chosen < 0 or excess < 0 or (excess == 0 and entry.real < tableau[row, chosen].real):
+            is_best = chosen < 0 or excess < 0
+            if is_best or (excess == 0 and entry.real < tableau[row, chosen].real):
                 chosen = j
                 least_ratio = ratio
     return chosen
@@ -111,6 +117,7 @@ def _pivot(tableau: np.ndarray, terms: np.ndarray, row: int, column: int, noise:
 
 @register_jitable
 def _read_solution(tableau: np.ndarray, variable_in_row: np.ndarray, out: np.ndarray) -> bool:
+    """Write the variables, scaled to add up to 1. False if they cannot be."""
     total = tableau[0, 0].real * 0
     for i, variable in enumerate(variable_in_row):
         if variable >= 0:

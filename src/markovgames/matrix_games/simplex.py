@@ -3,6 +3,9 @@
 No cost is negative, so the origin is dual feasible and there is no first phase. The tableau is
 condensed (one column per non-basic variable). Row `i` starts at `i * padded(columns)`, its padding
 is zero, and the costs follow the last constraint.
+
+The tolerances are judgements for entries near 1. Callers check every answer, and solve again in
+more digits if it is not accurate.
 """
 
 from typing import NamedTuple
@@ -31,27 +34,38 @@ from markovgames._numba.vectors import (
 FEASIBLE = 1e-13
 """A constraint broken by less than this holds. Callers scale their entries to about 1."""
 
+_NEARLY_FEASIBLE = 100 * FEASIBLE
+"""The same for a constraint that no pivot can mend."""
+
 _COST_SLACK = 1e-13
 """How far the ratio test may push a cost below zero to get a larger pivot."""
 
 LEAST_PIVOT = 1e-12
+"""A smaller entry may be only rounding error, so nothing is divided by it."""
+
+_ROUNDING = 1e-15
+"""A few rounding errors of a number near 1."""
+
+_SPARE_PIVOTS = 50
+_PIVOTS_PER_VARIABLE = 10
+"""The simplex counts as stalled after the first, plus the second for each row and column."""
 
 
 class Workspace(NamedTuple):
     """Scratch memory for one thread, so that the solvers allocate nothing."""
 
-    matrix: np.ndarray  # The caller's own, which pivots leave alone.
+    matrix: np.ndarray  # For the caller's use. Pivots leave it alone.
     tableau: np.ndarray
     bound: np.ndarray
     length: np.ndarray  # One plus the sum of the squares in each row.
     basic: np.ndarray  # The variable in each row: j for q[j], and ~i for the slack of row i.
     free: np.ndarray  # The variable in each column, coded likewise.
-    kept: np.ndarray  # The caller's own: one integer a column.
+    kept: np.ndarray  # For the caller's use: one integer per column.
 
 
 @kernel
 def _aligned(count: int) -> np.ndarray:
-    """Floats that start on a cache line, so that no load of lanes straddles two."""
+    """Floats that start on a cache line, so that no vector load straddles two."""
     spare = np.empty(count + VECTOR_WIDTH)
     return spare[-np.int64(spare.ctypes.data >> 3) % VECTOR_WIDTH :]
 
@@ -88,15 +102,18 @@ def row_times(matrix: np.ndarray, start: int, other: np.ndarray, at: int, width:
 @inline
 def pivot(work: Workspace, rows: int, width: int, row: int, column: int) -> None:
     """Exchange the variables of a row and a column."""
-    tableau, bound = work.tableau, work.bound
+    tableau = work.tableau
+    bound = work.bound
     source = row * width
     inverse = 1.0 / tableau[np.uint64(source + column)]
-    step, squares = bound[np.uint64(row)] * inverse, spread(0.0)
+    step = bound[np.uint64(row)] * inverse
+    squares = spread(0.0)
     for j in range(0, width, VECTOR_WIDTH):
         scaled = multiply(replaced(load(tableau, source + j), column - j, 1.0), spread(inverse))
         store(tableau, source + j, scaled)
         squares = add(squares, multiply(scaled, scaled))
-    bound[np.uint64(row)], work.length[np.uint64(row)] = step, 1.0 + total(squares)
+    bound[np.uint64(row)] = step
+    work.length[np.uint64(row)] = 1.0 + total(squares)
     for i in range(rows + 1):
         target = i * width
         factor = -tableau[np.uint64(target + column)]
@@ -116,7 +133,8 @@ def pivot(work: Workspace, rows: int, width: int, row: int, column: int) -> None
 @inline
 def _steepest_row(work: Workspace, rows: int) -> int:
     """The constraint whose half-space is farthest away, or -1 if all hold."""
-    chosen, farthest = -1, 0.0
+    chosen = -1
+    farthest = 0.0
     for i in range(rows):
         excess = min(work.bound[i] + FEASIBLE, 0.0)
         distance = excess * excess / work.length[i]
@@ -128,13 +146,15 @@ def _steepest_row(work: Workspace, rows: int) -> int:
 @inline
 def _entering_column(tableau: np.ndarray, rows: int, width: int, row: int) -> int:
     """Harris's ratio test: the largest pivot that keeps every cost nearly non-negative, or -1."""
-    source, costs = row * width, rows * width
+    source = row * width
+    costs = rows * width
     rates = spread(0.0)
     for j in range(0, width, VECTOR_WIDTH):
         room = add(greater(load(tableau, costs + j), spread(0.0)), spread(_COST_SLACK))
         rates = lesser(rates, divide(load(tableau, source + j), room))
-    rate = least(rates) * (1.0 - 1e-15)  # Rounding must not rule out the column that set it.
-    chosen, largest = -1, -LEAST_PIVOT
+    rate = least(rates) * (1.0 - _ROUNDING)  # Rounding must not rule out the column that set it.
+    chosen = -1
+    largest = -LEAST_PIVOT
     for j in range(0, width, VECTOR_WIDTH):
         entries = load(tableau, source + j)
         entries = where_at_most(entries, multiply(spread(rate), load(tableau, costs + j)), entries)
@@ -156,6 +176,7 @@ def start_at_origin(work: Workspace, rows: int, columns: int) -> None:
 
 @inline
 def _label_row(work: Workspace, row: int, width: int) -> None:
+    """Make a new row's slack its basic variable, and note the row's length."""
     work.basic[row] = ~row
     work.length[row] = 1.0 + row_times(work.tableau, row * width, work.tableau, row * width, width)
 
@@ -165,7 +186,8 @@ def add_constraint(
     work: Workspace, rows: int, columns: int, entries: np.ndarray, bound: float
 ) -> None:
     """Add `entries @ q <= bound` as one more row, in terms of the variables that are now free."""
-    tableau, width = work.tableau, padded(columns)
+    tableau = work.tableau
+    width = padded(columns)
     target = rows * width
     for j in range(target, target + width, VECTOR_WIDTH):
         store(tableau, j + width, load(tableau, j))
@@ -179,7 +201,8 @@ def add_constraint(
             for j in range(0, width, VECTOR_WIDTH):
                 change = multiply(spread(factor), load(tableau, i * width + j))
                 store(tableau, target + j, add(load(tableau, target + j), change))
-    work.bound[rows], work.bound[rows + 1] = bound, work.bound[rows]
+    work.bound[rows + 1] = work.bound[rows]
+    work.bound[rows] = bound
     _label_row(work, rows, width)
 
 
@@ -187,13 +210,13 @@ def add_constraint(
 def optimise(work: Workspace, rows: int, columns: int) -> bool:
     """Pivot on to an optimum. False if it stalls or meets only tiny pivots."""
     width = padded(columns)
-    for _ in range(50 + 10 * (rows + columns)):
+    for _ in range(_SPARE_PIVOTS + _PIVOTS_PER_VARIABLE * (rows + columns)):
         row = _steepest_row(work, rows)
         if row < 0:
             return True
         column = _entering_column(work.tableau, rows, width, row)
         if column < 0:
-            return work.bound[row] > -100 * FEASIBLE
+            return work.bound[row] > -_NEARLY_FEASIBLE
         cost = np.uint64(rows * width + column)
         if work.tableau[cost] < 0.0:
             work.tableau[cost] = 0.0
@@ -211,7 +234,7 @@ def _read_distribution(
     mass = 0.0
     for k in range(len(variables)):
         variable = variables[k] ^ flip
-        if variable >= 0 and amounts[k] > 1e-15:
+        if variable >= 0 and amounts[k] > _ROUNDING:
             out[variable] = amounts[k]
             mass += amounts[k]
     if not 0.0 < mass < np.inf:

@@ -2,6 +2,9 @@
 
 Payoffs are mapped onto [-2, -1]. Then `min sum(q)` subject to `matrix @ q <= -1` has `y` as its
 solution and `x` as its prices, each up to scale.
+
+The tolerances are judgements, set some way above float64's rounding of 2e-16. An answer that fails
+them goes on to `matrix_games.precise`.
 """
 
 import numpy as np
@@ -38,7 +41,8 @@ RANGE_ROUNDING = 5e-16
 """The share of the payoffs' range that a check of an answer cannot see."""
 
 _WARM_GAP = 1e-13
-"""A guess must be exact up to rounding, or an outdated one could linger for many steps."""
+"""The gap up to which a guess is kept. It must be exact up to rounding, or an outdated guess could
+linger for many steps."""
 
 LEAST_RANGE = 1e-300
 """Keeps the reciprocal of a range finite."""
@@ -99,6 +103,7 @@ def _is_accurate(
 
 @inline
 def _is_accurate_zero(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray, gap: float) -> bool:
+    """Whether all played payoffs are 0, and the gap is small beside each payoff that is not."""
     for cell in range(len(x) * len(y)):
         is_played = x[cell // len(y)] > 0.0 and y[cell % len(y)] > 0.0
         if payoffs[cell] != 0.0 and (is_played or gap > SHARE_OF_SPREAD * abs(payoffs[cell])):
@@ -135,7 +140,8 @@ def _survey(payoffs: np.ndarray, rows: int, columns: int) -> tuple[float, float,
             high = payoff if payoff > high else high
         low = worst if worst < low else low
         if i == 0 or worst > maximin:
-            maximin, safest = worst, i
+            maximin = worst
+            safest = i
     return low, high, maximin, safest
 
 
@@ -157,11 +163,17 @@ def _saddle_column(
 
 @inline
 def _two_by_two(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
-    """With no saddle point these differences share a sign, so nothing cancels."""
-    a, b, c, d = payoffs[0], payoffs[1], payoffs[2], payoffs[3]
-    across, down = (a - b) + (d - c), (a - c) + (d - b)
-    x[0], x[1] = (d - c) / across, (a - b) / across
-    y[0], y[1] = (d - b) / down, (a - c) / down
+    """Solve a 2×2 game by formula. With no saddle point, the terms of each sum share a sign."""
+    a = payoffs[0]
+    b = payoffs[1]
+    c = payoffs[2]
+    d = payoffs[3]
+    across = (a - b) + (d - c)
+    down = (a - c) + (d - b)
+    x[0] = (d - c) / across
+    x[1] = (a - b) / across
+    y[0] = (d - b) / down
+    y[1] = (a - c) / down
     return b + (a - b) * y[0]
 
 
@@ -169,7 +181,9 @@ def _two_by_two(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
 def _normalise(
     payoffs: np.ndarray, rows: int, columns: int, low: float, span: float, matrix: np.ndarray
 ) -> None:
-    width, scale = padded(columns), 1.0 / span
+    """Write the payoffs, mapped onto [-2, -1], as padded rows of `matrix`."""
+    width = padded(columns)
+    scale = 1.0 / span
     for i in range(rows):
         store(matrix, (i + 1) * width - VECTOR_WIDTH, spread(0.0))
         for j in range(columns):
@@ -181,22 +195,24 @@ def _normalise(
 def _solve_normalised(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[float, float]:
     """Try the guess, then the simplex. Returns what `x` secures and what `y` concedes."""
     if _refit_guess(x, y, work):
-        lower, upper = _secured(x, y, work)
+        lower, upper = _reply_payoffs(x, y, work)
         if upper - lower <= _WARM_GAP:
             return lower, upper
-    rows, columns = len(x), len(y)
+    rows = len(x)
+    columns = len(y)
     for j in range(0, rows * padded(columns), VECTOR_WIDTH):
         store(work.tableau, j, load(work.matrix, j))
-    _set_margins(work, rows, columns)
+    _set_bounds_and_costs(work, rows, columns)
     start_at_origin(work, rows, columns)
     optimise(work, rows, columns)  # A stalled run is often close enough, and the check decides.
     if _read_strategies(work, rows, columns, x, y):
-        return _secured(x, y, work)
+        return _reply_payoffs(x, y, work)
     return -2.0, -1.0
 
 
 @inline
-def _set_margins(work: Workspace, rows: int, columns: int) -> None:
+def _set_bounds_and_costs(work: Workspace, rows: int, columns: int) -> None:
+    """Make every bound -1 and every cost 1, as the module's program has them."""
     width = padded(columns)
     for i in range(rows + 1):
         work.bound[i] = -1.0
@@ -229,19 +245,22 @@ def _refit_guess(x: np.ndarray, y: np.ndarray, work: Workspace) -> bool:
         return size > 0  # A degenerate guess is still right if the game has not changed.
     if size < 2:
         return False
-    tableau, width = work.tableau, padded(size)
+    tableau = work.tableau
+    width = padded(size)
     for i in range(size):
         store(tableau, (i + 1) * width - VECTOR_WIDTH, spread(0.0))
         source = ~work.basic[i] * padded(len(y))
         for j in range(size):
             tableau[np.uint64(i * width + j)] = work.matrix[np.uint64(source + work.free[j])]
-    _set_margins(work, size, size)
+    _set_bounds_and_costs(work, size, size)
     for j in range(size):
-        row, largest = -1, LEAST_PIVOT
+        row = -1
+        largest = LEAST_PIVOT
         for i in range(size):
             entry = abs(tableau[np.uint64(i * width + j)]) * (work.basic[i] < 0)
             if entry > largest:
-                row, largest = i, entry
+                row = i
+                largest = entry
         if row < 0:
             return False
         pivot(work, size, width, row, j)
@@ -249,9 +268,11 @@ def _refit_guess(x: np.ndarray, y: np.ndarray, work: Workspace) -> bool:
 
 
 @inline
-def _secured(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[float, float]:
+def _reply_payoffs(x: np.ndarray, y: np.ndarray, work: Workspace) -> tuple[float, float]:
     """The payoffs of the best replies to `x` and to `y`. Overwrites the tableau."""
-    matrix, mix, width = work.matrix, work.tableau, padded(len(y))
+    matrix = work.matrix
+    mix = work.tableau
+    width = padded(len(y))
     store(mix, width - VECTOR_WIDTH, spread(0.0))
     for j in range(len(y)):
         mix[j] = y[j]

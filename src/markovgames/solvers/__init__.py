@@ -1,1 +1,1 @@
-"""Equilibria of a model, known or estimated: one method a file, behind one protocol."""
+"""Equilibria of a model, known or estimated: one method per file, behind one protocol."""

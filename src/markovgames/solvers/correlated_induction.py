@@ -35,11 +35,11 @@ def induct_correlated(
     margins = np.zeros((1, 0)) if request.error_margins is None else request.error_margins
     values = blank_values(model.space, steps, final_values)
     backwards: list[Rule] = []
-    for table, run in passes_from_the_back(model, steps, correlated_effort(layout, is_coarse)):
-        goal = Goal(
-            is_coarse, SELECTIONS[request.select], margins[min(run.start, len(margins) - 1)]
-        )
-        rules = correlated_pass(layout, table, discounts, values[run], goal, request.workers)
+    effort = correlated_effort(layout, is_coarse)
+    for table, span in passes_from_the_back(model, steps, effort):
+        layer = min(span.start, len(margins) - 1)
+        goal = Goal(is_coarse, SELECTIONS[request.select], margins[layer])
+        rules = correlated_pass(layout, table, discounts, values[span], goal, request.workers)
         backwards += reversed(rules)
     return backwards[::-1], values[:-1]
 
@@ -49,6 +49,7 @@ def require_room_for_stages(space: Space, request: Request) -> None:
     actions = space.counts[space.cell_counts.argmax()].astype(float)
     deviations = actions if request.concept == "cce" else actions * (actions - 1)
     threads = min(worker_count(request.workers), len(space.states))
+    # Each thread's `Workspace` has two arrays of floats, each as large as the tableau.
     size = 16 * (deviations.sum() + 2) * actions.prod() * threads
     shape = "×".join(f"{count:.0f}" for count in actions)
     what = f"Finding a {request.concept.upper()} of a {shape} stage"

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames._numba import inline, kernel, kernel_noalloc
 from markovgames.evaluation.backup import back_up_state
-from markovgames.matrix_games.correlated import reduced, solve_cautiously, write_values
+from markovgames.matrix_games.correlated import reduced, solve_with_margins, write_values
 from markovgames.matrix_games.deviations import Stage, deviation_count
 from markovgames.matrix_games.digits import Number
 from markovgames.matrix_games.dominance import put_back
@@ -24,11 +24,14 @@ class Goal(NamedTuple):
 
     coarse: bool
     select: int  # One of `matrix_games.correlated.SELECTIONS`.
-    caution: np.ndarray  # One number a cell, for `solve_cautiously`, or empty.
+    error_margins: np.ndarray  # One per cell, for `solve_with_margins`, or empty.
 
 
 def correlated_effort(layout: Layout, coarse: bool) -> float:
-    """The work on one cell, which grows with the constraints that a stage has."""
+    """The work on one cell, which grows with the constraints that a stage has.
+
+    The formula is a rough judgement. It only decides how work is cut up, and never a result.
+    """
     actions = len(layout.slot_action) / (len(layout.slot_start) - 1)
     return layout.players * (1 + actions / 4 if coarse else actions**2 / 2)
 
@@ -41,15 +44,17 @@ def correlated_pass(
     goal: Goal,
     workers: int | None,
 ) -> list[Joint]:
-    """Fill `values`, and return the rule for each step."""
+    """Fill `values`, as `solvers.passes` describes, and return the rule for each step."""
     steps = len(values) - 1
-    chances = np.empty((steps, table.cell_start[-1]))
-    arrays = layout, table, discounts, values, chances, goal
+    probabilities = np.empty((steps, table.cell_start[-1]))
+    arrays = layout, table, discounts, values, probabilities, goal
     effort = correlated_effort(layout, goal.coarse)
-    solve_pass(partial(_advance, *arrays), partial(_rescue, *arrays), table, steps, effort, workers)
-    start, ends, cells, probabilities = _played_cells(table.cell_start, chances)
+    advance = partial(_advance, *arrays)
+    rescue = partial(_rescue, *arrays)
+    solve_pass(advance, rescue, table, steps, effort, workers)
+    start, ends, cells, played = _played_cells(table.cell_start, probabilities)
     spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
-    return [Joint(own, cells[at], probabilities[at]) for own, at in zip(start, spans, strict=True)]
+    return [Joint(own, cells[span], played[span]) for own, span in zip(start, spans, strict=True)]
 
 
 @kernel
@@ -60,7 +65,8 @@ def _largest_stage(layout: Layout, coarse: bool, first: int, last: int) -> tuple
     for s in range(first, last):
         cells = _count_actions(layout, s, actions)
         constraints = deviation_count(actions, coarse) + 1
-        rows, columns = max(rows, constraints), max(columns, cells)
+        rows = max(rows, constraints)
+        columns = max(columns, cells)
         entries = max(entries, tableau_entries(constraints, cells))
     return rows, columns, entries
 
@@ -68,7 +74,8 @@ def _largest_stage(layout: Layout, coarse: bool, first: int, last: int) -> tuple
 @inline
 def _count_actions(layout: Layout, state: int, actions: np.ndarray) -> int:
     """Write each player's number of legal actions, and return their product."""
-    cells, at = 1, state * layout.players
+    cells = 1
+    at = state * layout.players
     for player in range(layout.players):
         actions[player] = layout.slot_start[at + player + 1] - layout.slot_start[at + player]
         cells *= actions[player]
@@ -79,6 +86,7 @@ def _count_actions(layout: Layout, state: int, actions: np.ndarray) -> int:
 def _back_up_all(
     table: Table, state: int, discounts: np.ndarray, onward: np.ndarray, payoffs: np.ndarray
 ) -> None:
+    """Write the state's stage game: each player's payoff in each cell."""
     cells = table.cell_start[state + 1] - table.cell_start[state]
     for player in range(len(discounts)):
         back_up_state(table, state, player, discounts[player], onward, payoffs[player * cells :])
@@ -90,18 +98,18 @@ def _rescue(
     table: Table,
     discounts: np.ndarray,
     values: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     goal: Goal,
     t: int,
     states: np.ndarray,
     excused: float,
     noise: Number,
 ) -> np.ndarray:
-    """See `solve_pass`."""
+    """The `rescue` of `solve_pass`: solve states in more digits, and return any that fail."""
     failed = np.zeros(len(states), np.bool_)
     actions = np.empty(layout.players, np.int64)
     for k, s in enumerate(states):
-        p = chances[t, table.cell_start[s] : table.cell_start[s + 1]]
+        p = probabilities[t, table.cell_start[s] : table.cell_start[s + 1]]
         payoffs = np.empty(layout.players * len(p))
         kept = np.empty(len(p), np.int64)
         _count_actions(layout, s, actions)
@@ -120,18 +128,30 @@ def _advance(
     table: Table,
     discounts: np.ndarray,
     values: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     goal: Goal,
     unsolved: np.ndarray,
     first: int,
     last: int,
     latest: int,
 ) -> int:
+    """The `advance` of `solve_pass`. It allocates here, so that the inner loop need not."""
     rows, columns, entries = _largest_stage(layout, goal.coarse, first, last)
-    payoffs, actions = np.empty(layout.players * columns), np.empty(layout.players, np.int64)
+    payoffs = np.empty(layout.players * columns)
+    actions = np.empty(layout.players, np.int64)
     scratch = workspace(rows, columns, entries + layout.players), payoffs, actions
     return _solve_states(
-        layout, table, discounts, values, chances, goal, unsolved, first, last, latest, scratch
+        layout,
+        table,
+        discounts,
+        values,
+        probabilities,
+        goal,
+        unsolved,
+        first,
+        last,
+        latest,
+        scratch,
     )
 
 
@@ -141,7 +161,7 @@ def _solve_states(
     table: Table,
     discounts: np.ndarray,
     values: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     goal: Goal,
     unsolved: np.ndarray,
     first: int,
@@ -155,10 +175,12 @@ def _solve_states(
         for s in range(first, last):
             _count_actions(layout, s, actions)
             _back_up_all(table, s, discounts, values[t + 1], payoffs)
-            p = chances[t][table.cell_start[s] : table.cell_start[s + 1]]
-            caution = goal.caution[table.cell_start[s] : table.cell_start[s + 1]]
+            p = probabilities[t][table.cell_start[s] : table.cell_start[s + 1]]
+            error_margins = goal.error_margins[table.cell_start[s] : table.cell_start[s + 1]]
             stage = Stage(payoffs, actions, len(p), goal.coarse)
-            unsolved[s] = not solve_cautiously(stage, goal.select, p, work, caution, values[t, s])
+            unsolved[s] = not solve_with_margins(
+                stage, goal.select, p, work, error_margins, values[t, s]
+            )
             failed |= unsolved[s]
         if failed:
             return t
@@ -166,23 +188,25 @@ def _solve_states(
 
 
 @kernel
-def _played_cells(cell_start: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, ...]:
+def _played_cells(cell_start: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, ...]:
     """The parts of a `Joint` for each step, end to end, and where each step's entries end."""
     count = 0
-    for t in range(len(chances)):
-        for cell in range(chances.shape[1]):
-            count += chances[t, cell] > 0.0
-    start = np.empty((len(chances), len(cell_start)), np.int64)
-    ends = np.empty(len(chances) + 1, np.int64)
-    cells, probabilities = np.empty(count + 1, np.int64), np.empty(count + 1)
+    for t in range(len(probabilities)):
+        for cell in range(probabilities.shape[1]):
+            count += probabilities[t, cell] > 0.0
+    start = np.empty((len(probabilities), len(cell_start)), np.int64)
+    ends = np.empty(len(probabilities) + 1, np.int64)
+    cells = np.empty(count + 1, np.int64)
+    played = np.empty(count + 1)
     ends[0] = k = 0
-    for t in range(len(chances)):
+    for t in range(len(probabilities)):
         start[t, 0] = 0
         for s in range(len(cell_start) - 1):
             for cell in range(cell_start[s], cell_start[s + 1]):
                 # Writing every cell and keeping some is quicker than a branch.
-                cells[k], probabilities[k] = cell - cell_start[s], chances[t, cell]
-                k += chances[t, cell] > 0.0
+                cells[k] = cell - cell_start[s]
+                played[k] = probabilities[t, cell]
+                k += probabilities[t, cell] > 0.0
             start[t, s + 1] = k - ends[t]
         ends[t + 1] = k
-    return start, ends, cells, probabilities
+    return start, ends, cells, played

@@ -25,6 +25,7 @@ from markovgames.solvers.protocol import Request
 
 
 def exact_solution(game: TabularGame, request: Request) -> Solution:
+    """Solve the game with the default solver, and check any answer that it could not prove."""
     started = time.perf_counter()
     model = game.as_model()
     found = default_solver(model, request).solve(model, request)

@@ -1,7 +1,8 @@
-"""What every pass over the states shares: room, runs of steps, threads and rescues.
+"""What every pass over the states needs: memory checks, spans of steps, threads and rescues.
 
-A pass covers a few steps at once. It takes `values` of shape (steps + 1, S, m), whose last row is
-given, and fills the others from the back.
+A *pass* solves every state for a few steps at once. It takes `values` of shape (steps + 1, S, m),
+whose last row is given, and fills the others from the back. A *rescue* solves a stage again in more
+digits, when floats were not accurate enough.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from markovgames._numba import in_python
 from markovgames.evaluation.backup import steps_per_pass
 from markovgames.execution.threads import BLOCK_WEIGHT, for_blocks
 from markovgames.matrix_games.digits import PAIR_NOISE, in_decimals
@@ -19,9 +21,19 @@ from markovgames.model.space import Space
 from markovgames.model.table import Table
 
 _BYTES_PER_RULE = 500
-"""What the Python objects of one step take, beside their arrays."""
+"""Roughly what the Python objects of one step take, beside their arrays."""
+
 _REWARDS_SAMPLED = 500
+"""About how many cells show the size of an ordinary reward. It is a judgement: enough for a rough
+quantile, and few enough to sort at no cost."""
+
+_ORDINARY_ONE_IN = 5
+"""An ordinary reward is one that exceeds a fifth of the others in size. That is a judgement, which
+holds even if most rewards are huge penalties."""
+
 _NEGLIGIBLE = 1e-9
+"""The share of an ordinary reward that rounding may let a deviation gain. It equals the default
+`accuracy.PRECISION`."""
 
 
 NO_TABLE_NEEDED = "Use `learn`, whose Q-FTRL needs no table."
@@ -46,7 +58,7 @@ def blank_values(space: Space, steps: int, final_values: np.ndarray | None) -> n
 
 
 def passes_from_the_back(model: Model, steps: int, effort: float) -> Iterator[tuple[Table, slice]]:
-    """Runs of steps that share a table, each with the step after it."""
+    """Spans of steps that use one table, latest first. Each slice includes the step after it."""
     repeats_from = len(model.tables) - 1
     longest = steps_per_pass(model.tables[0], effort)
     end = steps
@@ -72,6 +84,10 @@ def solve_pass(
             has marked states as `unsolved`, and returns that step, or -1 at the end.
         rescue: A kernel, with its first arguments bound. `rescue(t, states, excused, noise)`
             solves those states by `matrix_games.precise`, and returns the ones that it failed on.
+        table: The table that all these steps use.
+        steps: How many steps there are.
+        effort: The work on one cell.
+        workers: The number of threads, or None for one per core.
     """
     unsolved = np.zeros(len(table.cell_start) - 1, bool)
 
@@ -84,17 +100,23 @@ def solve_pass(
                 _rescue_in_decimals(rescue, t, state, excused)
             t = advance(unsolved, first, last, t - 1)
 
-    for_blocks(work, table.cell_start, workers, BLOCK_WEIGHT / effort if steps == 1 else np.inf)
+    # A step needs all the next step's values, so a pass of several steps cannot be split by state.
+    block_weight = BLOCK_WEIGHT / effort if steps == 1 else np.inf
+    for_blocks(work, table.cell_start, workers, block_weight)
 
 
 def _excused_gain(table: Table) -> float:
     """A gain that is negligible beside ordinary rewards, even if most rewards are penalties."""
-    sample = table.rewards[:: len(table.rewards) // _REWARDS_SAMPLED | 1]
+    stride = len(table.rewards) // _REWARDS_SAMPLED | 1
+    sample = table.rewards[::stride]
     rewards = sample if sample.any() else table.rewards
     sizes = np.sort(np.abs(rewards[rewards != 0]))
-    return _NEGLIGIBLE * float(sizes[len(sizes) // 5]) if len(sizes) else np.inf
+    if not len(sizes):
+        return np.inf
+    return _NEGLIGIBLE * float(sizes[len(sizes) // _ORDINARY_ONE_IN])
 
 
 def _rescue_in_decimals(rescue: Any, t: int, state: int, excused: float) -> None:
-    in_python = partial(rescue.func.py_func, *rescue.args, t, np.array([state]), excused)
-    in_decimals(lambda noise: not len(in_python(noise)))
+    """The last resort: run the rescue as plain Python, whose decimals have any number of digits."""
+    attempt = partial(in_python(rescue.func), *rescue.args, t, np.array([state]), excused)
+    in_decimals(lambda noise: not len(attempt(noise)))

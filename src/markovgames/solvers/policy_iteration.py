@@ -30,11 +30,15 @@ from markovgames.solvers.passes import require_room_for_steps
 from markovgames.solvers.protocol import Equilibrium, Request
 
 FIRST_STEPS = 3
+"""The length of the first induction. It is a judgement: short, since easy games need no more."""
+
 GROWTH = 1.3
-"""The length of the first induction, and the factor from each to the next."""
+"""Each induction is this many times as long as the last. It is a judgement: geometric growth keeps
+the total work within a few times that of the last induction."""
 
 MOST_STEPS = 20_000
-"""The most steps of all inductions together, which a discount near 1 would put out of reach."""
+"""The most steps of all inductions together. It is a judgement, which bounds the time that a
+discount near 1 can take."""
 
 MOST_REPAIRS = 250
 """Rounds of the second phase. On random games, nearly all that ever succeeded had by then."""
@@ -78,7 +82,9 @@ class PolicyIteration:
             method += " from step 0; play after those steps is only an approximate equilibrium"
         is_proved = accuracy.is_proved_by(gains, best.stakes, search.discounts)
         tail = Equilibrium([best.rule], best.values[None].copy(), method, is_proved)
-        return tail.after(*induct_correlated(model, request, steps, best.values)) if steps else tail
+        if not steps:
+            return tail
+        return tail.after(*induct_correlated(model, request, steps, best.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,39 +145,46 @@ class _Search:
         return bool((change <= allowed.sum(axis=1)).all())
 
     def _by_induction(self) -> Candidate:
-        # This many steps see all but the root of `precision` of the future.
+        """The first phase: inductions of growing length, each from the last rule's values."""
+        # After this many steps, at most the square root of `precision` of a return is to come.
         steps_left = self.model.duration.truncation_horizon(math.sqrt(self.accuracy.precision))
         steps_left = min(steps_left, MOST_STEPS)
         steps = FIRST_STEPS
-        best = latest = self._evaluated(self._induct(steps, None, self.request.select)[0])
+        rule, _ = self._induct(steps, None, self.request.select)
+        best = latest = self._evaluated(rule)
         while not self.is_answer(latest):
             if steps_left < 0:
                 return best
             steps = math.ceil(steps * GROWTH)
             steps_left -= steps
-            latest = self._evaluated(self._induct(steps, latest.values, self.request.select)[0])
-            best = latest if latest.relative_gain <= best.relative_gain else best
+            rule, _ = self._induct(steps, latest.values, self.request.select)
+            latest = self._evaluated(rule)
+            if latest.relative_gain <= best.relative_gain:
+                best = latest
         return latest
 
     def _repaired(self, start: Candidate) -> Candidate:
+        """The second phase: move the rule only in the states where it is no equilibrium."""
         # Moves of one size would let the states chase each other. A fixed seed keeps the result.
         rng = np.random.default_rng(0)
         best = latest = start
-        for _ in range(
-            min(MOST_REPAIRS, self.model.duration.truncation_horizon(self.accuracy.precision))
-        ):
+        rounds = min(MOST_REPAIRS, self.model.duration.truncation_horizon(self.accuracy.precision))
+        for _ in range(rounds):
             broken = self._broken_states(latest)
             if not broken.any():
                 return latest
+            # Half of the broken states move all the way, and the others a random part of it.
             fractions = broken * np.minimum(2 * rng.random(len(broken)), 1)
             fractions = np.repeat(fractions, np.diff(self.model.space.cell_start))
             safest, _ = self._induct(1, latest.values, "slack")
             moved = (1 - fractions) * self._dense(latest.rule) + fractions * self._dense(safest)
             latest = self._evaluated(Joint.from_dense(self.model.space, moved))
-            best = latest if latest.relative_gain < best.relative_gain else best
+            if latest.relative_gain < best.relative_gain:
+                best = latest
         return best
 
     def _broken_states(self, candidate: Candidate) -> np.ndarray:
+        """(S,): whether some player gains too much by deviating for one step."""
         allowed = self.accuracy.allowed_change(candidate.stakes, self.discounts)
         return (candidate.gains > allowed).any(axis=1)
 
@@ -185,14 +198,14 @@ class _Search:
 
     def _dense(self, rule: Rule) -> np.ndarray:
         """One probability for each cell."""
-        cell_start = self.model.space.cell_start
-        start, cells, probabilities = played_cells(
-            self.model.space, rule, 0, len(self.model.space.states)
-        )
+        space = self.model.space
+        cell_start = space.cell_start
+        start, cells, probabilities = played_cells(space, rule, 0, len(space.states))
         cells = cells + np.repeat(cell_start[:-1], np.diff(start))
         return np.bincount(cells, probabilities, cell_start[-1])
 
     def _evaluated(self, rule: Rule) -> Candidate:
+        """The rule with its exact values, and what one step of deviation gains against them."""
         space = self.model.space
         states, players = space.counts.shape
         chain, rewards = chain_of(space, self.model.tables[0], rule)
@@ -206,4 +219,5 @@ class _Search:
         replies = np.zeros((1, space.slots if informed else states * players), np.int32)
         backup = Backup(self.discounts, informed, both, replies, np.zeros((1, 0)))
         back_up(self.model.tables[0], space, [rule], backup, self.request.workers)
-        return Candidate(rule, values.T, stakes.T, both[0, :, players:] - both[0, :, :players])
+        gains = both[0, :, players:] - both[0, :, :players]
+        return Candidate(rule, values.T, stakes.T, gains)

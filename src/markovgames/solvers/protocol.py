@@ -34,7 +34,7 @@ class Request:
     workers: int | None = None
 
     def accuracy(self, table: Table, discounts: np.ndarray) -> Accuracy:
-        """For endless play on this table, as the first `len(discounts)` players see it."""
+        """The accuracy for endless play on this table, for the first `len(discounts)` players."""
         rewards = table.rewards.T[: len(discounts)]
         ranges = np.array([np.ptp(own) or np.inf for own in rewards])
         return Accuracy(self.precision, self.tolerance, np.squeeze(ranges / (1 - discounts)))

@@ -10,7 +10,11 @@ from markovgames.solvers.zero_sum_pass import zero_sum_effort, zero_sum_pass
 
 
 class ZeroSumInduction:
-    """Its Nash equilibrium is also a CCE and a CE, and all of those have the same welfare."""
+    """Solves a matrix game in each state, from the last step back.
+
+    The Nash equilibrium is also a CCE and a CE, and all of those have the same welfare. So it
+    answers a request for any concept.
+    """
 
     def handles(self, model: Model, request: Request) -> bool:
         return model.has_minimax_value and not model.duration.is_endless
@@ -28,9 +32,9 @@ def induct_zero_sum(
     discount = model.duration.discounts[0]
     values = blank_values(space, steps, final_values)
     probabilities = np.zeros((steps + 1, space.slots))
-    for table, run in passes_from_the_back(model, steps, zero_sum_effort(model.tables[0])):
+    for table, span in passes_from_the_back(model, steps, zero_sum_effort(model.tables[0])):
         zero_sum_pass(
-            space.layout, table, discount, values[run], probabilities[run], request.workers
+            space.layout, table, discount, values[span], probabilities[span], request.workers
         )
     weights = np.ones((1, len(space.states)))
     return [Mixture(weights, own) for own in probabilities[:-1, None]], values[:-1]

@@ -16,12 +16,18 @@ from markovgames.model.table import Table
 from markovgames.solvers.passes import solve_pass
 
 OUTSIZED = 100.0
-"""The multiple of a state's value beyond which a payoff has lost digits that the value needs."""
+"""A payoff that exceeds this multiple of its state's value has lost digits that the value needs.
+It is a judgement, which gives up two digits at most."""
+
+_ACTIONS_PER_EFFORT = 25
+"""A stage counts as one more unit of work per cell for every so many actions. It is a judgement,
+which only decides how work is cut up."""
 
 
 def zero_sum_effort(table: Table) -> float:
     """The work on one cell, which grows with the pivots that a stage takes."""
-    return max(1.0, math.sqrt(table.cell_start[-1] / (len(table.cell_start) - 1)) / 25)
+    cells_per_state = table.cell_start[-1] / (len(table.cell_start) - 1)
+    return max(1.0, math.sqrt(cells_per_state) / _ACTIONS_PER_EFFORT)
 
 
 def zero_sum_pass(
@@ -29,30 +35,36 @@ def zero_sum_pass(
     table: Table,
     discount: float,
     values: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     workers: int | None,
     negligible: float = 0.0,
 ) -> np.ndarray:
-    """Fill `values`, and `shares` (steps + 1, slots), whose last row is a guess or zeros.
+    """Fill `values`, and `probabilities` (steps + 1, slots), whose last row is a guess or zeros.
 
     Returns, for each state, the error bound of its stage game at the first step.
     """
     errors = np.empty(values.shape[1])
-    arrays = layout, table, discount, values, shares, errors
+    arrays = layout, table, discount, values, probabilities, errors
     steps = len(values) - 1
     advance = partial(_advance, *arrays, negligible)
-    solve_pass(advance, partial(_rescue, *arrays), table, steps, zero_sum_effort(table), workers)
+    rescue = partial(_rescue, *arrays)
+    solve_pass(advance, rescue, table, steps, zero_sum_effort(table), workers)
     return errors
 
 
 @inline
-def strategies(layout: Layout, state: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def strategies(
+    layout: Layout, state: int, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Views of both players' slots. The second is empty if there is one player.
 
     For `kernel_noalloc` callers only: the views are not reference-counted.
     """
-    slots, at = layout.slot_start, state * layout.players
-    return shares[slots[at] : slots[at + 1]], shares[slots[at + 1] : slots[at + layout.players]]
+    slots = layout.slot_start
+    at = state * layout.players
+    return probabilities[slots[at] : slots[at + 1]], probabilities[
+        slots[at + 1] : slots[at + layout.players]
+    ]
 
 
 @inline
@@ -65,7 +77,10 @@ def _record(
     payoffs: np.ndarray,
     value: float,
 ) -> None:
-    """The players' payoffs have the same sum in every cell, so any cell but a huge one gives it."""
+    """Write the first player's value, and the second player's if there is one.
+
+    The players' payoffs have the same sum in every cell, so any cell but a huge one gives that sum.
+    """
     values[t, s, 0] = value
     if values.shape[2] == 1:
         return
@@ -85,19 +100,19 @@ def _rescue(
     table: Table,
     discount: float,
     values: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     errors: np.ndarray,
     t: int,
     states: np.ndarray,
     excused: float,
     noise: Number,
 ) -> np.ndarray:
-    """See `solve_pass`. A lone player's choice is always read off exactly, so there are two."""
+    """The `rescue` of `solve_pass`. It meets only pairs: a lone player's choice is always exact."""
     for s in states:
         payoffs = np.empty(table.cell_start[s + 1] - table.cell_start[s])
         back_up_state(table, s, 0, discount, values[t + 1], payoffs)
-        x = shares[t, layout.slot_start[2 * s] : layout.slot_start[2 * s + 1]]
-        y = shares[t, layout.slot_start[2 * s + 1] : layout.slot_start[2 * s + 2]]
+        x = probabilities[t, layout.slot_start[2 * s] : layout.slot_start[2 * s + 1]]
+        y = probabilities[t, layout.slot_start[2 * s + 1] : layout.slot_start[2 * s + 2]]
         value, errors[s] = solve_zero_sum_precisely(payoffs, x, y, excused, noise)
         _record(table, s, discount, values, t, payoffs, value)
     return states[errors[states] == UNSOLVED]
@@ -109,7 +124,7 @@ def _advance(
     table: Table,
     discount: float,
     values: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     errors: np.ndarray,
     negligible: float,
     unsolved: np.ndarray,
@@ -117,12 +132,14 @@ def _advance(
     last: int,
     latest: int,
 ) -> int:
+    """The `advance` of `solve_pass`. It allocates here, so that the inner loop need not."""
     rows = columns = entries = 1
     for s in range(first, last):
         at = s * layout.players
         own = layout.slot_start[at + 1] - layout.slot_start[at]
         other = max(1, layout.slot_start[at + layout.players] - layout.slot_start[at + 1])
-        rows, columns = max(rows, own), max(columns, other)
+        rows = max(rows, own)
+        columns = max(columns, other)
         entries = max(entries, tableau_entries(own, other))
     scratch = workspace(rows, columns, entries), np.empty(entries + 1)
     return _solve_states(
@@ -130,7 +147,7 @@ def _advance(
         table,
         discount,
         values,
-        shares,
+        probabilities,
         errors,
         negligible,
         unsolved,
@@ -147,7 +164,7 @@ def _solve_states(
     table: Table,
     discount: float,
     values: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     errors: np.ndarray,
     negligible: float,
     unsolved: np.ndarray,
@@ -158,7 +175,8 @@ def _solve_states(
 ) -> int:
     work, payoffs = scratch
     for t in range(latest, -1, -1):
-        now, guess = shares[t], shares[t + 1]
+        now = probabilities[t]
+        guess = probabilities[t + 1]
         slots = layout.slot_start[first * layout.players : last * layout.players + 1]
         for slot in range(np.uint64(slots[0]), np.uint64(slots[-1])):
             now[slot] = guess[slot]

@@ -14,9 +14,10 @@ from markovgames.checking.probes import (
     Prober,
     Problem,
     Stop,
+    kind_of,
     steps_to_probe,
 )
-from markovgames.checking.replays import cached_chance, hidden_variables
+from markovgames.checking.replays import cached_outcome, hidden_variables
 from markovgames.checking.shared_draws import DrawCounter, rows_move_together
 from markovgames.checking.stationary import CONFIRMATIONS, may_use_step, use_of_step
 from markovgames.errors import GameError, SimulatorError
@@ -24,22 +25,50 @@ from markovgames.model.display import card
 from markovgames.model.game import END
 from markovgames.model.labels import printable
 from markovgames.model.simulator import Simulator
+from markovgames.sampling.guard import ProblemKind
 from markovgames.sampling.reach import variables
 from markovgames.sampling.watch import contents, other_generators
 
 MOVES_PER_PROBE = 13
 """The moves in one probe. A prime, so that a hidden counter is unlikely to keep time with it."""
 
+TESTS_SHARE = 0.96
+"""The share of the calls that the tests plan for. It is a judgement: the rest explains a fault."""
+
+FEWEST_PLAYS = 4
+"""Probes are made smaller until the budget covers this many plays. It is a judgement."""
+
+CONTINUOUS_STATES = 500
+CONTINUOUS_SHARE = 0.99
+"""States count as continuous if more than so many are found, and more than this share of the moves
+finds a new one. Both are judgements, set high so that a large finite game is not accused."""
+
 
 @dataclass(frozen=True, repr=False)
 class Checkup:
-    """What `check` found: the first problem of each kind. It is true if there is none."""
+    """What `check` found. It counts as true if there is no problem, and prints as a report.
+
+    Attributes:
+        problems: The first `Problem` of each kind that was found. It is empty if there is none.
+        calls: How many calls the check made. It is 0 for a known model, which needs none.
+
+    Example:
+        >>> def step(t, state, actions, rng):
+        ...     return state, 2.0
+        >>> game = mg.Simulator(step, states=1, actions=[2], horizon=3, reward_range=(0, 1))
+        >>> checkup = mg.check(game, samples=500)
+        >>> checkup.ok
+        False
+        >>> [problem.kind for problem in checkup.problems]
+        ['reward_range']
+    """
 
     problems: tuple[Problem, ...]
     calls: int
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found. A mistake in a move that was never tried goes unseen."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -47,10 +76,12 @@ class Checkup:
 
     @property
     def headline(self) -> str:
+        """The verdict in one line, such as "1 problem found in 480 calls"."""
         if self.ok and not self.calls:
             return "No problems: a known model is checked when it is built"
         count = len(self.problems)
-        return f"{count or 'No'} problem{'s' * (count != 1)} found in {self.calls:,} calls"
+        noun = "problem" if count == 1 else "problems"
+        return f"{count or 'No'} {noun} found in {self.calls:,} calls"
 
     def __repr__(self) -> str:
         lines = [f"  {p.kind}: {printable(p.finding)}\n    {p.remedy}" for p in self.problems]
@@ -58,7 +89,8 @@ class Checkup:
 
     def _repr_html_(self) -> str:
         names = ("kind", "finding", "remedy") if self.problems else ()
-        return card(self.headline, {n: [getattr(p, n) for p in self.problems] for n in names})
+        columns = {name: [getattr(problem, name) for problem in self.problems] for name in names}
+        return card(self.headline, columns)
 
 
 def full_check(game: Simulator, cap: int, seed: int) -> Checkup:
@@ -79,7 +111,7 @@ class _Checker(Prober):
 
     def __init__(self, game: Simulator, cap: int, seed: int) -> None:
         super().__init__(game, cap, seed)
-        self.problems: dict[str, Problem] = {}
+        self.problems: dict[ProblemKind, Problem] = {}
 
     def note(self, problem: Problem | None) -> None:
         if problem is not None:
@@ -90,11 +122,12 @@ class _Checker(Prober):
         try:
             outcome = self.draw(probe)
         except SimulatorError as error:
-            is_news = error.kind not in self.problems
-            self.note(Problem.of(error.kind, str(error)))
-            if not (is_news and error.kind in ("zero_sum", "reward_range")):
+            kind = kind_of(error)
+            is_news = kind not in self.problems
+            self.note(Problem.of(kind, str(error)))
+            if not (is_news and kind in ("zero_sum", "reward_range")):
                 return None
-            self.drop_promise(error.kind)  # So that other faults can show.
+            self.drop_promise(kind)  # So that other faults can show.
             return self.call(probe)
         if self.changed_state:
             raise Stop
@@ -107,28 +140,30 @@ def _test_all(checker: _Checker) -> None:
     is_vectorized = game.kind == "vectorized"
     tests_steps = may_use_step(game)
     # Each move is made twice. Each further test gets as many calls as one of those passes.
-    share = int(0.96 * checker.cap / (2 + tests_steps + is_vectorized))
+    passes = 2 + tests_steps + is_vectorized
+    calls_per_pass = int(TESTS_SHARE * checker.cap / passes)
     draws = DrawCounter(checker)
     made = []
-    for probe, outcome in _explore(checker, share):
+    for probe, outcome in _explore(checker, calls_per_pass):
         made.append((probe, outcome))
         if is_vectorized and "shared draw" not in checker.problems:
             _examine_new_draws(checker, draws, probe)
     _states_recur(checker, made)
     repeats = _repeats(checker, made)
     if repeats:
-        checker.note(cached_chance(checker))
+        checker.note(cached_outcome(checker))
     checker.finds_culprits = False
     checker.drop_promise("zero_sum")
     checker.drop_promise("reward_range")
     if is_vectorized and (draws.seeds_its_own or not repeats):
-        checker.note(rows_move_together(checker, share))
+        checker.note(rows_move_together(checker, calls_per_pass))
     if repeats and tests_steps:
         left = int(checker.cap) - checker.calls
         checker.note(use_of_step(checker, max(left - 2 * CONFIRMATIONS, left // 2)))
 
 
 def _examine_new_draws(checker: _Checker, draws: DrawCounter, probe: Probe) -> None:
+    """Look for a shared draw, if the latest call drew at a site that has not been looked into."""
     rng = checker.sampler.generator(1)
     draws.seeds_its_own |= rng.seeded
     sites = rng.counts.keys() | checker.other_draws.counts.keys()
@@ -141,15 +176,15 @@ def _explore(checker: _Checker, budget: int) -> Iterator[tuple[Probe, Outcome]]:
     """Random moves at every step: from all listed states, or from those that play has reached."""
     game = checker.game
     steps = steps_to_probe(game)
-    lanes = min(MOVES_PER_PROBE, max(1, budget // (4 * steps)) | 1)
+    lanes = min(MOVES_PER_PROBE, max(1, budget // (FEWEST_PLAYS * steps)) | 1)
+    # With listed states, steps are skipped if that is the only way to reach the last one.
     stride = 1 if game.discovers_states else -(-steps * lanes // budget)
     reached = {0: game.starts}
     generators = other_generators(variables(("step", game.function)))
     t = 0
     while checker.calls < budget:
-        states = checker.rng.choice(
-            reached[t] if game.discovers_states else len(game.states), lanes
-        )
+        candidates = reached[t] if game.discovers_states else len(game.states)
+        states = checker.rng.choice(candidates, lanes)
         probe = checker.probe(t, states)
         if (outcome := _call_watching(checker, probe, generators)) is not None:
             yield probe, outcome
@@ -176,6 +211,7 @@ def _call_watching(checker: _Checker, probe: Probe, generators: dict[str, Any]) 
 
 
 def _lane_that_moves(checker: _Checker, probe: Probe, read: Any) -> int:
+    """The first lane whose call moves the generator that `read` watches, or 0."""
     for lane in range(len(probe.states)):
         before = read()
         checker.call(probe.lanes([lane]))
@@ -189,7 +225,7 @@ def _states_recur(checker: _Checker, made: list[tuple[Probe, Outcome]]) -> None:
     states = checker.space.states
     found = len(states) - len(checker.game.states)
     moves = sum(int((outcome.successors != END).sum()) for _, outcome in made)
-    if found > max(500, 0.99 * moves) and _has_fraction(states[-1]):
+    if found > max(CONTINUOUS_STATES, CONTINUOUS_SHARE * moves) and _has_fraction(states[-1]):
         finding = f"{moves:,} moves led to {found:,} different states, such as {states[-1]!r}."
         remedy = "A state must come again to be learnt: round its floats to a grid."
         checker.note(Problem.of("state", finding, remedy))

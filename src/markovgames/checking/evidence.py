@@ -7,15 +7,22 @@ import numpy as np
 from markovgames.checking.probes import Outcome
 
 FALSE_ALARM = 1e-12
-"""The chance that one test accuses a sound step. A run makes up to about a thousand."""
+"""The probability that one test accuses a sound step. A run makes up to about a thousand tests."""
 
 LONGEST_PERIOD = 256
+"""The longest cycle of outcomes to look for. It is a judgement, which bounds the search's time."""
+
+_DECIMALS = 9
+"""The decimal places of a reward that count. It is a judgement, well above float64's noise."""
+
+_LARGEST_EXPONENT = 100
+"""Keeps `exp` finite. Any bound above 1 says nothing anyway."""
 
 
 def rounded(rewards: np.ndarray) -> np.ndarray:
     """Rewards without their last digits, whose noise must not count as evidence."""
     with np.errstate(over="ignore"):
-        return rewards.round(9).astype(np.float32)
+        return rewards.round(_DECIMALS).astype(np.float32)
 
 
 def differ_in_distribution(one: Outcome, other: Outcome, with_successors: bool = True) -> bool:
@@ -33,11 +40,11 @@ def differ_in_distribution(one: Outcome, other: Outcome, with_successors: bool =
     return False
 
 
-def chance_of_pattern(values: np.ndarray) -> float:
-    """A bound on the chance that values in random order repeat themselves, or climb, so well.
+def pattern_probability(values: np.ndarray) -> float:
+    """A bound on the probability that values in random order repeat themselves, or climb, so well.
 
-    All orders of independent values are equally likely. So by Kraft's inequality, the chance that
-    a code describes the order in b nats fewer than it takes to number them is at most exp(-b).
+    All orders of independent values are equally likely. So by Kraft's inequality, a code describes
+    the order in b nats fewer than it takes to number the orders with probability at most exp(-b).
     This code gives a lag and a rise in rank over that lag, and then lists the exceptions.
     """
     _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -51,4 +58,4 @@ def chance_of_pattern(values: np.ndarray) -> float:
         exceptions = size - np.bincount(ranks - earlier + kinds).max()
         length = header + math.log(lag * (lag + 1)) + exceptions * math.log(size * kinds)
         shortest = min(shortest, length)
-    return math.exp(min(shortest - orders, 100))
+    return math.exp(min(shortest - orders, _LARGEST_EXPONENT))

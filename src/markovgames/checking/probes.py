@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,13 +14,27 @@ from markovgames.model.game import END
 from markovgames.model.simulator import Simulator
 from markovgames.model.space import Space
 from markovgames.sampling.batch import INDEPENDENT, new_batch
-from markovgames.sampling.guard import same_rewards
+from markovgames.sampling.guard import ProblemKind, same_rewards
 from markovgames.sampling.python import Found
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import CURSOR
 from markovgames.sampling.watch import contents
 
-REMEDIES = {
+FEWEST_ENDLESS_STEPS = 100
+UNPROBED_SHARE = 1e-3
+"""Without a horizon, at least so many steps are probed, and more until only this share of a return
+is still to come. Both are judgements."""
+
+_PRIME_STRIDE = 2**31 - 1
+"""A stride that is a large prime visits every cell, in an order with no pattern."""
+
+_MOST_CELLS = 2**62
+"""A state's count of cells is cut to this, so that it fits an int64."""
+
+_MOST_FIRST_LAP = 2**20
+"""Laps are counted from a random number below this, so that each seed tries other joint actions."""
+
+REMEDIES: dict[ProblemKind, str] = {
     "randomness": "Draw every random number from `rng`, or seed the other generator from it.",
     "shared draw": "Draw for each row, as in rng.random(len(states)): the rows are separate plays.",
     "hidden state": "Put all that the future depends on into the state, and keep nothing else.",
@@ -35,21 +49,41 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class Problem:
-    """A broken promise. `kind` is a key of `REMEDIES`, and `finding` names the call."""
+    """One mistake that `check` found in a simulator. `str` gives its finding and its remedy.
 
-    kind: str
+    Attributes:
+        kind: Which promise was broken: "randomness", "shared draw", "hidden state",
+            "changed in place", "stationary", "zero_sum", "reward_range", "state" or "error". A run
+            that refuses a simulator raises a `SimulatorError` with one of the same kinds.
+        finding: What was seen, in words. If one call shows the mistake, it names that call's step,
+            state and actions. Its wording may change, so tell problems apart by `kind`.
+        remedy: What to do about it, in words.
+    """
+
+    kind: ProblemKind
     finding: str
     remedy: str
 
     @classmethod
-    def of(cls, kind: str, finding: str, remedy: str | None = None) -> "Problem":
+    def of(cls, kind: ProblemKind, finding: str, remedy: str | None = None) -> "Problem":
+        """A problem whose finding ends in a full stop, by default with its kind's usual remedy.
+
+        :meta private:
+        """
         return cls(kind, finding.rstrip().removesuffix(".") + ".", remedy or REMEDIES[kind])
 
     def __str__(self) -> str:
         return f"{self.finding} {self.remedy}"
 
 
+def kind_of(error: SimulatorError) -> ProblemKind:
+    """The kind of problem that an error reports."""
+    return cast(ProblemKind, error.kind)
+
+
 class Probe(NamedTuple):
+    """A few moves at one step, each with the key of its random numbers."""
+
     t: int
     states: np.ndarray  # (n,)
     ranks: np.ndarray  # (n, m)
@@ -60,6 +94,8 @@ class Probe(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What the moves of a `Probe` gave."""
+
     successors: np.ndarray  # (n,)
     rewards: np.ndarray  # (n, m)
 
@@ -86,6 +122,9 @@ class Prober:
     """Makes the calls, within a cap, and counts them. It has its own copy of the space.
 
     Attributes:
+        changed_state: Set once a plain step has changed a state in place.
+        finds_culprits: Whether to spend calls on finding the row that made a vectorised step raise.
+        other_draws: The latest vectorised call's draws from generators other than `rng`.
         stopped_drawing: The moves of a plain step that drew from `rng` at first, and not later.
     """
 
@@ -102,7 +141,7 @@ class Prober:
         self._has_raised = False
         self._waiting = np.zeros((0, 2), np.int64)
         self._states_offered = 0
-        self._laps = int(self.rng.integers(2**20))
+        self._laps = int(self.rng.integers(_MOST_FIRST_LAP))
         self.other_draws = OtherDraws(0)
         counted = copy.copy(game)
         if game.kind != "compiled":
@@ -124,6 +163,7 @@ class Prober:
         self.calls += calls
 
     def _plain_step(self, t: int, state: Any, actions: Any, rng: Any) -> Any:
+        """The user's step, counted, and watched for a changed state or a cached outcome."""
         self._count(1)
         before = contents(state)
         name = repr(state)
@@ -148,6 +188,7 @@ class Prober:
         return result
 
     def _vectorized_step(self, t: int, states: np.ndarray, actions: np.ndarray, rng: Any) -> Any:
+        """The user's step, counted, with its draws from other generators counted too."""
         if self._has_raised and not self.finds_culprits:
             return None
         self._count(len(states))
@@ -158,12 +199,14 @@ class Prober:
         self._has_raised = False
         return result
 
-    def drop_promise(self, kind: str) -> None:
+    def drop_promise(self, kind: ProblemKind) -> None:
         """Stop testing rewards against "zero_sum" or "reward_range"."""
         guard = self.sampler.guard
-        unbounded = np.full_like(guard.ranges, np.inf) * [-1, 1]
-        change = {"zero_sum": False} if kind == "zero_sum" else {"ranges": unbounded}
-        self.sampler.guard = guard._replace(**change)
+        if kind == "zero_sum":
+            self.sampler.guard = guard._replace(zero_sum=False)
+        else:
+            unbounded = np.full_like(guard.ranges, np.inf) * [-1, 1]
+            self.sampler.guard = guard._replace(ranges=unbounded)
 
     def probe(self, t: int, states: np.ndarray, ranks: np.ndarray | None = None) -> Probe:
         """Moves with new random numbers, and by default with random actions."""
@@ -188,15 +231,16 @@ class Prober:
             self._waiting = np.concatenate([self._waiting, self._lap(np.arange(states))])
         taken, self._waiting = np.split(self._waiting, [lanes])
         chosen, turns = taken.T.copy()
-        # A stride that is a large prime visits every cell, in an order with no pattern.
-        cells = np.minimum(self.space.cell_counts[chosen], 2**62).astype(np.int64)
-        return self.probe(0, chosen, self.space.ranks(chosen, turns * 2_147_483_647 % cells))
+        cells = np.minimum(self.space.cell_counts[chosen], _MOST_CELLS).astype(np.int64)
+        return self.probe(0, chosen, self.space.ranks(chosen, turns * _PRIME_STRIDE % cells))
 
     def _lap(self, states: np.ndarray) -> np.ndarray:
+        """The states in random order, each with a turn that picks its joint action in this lap."""
         states = self.rng.permutation(states)
         return np.column_stack([states, states + self._laps])
 
     def draw(self, probe: Probe) -> Outcome:
+        """Make the calls. It raises `Stop` if they would pass the cap."""
         lanes = len(probe.states)
         if self.calls + lanes > self.cap:
             raise Stop
@@ -218,7 +262,8 @@ class Prober:
     def replay(self, probe: Probe, call: Callable[[Probe], Outcome | None]) -> Outcome | None:
         """`call(probe)`, with the moves made in the opposite order."""
         # A vectorised step may deal its random numbers to its rows in any way, so these keep order.
-        order = np.arange(len(probe.states))[:: 1 if self.game.kind == "vectorized" else -1]
+        direction = 1 if self.game.kind == "vectorized" else -1
+        order = np.arange(len(probe.states))[::direction]
         outcome = call(probe.lanes(order))
         return None if outcome is None else outcome.lanes(order)
 
@@ -240,6 +285,7 @@ class Prober:
         return np.column_stack([one.successors == other.successors, rewards])
 
     def first_difference(self, one: Outcome, other: Outcome) -> int | None:
+        """The first lane in which the outcomes differ, or None."""
         alike = self.agreement(one, other).all(axis=1)
         return None if alike.all() else int(alike.argmin())
 
@@ -247,6 +293,7 @@ class Prober:
         return self.space.place(probe.t, probe.states[lane], probe.ranks[lane])
 
     def label(self, outcome: Outcome, lane: int) -> Any:
+        """The label of a lane's next state, or None if play ended."""
         successor = int(outcome.successors[lane])
         if successor == END:
             return None
@@ -260,4 +307,6 @@ class Prober:
 
 
 def steps_to_probe(game: Simulator) -> int:
-    return game.duration.horizon_or(max(100, game.duration.truncation_horizon(1e-3)))
+    """The horizon or, in an endless game, the number of steps that matter."""
+    endless_steps = max(FEWEST_ENDLESS_STEPS, game.duration.truncation_horizon(UNPROBED_SHARE))
+    return game.duration.horizon_or(endless_steps)

@@ -3,28 +3,53 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.checking.evidence import FALSE_ALARM, chance_of_pattern, rounded
+from markovgames.checking.evidence import FALSE_ALARM, pattern_probability, rounded
 from markovgames.checking.probes import Outcome, Probe, Prober, Problem, Stop, steps_to_probe
 from markovgames.errors import GameError, SimulatorError
 from markovgames.model.game import END
 from markovgames.sampling.reach import digests
 from markovgames.sampling.watch import global_generators
 
+# These numbers are judgements. They set what the tests cost and catch, while `FALSE_ALARM` bounds
+# how often the tests of outcomes accuse a sound step.
+
 MOST_MOVES = 32
 MOST_STEPS = 4
+"""The most moves that are kept for repeating, and the most steps of play that they come from."""
+
+CALLS_PER_KEPT_MOVE = 6
+"""One move is kept for every so many calls allowed, which leaves most calls for the repeats."""
+
 SETTLING_CALLS = 16
 """Repeats that show a move to have settled on a new outcome."""
+
+CALLS_PER_ROUND = 5
+"""A round of the search for a pattern repeats a move three times, with two others between. Few
+hidden counters keep time with a round of this length."""
+
 FIRST_LOOK = 24
 """The repeats after which to look for a pattern first, and then at each doubling."""
+
 PROMISING = 1.0
 LONGEST_PROOF = 120
-"""Once the bound on a pattern's chance says anything, the search may pass its allowance, up to so
-many repeats. A sound step rarely gets that far, and a faulty one is about to be refused."""
+"""Once the bound on a pattern's probability is below `PROMISING`, the search may pass its
+allowance, up to `LONGEST_PROOF` repeats. A sound step rarely gets that far, and a faulty one is
+about to be refused."""
+
 FEWEST_CACHED = 2
-"""Moves that stop drawing. One alone may have seeded a generator, or filled a buffer."""
+"""How many moves must stop drawing. One alone may have seeded a generator, or filled a buffer."""
+
+
+class _Change(NamedTuple):
+    """A move that came out otherwise when it was repeated."""
+
+    move: Probe
+    outcome: Outcome  # The new one.
+    was_steady: bool  # Whether its first two outcomes had been the same.
 
 
 @dataclass
@@ -63,24 +88,25 @@ class Replays:
         if calls < 2:
             return None
         if not self._anchors:
-            self._play(min(MOST_MOVES, calls // 6) or 1)
+            self._play(min(MOST_MOVES, calls // CALLS_PER_KEPT_MOVE) or 1)
         readers = global_generators().values()
         positions = [read() for read in readers]
         changes = self._replay(stop)
         if not changes:
-            return None if self.differed else cached_chance(self.prober)
+            return None if self.differed else cached_outcome(self.prober)
         self.differed = True
         self._draws_globally |= positions != [read() for read in readers]
         changed = self.prober.changed_state
         if changed and changed.was_returned:
             return changed.problem
-        for test in (self._settled_anew, self._has_pattern):
+        for test in (self._find_new_outcome, self._find_pattern):
             if finding := test(changes, stop):
-                cause = hidden_variables(self.prober, changes[0][0])
+                cause = hidden_variables(self.prober, changes[0].move)
                 return Problem.of("hidden state", f"{finding}. {cause or 'It keeps hidden state.'}")
         return None
 
     def _play(self, moves: int) -> None:
+        """Play at random from the start, and keep about so many moves to repeat."""
         prober = self.prober
         steps = min(MOST_STEPS, steps_to_probe(prober.game), moves // 2 + 1)
         states = prober.rng.choice(prober.game.starts, moves // steps)
@@ -101,8 +127,8 @@ class Replays:
                 raise
             return None
 
-    def _replay(self, stop: int) -> list[tuple[Probe, Outcome, bool]]:
-        """Each move that came out otherwise, its new outcome, and whether it was steady before."""
+    def _replay(self, stop: int) -> list[_Change]:
+        """Repeat the kept moves, and list those that came out otherwise."""
         changes = []
         for anchor in reversed(self._anchors):
             lanes = len(anchor.probe.states)
@@ -113,13 +139,13 @@ class Replays:
             alike = self.prober.agreement(anchor.outcome, again).all(axis=1)
             for lane in np.flatnonzero(~alike):
                 was_steady = anchor.steady is not None and bool(anchor.steady[lane])
-                changes.append((anchor.probe.lanes([lane]), again.lanes([lane]), was_steady))
+                changes.append(_Change(anchor.probe.lanes([lane]), again.lanes([lane]), was_steady))
             if anchor.steady is None:
                 anchor.steady = np.asarray(alike)
         return changes
 
-    def _settled_anew(self, changes: list[tuple[Probe, Outcome, bool]], stop: int) -> str:
-        """Whether many moves gave one outcome twice early on, and now give another every time."""
+    def _find_new_outcome(self, changes: list[_Change], stop: int) -> str | None:
+        """A finding, if many moves gave one outcome twice early on, and now always give another."""
         moves = sum(len(anchor.probe.states) for anchor in self._anchors)
         settled = 0
         for move, outcome, was_steady in changes:
@@ -129,47 +155,47 @@ class Replays:
             if all(o and self.prober.first_difference(outcome, o) is None for o in repeats):
                 settled += 1
                 # Of all places among these calls, the two odd outcomes took the first two.
-                chance = math.comb(moves, settled) / math.comb(SETTLING_CALLS + 3, 2) ** settled
-                if chance < FALSE_ALARM:
+                orders = math.comb(SETTLING_CALLS + 3, 2)
+                probability = math.comb(moves, settled) / orders**settled
+                if probability < FALSE_ALARM:
                     return (
                         f"At {self.prober.place(move, 0)}, the same call with the same `rng` now "
                         f"always gives {self.prober.words(outcome, 0)}, unlike earlier in the run"
                     )
-        return ""
+        return None
 
-    def _has_pattern(self, changes: list[tuple[Probe, Outcome, bool]], stop: int) -> str:
-        """Whether the outcomes of one call, made over and over, are predictable."""
-        move = changes[0][0]
-        # Other moves come between, in case the step remembers the last. Five calls make a round,
-        # which few counters keep time with.
+    def _find_pattern(self, changes: list[_Change], stop: int) -> str | None:
+        """A finding, if the outcomes of one call, made over and over, are predictable."""
+        move = changes[0].move
+        # Other moves come between, in case the step remembers the last.
         others = [anchor.probe.lanes([k]) for anchor in self._anchors for k in (0, -1)]
-        others += [other for other, _, _ in changes]
+        others += [change.move for change in changes]
         unlike = [other for other in others if not np.array_equal(other.ranks, move.ranks)]
         between = (unlike or others)[0], others[-1]
         rows: list[list[float]] = []
         look = FIRST_LOOK
         is_promising = False
-        while self.prober.calls + 5 <= stop or is_promising:
+        while self.prober.calls + CALLS_PER_ROUND <= stop or is_promising:
             for probe in (move, between[0], move, between[1], move):
                 if (outcome := self.prober.attempt(probe)) is None:
-                    return ""
+                    return None
                 if probe is move:
                     rows.append([outcome.successors[0], *rounded(outcome.rewards[0])])
-            if len(rows) < look and self.prober.calls + 5 <= stop:
+            if len(rows) < look and self.prober.calls + CALLS_PER_ROUND <= stop:
                 continue
             look *= 2
-            chance = min(map(chance_of_pattern, np.array(rows).T))
-            if chance < FALSE_ALARM:
+            probability = min(map(pattern_probability, np.array(rows).T))
+            if probability < FALSE_ALARM:
                 return (
                     f"At {self.prober.place(move, 0)}, the same call with the same `rng` gives "
                     "outcomes that follow from the calls before it"
                 )
-            is_promising = chance < PROMISING and len(rows) < LONGEST_PROOF
-        return ""
+            is_promising = probability < PROMISING and len(rows) < LONGEST_PROOF
+        return None
 
 
-def cached_chance(prober: Prober) -> Problem | None:
-    """For a step whose repeated calls agree: whether they do because it keeps what it drew."""
+def cached_outcome(prober: Prober) -> Problem | None:
+    """A problem, if the step's repeated calls agree only because it keeps what it drew."""
     if len(prober.stopped_drawing) < FEWEST_CACHED:
         return None
     t, state, actions = next(iter(prober.stopped_drawing))
@@ -187,4 +213,6 @@ def hidden_variables(prober: Prober, probe: Probe) -> str:
     with suppress(Stop):
         prober.attempt(probe)
     changed = [f"`{name}`" for name, now in digests(root).items() if now != before.get(name)]
-    return f"It keeps hidden state: {', '.join(changed[:3])} changed between calls." * bool(changed)
+    if not changed:
+        return ""
+    return f"It keeps hidden state: {', '.join(changed[:3])} changed between calls."

@@ -11,16 +11,30 @@ from markovgames.checking.shared_draws import DrawCounter, SharedDraw, rows_move
 from markovgames.collection.episodes import EpisodeCalls
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
-from markovgames.sampling.draws import Site, is_lone
+from markovgames.sampling.draws import Site
+
+# These numbers are judgements, which divide a small allowance of calls among the tests.
 
 MOST_LANES = 256
+"""The most moves in one probe."""
+
 CALLS_PER_LANE = 8
-"""Of the allowance. A sound step takes three, which leaves enough for the other tests."""
+"""The first probe has one move for every so many calls allowed. A sound step takes three per move,
+which leaves enough for the other tests."""
+
 SMALL_ALLOWANCE = 400
 """Below this, a draw that is met late could not be looked into. But then the run is short."""
+
 MOST_SURVEYED = 1_024
 MOST_SURVEYS = 64
 """The moves of a survey, and the steps that they are spread over."""
+
+SURVEY_ONE_IN = 16
+SUSPECT_SURVEY_ONE_IN = 4
+"""A survey takes one call in so many. The second is for a step that uses other generators."""
+
+CALLS_PER_SURVEYED_MOVE = 4
+"""One call counts a move's draws, and three more clear it if they are new."""
 
 _BLIND = (
     "The step has random numbers that cannot be counted, so the certificate gives it one row a "
@@ -29,7 +43,10 @@ _BLIND = (
 
 
 class RowKeeper:
-    """Whatever a step draws, one row a call is sound. So that holds until the step is cleared."""
+    """Gives a vectorised step one row per call until its draws have been cleared.
+
+    One row per call is slow, but it is sound whatever the step draws.
+    """
 
     def __init__(self, run: Run, prober: Prober) -> None:
         self.run = run
@@ -67,10 +84,11 @@ class RowKeeper:
             return None
         draws = self.draws
         is_suspect = draws.counts_others or draws.seeds_its_own
-        moves = min(calls // (4 if is_suspect else 16), MOST_SURVEYED)
+        one_in = SUSPECT_SURVEY_ONE_IN if is_suspect else SURVEY_ONE_IN
+        moves = min(calls // one_in, MOST_SURVEYED)
         for probe in self._random_probes(moves):
             lanes = len(probe.states)
-            if self.prober.calls + 4 * lanes > self.prober.cap:
+            if self.prober.calls + CALLS_PER_SURVEYED_MOVE * lanes > self.prober.cap:
                 break
             if draws.count(probe).others.keys() <= draws.known_sites:
                 continue
@@ -82,7 +100,7 @@ class RowKeeper:
             self.is_on_trial = False
             try:
                 if shared := draws.examine(probe):
-                    if not were_apart and is_lone(shared.site):
+                    if not were_apart and shared.site.is_lone:
                         return draws.problem(shared)
                     left = min(self.prober.cap - self.prober.calls, calls)
                     return self._prove_or_slow_down(shared, int(left))
@@ -108,9 +126,10 @@ class RowKeeper:
         return None
 
     def instruct(self, jobs: Sequence[Job]) -> None:
+        """Tell each job whether to go row by row, and which sites need no report."""
         is_blind = self.draws.is_blind or self.has_unknown_source
         # A draw that may be shared only adds noise to learning, but it would void a certificate.
-        # A certificate starts with the blocks of its sweep, and ends with episodes.
+        # A certificate's first jobs are `SweepCalls`, and its last are `EpisodeCalls`.
         if not self.certifies and any(isinstance(job, SweepCalls) for job in jobs):
             self.certifies = True
             if is_blind:

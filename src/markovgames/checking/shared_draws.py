@@ -10,13 +10,22 @@ from markovgames.sampling.draws import Site
 from markovgames.sampling.streams import CURSOR
 
 CONFIRMATIONS = 30
-"""Calls with a move twice over. If a draw is for each row, but only by chance, it is made for just
-one of the two at most half of the time."""
+"""How many calls, each with two copies of a move, confirm that a draw is shared.
+
+A sound draw that each row makes only now and then looks shared when just one copy makes it. That
+happens at most half of the time, so such a draw is accused at most once in 2**30."""
+
 FEWEST_ROWS = 32
 """Enough to prove that rows move together, if they do so wholly."""
+
 MOST_ROWS = 512
 CALLS_PER_MOVE = 6
-COMPILED: Site = "compiled code"
+FEWEST_MOVES = 4
+"""The most copies of a move in one call, how many such calls are compared, and how many moves the
+allowance should cover. All are judgements."""
+
+COMPILED = Site("compiled code", instruction=0, is_lone=False)
+"""Stands for all draws from `rng` in compiled code, which cannot be told apart."""
 
 
 class SharedDraw(NamedTuple):
@@ -27,12 +36,12 @@ class SharedDraw(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """`others` has the sites that drew from another generator than `rng`, each with its seed."""
+    """What one call drew, and what it gave."""
 
-    counts: dict[Site, int]
-    others: dict[Site, str | None]
-    seeded: bool
-    outcome: Outcome | None
+    counts: dict[Site, int]  # How many numbers each site drew.
+    others: dict[Site, str | None]  # The sites that drew from another generator, with its seed.
+    seeded: bool  # Whether a seed was drawn from `rng`.
+    outcome: Outcome | None  # None if the step failed.
 
 
 class DrawCounter:
@@ -58,6 +67,7 @@ class DrawCounter:
         return self._saw_uncounted or (self.seeds_its_own and not self._saw_seeding)
 
     def count(self, probe: Probe) -> Draws:
+        """Make the call, and count its draws from all generators."""
         outcome = self.prober.attempt(probe)
         rng = self.prober.sampler.generator(1)
         self.seeds_its_own |= rng.seeded
@@ -74,7 +84,7 @@ class DrawCounter:
         return Draws(drawn, others.seeds, rng.seeded, outcome)
 
     def examine(self, probe: Probe) -> SharedDraw | None:
-        """A draw that these moves share. It takes three calls a move to clear a sound step."""
+        """A draw that these moves share. It takes three calls per move to clear a sound step."""
         once = self.count(probe)
         twins = self.prober.copies(probe, 2)
         twice = self.count(twins)
@@ -127,9 +137,8 @@ class DrawCounter:
         return probe
 
     def problem(self, shared: SharedDraw) -> Problem:
-        line = shared.site.partition("#")[0]
         finding = (
-            f"At {self.prober.place(shared.move, 0)}, {line} draws no more "
+            f"At {self.prober.place(shared.move, 0)}, {shared.site.line} draws no more "
             "for many rows than for one, so the rows of a call share their random numbers."
         )
         return Problem.of("shared draw", finding)
@@ -138,7 +147,7 @@ class DrawCounter:
 def rows_move_together(prober: Prober, calls: int, first: Probe | None = None) -> Problem | None:
     """Whether many copies of a move are distributed differently from one call to the next."""
     stop = prober.calls + calls
-    rows = int(np.clip(calls // (4 * CALLS_PER_MOVE), FEWEST_ROWS, MOST_ROWS))
+    rows = int(np.clip(calls // (FEWEST_MOVES * CALLS_PER_MOVE), FEWEST_ROWS, MOST_ROWS))
     move = first or prober.next_moves(1)
     while prober.calls + 2 * rows <= stop:
         outcomes: list[Outcome] = []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from markovgames.checking.probes import Prober, Problem, Stop
-from markovgames.checking.replays import MOST_MOVES, Replays
+from markovgames.checking.replays import CALLS_PER_KEPT_MOVE, MOST_MOVES, Replays
 from markovgames.checking.row_keeper import RowKeeper
 from markovgames.checking.shared_draws import rows_move_together
 from markovgames.checking.stationary import may_use_step, use_of_step
@@ -18,19 +18,32 @@ from markovgames.model.simulator import Simulator
 
 T = TypeVar("T")
 
+# These numbers are judgements, which keep the checks cheap beside the run that they guard.
+
 ONE_IN = 100
+"""The checks get one call in so many of the budget."""
+
 FIRST_SHARE = 0.75
-"""Of the checks' calls, for before the run, when a refusal wastes nothing."""
+"""The share of the checks' calls that is made before the run, when a refusal wastes nothing."""
+
 SCARCE = 200
 SCARCE_FIRST_SHARE = 0.95
-"""With fewer calls than that, the rest could not confirm a use of `t` after the run."""
+"""With fewer than `SCARCE` calls, the rest could not confirm a use of `t` after the run. So this
+larger share is made before it."""
+
 GROWTH = 4
 """A run of unknown length is checked again each time that its allowance has grown so much."""
+
 CALLS_FOR_REPLAYS = 1_000
 CALLS_FOR_DRAWS = 10_000
 CALLS_FOR_STEPS = 10_000
 """The most that each kind of test takes, however large the budget."""
+
+FIRST_REPLAYS_ONE_IN = 8
+"""If the test for a use of `t` also needs calls, replays first get only one call in so many."""
+
 STATES_PER_AUDIT = 2_000
+"""The most states, of those that the run has found, that one round of checks takes over."""
 
 
 class _Overspent(BaseException):
@@ -47,6 +60,10 @@ def with_spot_checks(
     """Do `work(budget)` with a little of the budget held back for checks.
 
     Args:
+        run: The run whose game is checked.
+        work: Does the run's work within the budget that it is given. It is called again if that
+            budget turns out to be wrong before any of its calls is made.
+        budget: The most calls of the work and the checks together, or None for no limit.
         first_calls: The calls that `work` is sure to make, if it may stop short of the budget.
         replays: Whether to pay for repeated calls, which show hidden state.
 
@@ -82,13 +99,13 @@ def require_fit_to_copy(game: Game) -> None:
     """Raise if copies of the step in several processes might repeat each other's draws."""
     if isinstance(game, Simulator) and game.kind != "compiled":
         replays = Replays(Prober(game, math.inf, 0))
-        replays.hidden_state(6 * MOST_MOVES)
+        replays.hidden_state(CALLS_PER_KEPT_MOVE * MOST_MOVES)
         if not replays.may_be_copied:
             raise SimulatorError("The step has randomness that bypasses `rng`.", "randomness")
 
 
 class _SpotChecks:
-    """What they do follows from the seed and the calls so far, never from time or workers."""
+    """A run's `Overseer`. Its tests follow from the seed and the calls, never time or workers."""
 
     def __init__(
         self, run: Run, game: Simulator, budget: int | None, first_calls: float, replays: bool
@@ -105,7 +122,8 @@ class _SpotChecks:
         self.replays = Replays(self.prober)
         is_vectorized = game.kind == "vectorized"
         self.rows = RowKeeper(run, self.prober) if is_vectorized else None
-        self.tests_replays = replays and game.kind != "compiled"  # That has no variables to keep.
+        # A compiled step has no variables in which to keep hidden state.
+        self.tests_replays = replays and game.kind != "compiled"
         self.tests_steps = may_use_step(game)
         # This never depends on the step's code, so a mended step resumes on the same plan.
         self.most = (
@@ -120,9 +138,11 @@ class _SpotChecks:
         self.spare = self.budget - cells if cells <= self.budget < math.inf else math.inf
 
     def reserve(self, budget: float) -> int:
+        """The calls that the checks get out of this budget."""
         return int(min(budget / ONE_IN, self.most, self.spare))
 
     def budget_left(self) -> int | None:
+        """The calls that the work may make, or None for no limit."""
         if self.budget == math.inf:
             return None
         return int(self.budget) - max(self.reserve(self.budget), self.prober.calls)
@@ -178,6 +198,7 @@ class _SpotChecks:
         _refuse(problem)
 
     def _search(self, allowance: int, cap: float) -> Problem | None:
+        """Run each test that applies, in turn, on what is left of the allowance."""
         prober = self.prober
         if self.rows:
             prober.cap = allowance
@@ -187,7 +208,8 @@ class _SpotChecks:
         if self.tests_replays:
             calls = min(allowance - prober.calls, int(FIRST_SHARE * CALLS_FOR_REPLAYS))
             has_rivals = self.tests_steps and not self.replays.differed
-            _refuse(self.replays.hidden_state(calls // 8 if has_rivals else calls))
+            first_calls = calls // FIRST_REPLAYS_ONE_IN if has_rivals else calls
+            _refuse(self.replays.hidden_state(first_calls))
             if self.replays.differed and has_rivals:
                 _refuse(self.replays.hidden_state(calls // 2))
             if not self.replays.may_be_copied:
@@ -211,6 +233,7 @@ class _SpotChecks:
             self.hashes += map(hash, states[len(self.hashes) :])
 
     def require_unchanged_states(self) -> None:
+        """Refuse the step if a state's hash has changed since the run first saw that state."""
         for state, old_hash in zip(self.run.space.states, self.hashes, strict=False):
             if hash(state) != old_hash:
                 finding = f"The step changed a state in place: it is now {state!r}."

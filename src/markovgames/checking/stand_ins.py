@@ -61,6 +61,7 @@ _current: ContextVar[OtherDraws | None] = ContextVar("other draws", default=None
 def _draw(
     generator: Any, name: str, method: Any, caller: FrameType, arguments: Any, options: Any
 ) -> Any:
+    """Call a generator's method, and note the draw if a test call is being counted."""
     tally = _current.get()
     if tally is None or tally.is_drawing:
         return method(*arguments, **options)
@@ -101,11 +102,15 @@ def _draws_of(kind: type) -> list[str]:
 
 
 class _PassesForItsBase(type):
+    """A metaclass, so that `isinstance(x, np.random.Generator)` holds while that is replaced."""
+
     def __instancecheck__(cls, thing: Any) -> bool:
         return isinstance(thing, cls.__mro__[1])
 
 
 def _counting(kind: Any) -> Any:
+    """A subclass of a generator's class that notes its seed and its draws."""
+
     def start(self: Any, *arguments: Any, **options: Any) -> None:
         super(counting, self).__init__(*arguments, **options)
         if tally := _current.get():
@@ -143,6 +148,7 @@ class _Place(NamedTuple):
 
 
 def _library_places() -> Iterator[_Place]:
+    """The functions and classes of `np.random` and `random`, each with its stand-in."""
     makers = {
         "default_rng": partial(_default_rng, np.random.default_rng),
         "Generator": _Generator,
@@ -205,7 +211,7 @@ def _fields(holder: Any) -> tuple[Any, dict[Any, Any]]:
 
 
 class StandIns(Listener):
-    """For all the generators that one step can be seen to reach."""
+    """The stand-ins for all the generators that one step can be seen to reach."""
 
     def __init__(self, step: Any) -> None:
         self.compilations = 0
@@ -220,6 +226,7 @@ class StandIns(Listener):
 
     @contextmanager
     def counting(self, tally: OtherDraws) -> Iterator[None]:
+        """Put the stand-ins in place for the length of a `with` block, and count into `tally`."""
         positions = [read() for read in self.uncounted]
         token = _current.set(tally)
         try:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from markovgames._numba import in_python
 from markovgames.checking.evidence import differ_in_distribution
 from markovgames.checking.probes import Outcome, Probe, Prober, Problem, steps_to_probe
 from markovgames.checking.replays import hidden_variables
@@ -15,14 +16,22 @@ from markovgames.sampling.reach import variables
 
 CONFIRMATIONS = 20
 """Calls at each of two steps. Chance makes each side constant, yet unlike, once in 4**20."""
+
+# The other numbers are judgements, which divide the calls among the moves and the steps.
+
 LAST_SHARE = 0.6
 MOST_LAST_SHARE = 0.9
-"""Of the calls, for many moves at the last step, where most uses of `t` show: usually, and where
-it takes more to try each state."""
+"""The share of the calls that goes to the last step, where most uses of `t` show. It rises up to
+`MOST_LAST_SHARE` if it takes more to try each state."""
+
 MOST_PROBES = 24
 """For each of the two searches, unless the steps need more. A probe costs more than a fast call."""
+
 STEPS_PER_MOVE = 16
+"""How many other steps one outcome at step 0 is compared with."""
+
 SAMPLE_SIZE = 128
+"""The copies of a move that are compared in distribution, when its outcomes do not repeat."""
 
 
 def may_use_step(game: Simulator) -> bool:
@@ -33,7 +42,8 @@ def may_use_step(game: Simulator) -> bool:
 
 
 def _names_first_argument(compiled: Any) -> bool:
-    code = compiled.py_func.__code__
+    """Whether a compiled step's code may read its first argument, which is `t`."""
+    code = in_python(compiled).__code__
     if not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
         return True
     # Newer Pythons load two variables with one instruction.
@@ -68,12 +78,14 @@ def _steps_in_order(prober: Prober, stop: int) -> list[int]:
     for value in variables(("step", prober.game.function)).values():
         numbers += value.co_consts if isinstance(value, CodeType) else [value]
     named = [t for t in numbers if type(t) is int and 0 < t < stop]
-    count = min(max(stop - 1, 0), 16 * MOST_PROBES)
+    count = min(max(stop - 1, 0), STEPS_PER_MOVE * MOST_PROBES)
     others = 1 + prober.rng.choice(max(stop - 1, 1), count, replace=False)
     return list(dict.fromkeys([*named[:STEPS_PER_MOVE], *others.tolist()]))[:count]
 
 
 class _Search:
+    """Compares moves at step 0 and at later steps, until the prober has made `stop` calls."""
+
     def __init__(self, prober: Prober, stop: int) -> None:
         self.prober = prober
         self.stop = stop
@@ -98,7 +110,8 @@ class _Search:
             differs = ~self.prober.agreement(first, later)
             if differs[:, 0].any() and not self._next_state_matters(t):
                 differs[:, 0] = False
-                waiting += [t - 1] * (t > 1)  # A change that came earlier does matter.
+                if t > 1:
+                    waiting.append(t - 1)  # A change that came earlier does matter.
             if differs.any() and (problem := self._confirm(probe, t, first, later, differs)):
                 return problem
         return None

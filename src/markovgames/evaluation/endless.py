@@ -79,7 +79,7 @@ def settle(
 def _iterate(game: StructuredGame, rule: Rule, backup: Backup) -> None:
     """Value iteration with MacQueen's bounds, which close as fast as the chain mixes."""
     discounts = np.tile(backup.discounts, 2)
-    (values, onward) = backup.values
+    values, onward = backup.values
     for _ in range(game.duration.truncation_horizon(_UNSEEN_TAIL)):
         back_up(game, game.space, [rule], backup)
         change = values - onward

@@ -29,7 +29,10 @@ def _digest_of_labels(*lists: Labels) -> str:
 
 
 def identity_of(game: Game) -> dict[str, Any]:
-    """Each name completes "The checkpoint is from another ...". A simulator's range may change."""
+    """What a resumed run must share with the saved one. A simulator's reward range may change.
+
+    Each key completes the message "The checkpoint is from another ...".
+    """
     tables = [part for table in getattr(game, "tables", ()) for part in table]
     kind = getattr(game, "kind", "table")
     return {
@@ -88,6 +91,7 @@ class Provenance:
         return sorted(still | self._edited)
 
     def note_moving(self) -> None:
+        """Add to `moving` the variables that have changed since this run began."""
         digests, self._latest_entries = _snapshot(self.roots)
         self.moving |= _differences(self.digests, digests)
         # A cache may have been emptied, so only the entries that are back can show an edit.

@@ -16,7 +16,8 @@ class Job:
     """
 
     def __init__(self, units: int, calls_per_unit: int) -> None:
-        self.units, self.calls_per_unit = int(units), int(calls_per_unit)
+        self.units = int(units)
+        self.calls_per_unit = int(calls_per_unit)
         self.done = self.calls = 0
         self.arrays: dict[str, np.ndarray] = {}
         self.found: Found = {}
@@ -37,6 +38,7 @@ class Job:
 
 
 def run_slice(sampler: Sampler, job: Job, units: int) -> Job:
+    """Do up to so many more units of the job, and time them."""
     started = time.perf_counter()
     last = min(job.done + units, job.units)
     sampler.notes = job.notes
@@ -44,5 +46,6 @@ def run_slice(sampler: Sampler, job: Job, units: int) -> Job:
         job.calls += job.advance(sampler, job.done, last)
     finally:
         sampler.notes = None
-    job.done, job.seconds = last, time.perf_counter() - started
+    job.done = last
+    job.seconds = time.perf_counter() - started
     return job

@@ -7,12 +7,32 @@ from dataclasses import dataclass
 from typing import Any
 
 QUIET_SECONDS = 0.3
-"""A run that ends sooner than this shows no bar."""
+"""A run that ends sooner than this shows no bar, which would only flicker. It is a judgement."""
+
+_TIME_UNITS = ("years", 3.156e7), ("days", 86400), ("h", 3600), ("min", 60)
+"""Each unit's name and its seconds, longest first."""
 
 
 @dataclass(frozen=True)
 class Progress:
-    """`expected` is the likely total of calls, so far. A `lasting` note is worth keeping."""
+    """Where a run stands. A function that you pass as `progress` gets one at each update.
+
+    Attributes:
+        calls: The simulator calls so far, including any that a checkpoint restored but not those
+            of the spot checks. In `compare`, it is the sum of the budgets of the finished runs.
+        expected: The likely total of calls, which is never less than `calls`. It can change as the
+            run goes on, and the run may end before reaching it.
+        note: What the run is doing, in words, such as "Learning".
+        lasting: Whether `note` is news that should stay on screen, such as a forecast of the cost
+            or a warning. Later updates may repeat the note, with `lasting` false.
+
+    Example:
+        >>> updates = []
+        >>> game = mg.games.soccer(horizon=3)
+        >>> solution = mg.learn(game, samples=100_000, seed=0, progress=updates.append)
+        >>> 0 < updates[-1].calls <= updates[-1].expected
+        True
+    """
 
     calls: int
     expected: int
@@ -21,10 +41,12 @@ class Progress:
 
 
 Listener = Callable[[Progress], None]
+"""A function that is told of a run's progress."""
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("years", 3.156e7), ("days", 86400), ("h", 3600), ("min", 60)):
+    """A length of time in words, in the longest unit of which it has at least two."""
+    for unit, size in _TIME_UNITS:
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
     return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
@@ -33,8 +55,11 @@ def duration(seconds: float) -> str:
 @contextmanager
 def listening(progress: bool | Listener | None) -> Iterator[Listener | None]:
     """A user's own listener as it is, or for True a bar on standard error."""
-    if callable(progress) or not progress:
-        yield progress if callable(progress) else None
+    if callable(progress):
+        yield progress
+        return
+    if not progress:
+        yield None
         return
     bar = _Bar()
     try:
@@ -44,6 +69,8 @@ def listening(progress: bool | Listener | None) -> Iterator[Listener | None]:
 
 
 class _Bar:
+    """A progress bar that appears only once a run has lasted a while, or has a lasting note."""
+
     def __init__(self) -> None:
         self.started = time.monotonic()
         self.display: Any = None

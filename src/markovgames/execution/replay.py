@@ -7,12 +7,21 @@ from markovgames.sampling.guard import same_rewards
 from markovgames.sampling.python import Found
 from markovgames.sampling.sampler import Sampler
 
+# These numbers are judgements, which keep the cost of resuming small beside the work that is saved.
+
 SHARE = 0.08
 """Of the saved calls, the most that are repeated beyond those that must be."""
+
 FIRST_CREDIT = 256
-EXTRA_CALLS = {False: 1_000, True: 20_000}
-"""The most repeats of a step, state and joint action that has had one, by whether the step has
-changed. They show a change in the probabilities."""
+"""The repeats that are allowed on top of that share, so that a small run is tested too."""
+
+EXTRA_CALLS = 1_000
+THOROUGH_EXTRA_CALLS = 20_000
+"""The most repeats of moves that have already had one, which show a change in the probabilities.
+The second is for a step whose code or data has changed."""
+
+_EXTRA_ONE_IN = 10
+"""Each record gets a tenth of the extra calls that are left, which spreads them over the run."""
 
 
 class Replayer:
@@ -25,13 +34,16 @@ class Replayer:
         self.sampler = sampler
         self.thorough = thorough
         self.credit = float(FIRST_CREDIT)
-        self.extra_calls = EXTRA_CALLS[thorough]
+        self.extra_calls = THOROUGH_EXTRA_CALLS if thorough else EXTRA_CALLS
         self.seen: set[int] = set()
         self.needs_whole_calls = False
         self.rng = np.random.default_rng(0)
 
     def difference(self, calls: np.ndarray) -> str | None:
-        """Where some of these calls, whose states are by name, now get another answer."""
+        """Where some of these calls now get another answer, in words, or None if none does.
+
+        The calls give their states by name, as `sampling.calls.StateNames` does.
+        """
         calls = calls.copy()
         chosen = self._choose(calls)
         calls["state"] = self.sampler.names.positions(calls["state"], self.sampler.space)
@@ -52,13 +64,13 @@ class Replayer:
         return None
 
     def _choose(self, calls: np.ndarray) -> np.ndarray:
+        """The indices of the calls to repeat."""
         self.credit += SHARE * len(calls)
         chosen = self._unseen(calls, CELL)
         if not self.thorough:
             chosen = chosen[: max(0, int(self.credit))]
         self._pay_for(calls[chosen])
-        # A tenth of what is left each time spreads the extra calls over the run.
-        count = int(min(self.credit, SHARE * len(calls), self.extra_calls / 10))
+        count = int(min(self.credit, SHARE * len(calls), self.extra_calls / _EXTRA_ONE_IN))
         if count > 0 and not self.needs_whole_calls:
             others = self.rng.choice(len(calls), count, replace=False)
             extra = np.append(self._unseen(calls, (*CELL, "successor")), others)[:count]
@@ -83,9 +95,9 @@ class Replayer:
 
     def _first_difference(self, calls: np.ndarray) -> str | None:
         sampler = self.sampler
-        kinds = hashes_of(calls, ("t", "coupling"))
-        for kind in np.unique(kinds):
-            saved = calls[kinds == kind]
+        batch_keys = hashes_of(calls, ("t", "coupling"))  # A batch has one step and one coupling.
+        for batch_key in np.unique(batch_keys):
+            saved = calls[batch_keys == batch_key]
             batch = batch_of(sampler.space, saved)
             found: Found = {}
             sampler.draw(batch, found)

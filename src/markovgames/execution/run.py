@@ -24,6 +24,12 @@ from markovgames.sampling.streams import key_of
 
 J = TypeVar("J", bound=Job)
 
+_REPORT_SECONDS = 0.1
+"""The longest wait for a slice before progress is reported again. It is a judgement."""
+
+_LEAST_UNIT_SECONDS = 1e-9
+"""Added to a unit's time, so that one too quick for the clock causes no division by zero."""
+
 
 class Overseer(Protocol):
     """Sees each set of jobs before and after it is done."""
@@ -34,25 +40,35 @@ class Overseer(Protocol):
 
 
 class Run:
-    """Gives learners their calls. Use it as a context manager, so that workers are released."""
+    """Gives learners their calls. Use it as a context manager, so that workers are released.
+
+    Attributes:
+        calls: The calls made so far, including those that a checkpoint restored.
+        resumed: How many of those came from the checkpoint.
+        expected: The likely total of calls, as last announced.
+        seconds_per_call: The time that a call took in the latest slice, or infinity before any.
+        threads: How many threads other work, such as solving, may use.
+    """
 
     def __init__(
         self,
         game: Game,
         *,
         seed: int | None,
-        workers: Any = None,
+        workers: int | str | None = None,
         checkpoint: str | PathLike[str] | None = None,
         identity: dict[str, Any] | None = None,
         progress: Listener | None = None,
     ) -> None:
-        self.game, self.sampler = game, Sampler(game)
+        self.game = game
+        self.sampler = Sampler(game)
         self.calls = self.expected = 0
         self.resumed = 0
         self.overseer: Overseer | None = None
         self.note = ""
         self.seconds_per_call = np.inf
-        self._progress, self._maps = progress, 0
+        self._progress = progress
+        self._phase = 0  # How many sets of jobs have gone through `map`.
         self._backends = Backends(self.sampler, workers)
         self.threads = self._backends.threads
         if seed is not None:
@@ -84,14 +100,16 @@ class Run:
     def remember(self, name: str, arrays: Iterable[np.ndarray]) -> None:
         """Tie the checkpoint, if there is one, to an input that is only known now."""
         if self._checkpoint:
-            self._checkpoint.remember(name, self._maps, arrays)
+            self._checkpoint.remember(name, self._phase, arrays)
 
     def stay_here(self) -> None:
         """Make all further calls in this process."""
         self._backends.stays_here = True
 
     def announce(self, note: str, expected: int, lasting: bool = False) -> None:
-        self.note, self.expected = note, expected
+        """Tell the listener what the run is doing, and how many calls it expects in all."""
+        self.note = note
+        self.expected = expected
         self._report(lasting)
 
     def _report(self, lasting: bool = False) -> None:
@@ -103,9 +121,9 @@ class Run:
         jobs = list(jobs)
         if self.overseer:
             self.overseer.before(jobs)
-        self._maps += 1
+        self._phase += 1
         if self._checkpoint:
-            self._checkpoint.restore(self._maps, jobs)
+            self._checkpoint.restore(self._phase, jobs)
             restored = sum(job.calls for job in jobs)
             self.calls += restored
             self.resumed += restored
@@ -113,7 +131,7 @@ class Run:
             self._schedule(jobs)
         except SimulatorError:
             if self._checkpoint:
-                self._checkpoint.salvage(self._maps, jobs)
+                self._checkpoint.salvage(self._phase, jobs)
             raise
         if self._checkpoint:
             self._checkpoint.commit()
@@ -123,21 +141,24 @@ class Run:
         return jobs
 
     def _schedule(self, jobs: list[J]) -> None:
+        """Run slices of the jobs until all are done. A job may come back as a new object."""
         waiting = deque(k for k, job in enumerate(jobs) if job.done < job.units)
         left = sum((job.units - job.done) * job.calls_per_unit for job in jobs)
+        # For each slice: its job's index, and the units and calls that the job had done before.
         running: dict[Future[Any], tuple[int, int, int]] = {}
         while waiting or running:
-            ahead = self.seconds_per_call * max(left, self.expected - self.calls)
-            backend = self._backends.pick(
-                len(waiting) + len(running), self.seconds_per_call * left, ahead
-            )
+            seconds_in_hand = self.seconds_per_call * left
+            seconds_ahead = self.seconds_per_call * max(left, self.expected - self.calls)
+            unfinished = len(waiting) + len(running)
+            backend = self._backends.pick(unfinished, seconds_in_hand, seconds_ahead)
             while waiting and len(running) < backend.capacity:
-                job = jobs[k := waiting.popleft()]
+                k = waiting.popleft()
+                job = jobs[k]
                 before = k, job.done, job.calls
                 if self._checkpoint:
                     self._checkpoint.prepare(job)
                 running[backend.submit(job, self._slice(job, backend))] = before
-            for future in wait(running, 0.1, FIRST_COMPLETED).done:
+            for future in wait(running, _REPORT_SECONDS, FIRST_COMPLETED).done:
                 k, done, calls = running.pop(future)
                 job = jobs[k] = self._backends.result(future)
                 planned = (job.done - done) * job.calls_per_unit
@@ -147,18 +168,23 @@ class Run:
                 job.notes.reused = 0
                 self.seconds_per_call = job.seconds / max(planned, 1)
                 if self._checkpoint:
-                    self._checkpoint.record(self._maps, k, job)
-                if job.done < job.units:
+                    self._checkpoint.record(self._phase, k, job)
+                if job.done >= job.units:
+                    continue
+                if len(waiting) < backend.capacity:
                     # Near the end, take turns, so that no worker is left alone with a whole job.
-                    (waiting.append if len(waiting) < backend.capacity else waiting.appendleft)(k)
+                    waiting.append(k)
+                else:
+                    waiting.appendleft(k)
             self._report()
 
     def _slice(self, job: Job, backend: Backend) -> int:
         """The units that fill one of the backend's slices of time."""
         unit_seconds = self.seconds_per_call * job.calls_per_unit
-        return max(1, int(backend.slice_seconds / (unit_seconds + 1e-9)))
+        return max(1, int(backend.slice_seconds / (unit_seconds + _LEAST_UNIT_SECONDS)))
 
     def _adopt_states(self, jobs: list[J]) -> None:
+        """Number the states that the jobs found, in the order of the jobs and not of time."""
         new: dict[Any, int] = {}
         known = len(self.space.states)
         for job in jobs:
@@ -170,4 +196,4 @@ class Run:
                 raise too_many_states(int(most), next(reversed(new)))
             self.sampler.grow(list(new))
             if self._checkpoint:
-                self._checkpoint.note_states(self._maps, known)
+                self._checkpoint.note_states(self._phase, known)

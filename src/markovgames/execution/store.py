@@ -18,11 +18,19 @@ import numpy as np
 from markovgames.errors import GameError
 
 FORMAT_VERSION = 2
+"""The layout of the records. A checkpoint with another is refused."""
+
 COMMIT_SECONDS = 5.0
+"""How often records go to disk. It is a judgement between work lost in a crash and time spent."""
+
 LOCK_SECONDS = 1.0
 """How long to wait for another run to let go, as the workers of a killed one soon do."""
+
 PAID_RECORDS = "job", "calls", "row"
 """The folders of records that took calls to make."""
+
+_CHECKSUM_BYTES = 32
+"""Each record starts with the SHA-256 of the rest."""
 
 
 class Store:
@@ -70,16 +78,18 @@ class Store:
                 f"release reads {FORMAT_VERSION}. That release can finish the run"
             )
         for name, value in wanted.items():
-            if value != saved.get(name) and not (name == "seed" and value is None):
+            takes_any = name == "seed" and value is None
+            if value != saved.get(name) and not takes_any:
                 raise self.refusal(f"another {name}: {saved.get(name)}, not {value}")
         return saved
 
     def _holds_paid_work(self) -> bool:
-        """Its own, or that of the runs of a comparison. If not, any run may take the folder."""
+        """Whether this run, or a comparison's runs, paid for calls. If not, any run may move in."""
         has_parts = any(self.path.parent.glob(f"running/**/{self.path.name}"))
         return has_parts or any(map(self.names, PAID_RECORDS))
 
     def refusal(self, reason: str) -> GameError:
+        """The error for a checkpoint that belongs to another run. Unsaved records are dropped."""
         self._pending.clear()
         return GameError(
             f"The checkpoint in {self.path.parent} is from {reason}. "
@@ -88,6 +98,7 @@ class Store:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn a fault of the disk or of the file into a `GameError` that gives the remedy."""
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
@@ -116,15 +127,18 @@ class Store:
             ) from error
 
     def get(self, name: str) -> dict[str, np.ndarray] | None:
+        """The arrays of a committed record, or None if there is no such record."""
         with self._explained():
             row = self._database.execute(
                 "SELECT data FROM records WHERE name = ?", (name,)
             ).fetchone()
             if row is None:
                 return None
-            if hashlib.sha256(row[0][32:]).digest() != row[0][:32]:
+            checksum = row[0][:_CHECKSUM_BYTES]
+            content = row[0][_CHECKSUM_BYTES:]
+            if hashlib.sha256(content).digest() != checksum:
                 raise ValueError(f"the record {name} fails its checksum")
-            return dict(np.load(io.BytesIO(row[0][32:]), allow_pickle=False))
+            return dict(np.load(io.BytesIO(content), allow_pickle=False))
 
     def get_json(self, name: str) -> Any:
         saved = self.get(name)
@@ -141,6 +155,7 @@ class Store:
             return [name for (name,) in self._database.execute(query, (f"{folder}/", f"{folder}0"))]
 
     def put(self, name: str, arrays: dict[str, Any]) -> None:
+        """Set a record. It reaches the file with the next commit."""
         buffer = io.BytesIO()
         np.savez(buffer, **arrays)
         self._pending[name] = hashlib.sha256(buffer.getvalue()).digest() + buffer.getvalue()

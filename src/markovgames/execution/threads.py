@@ -14,14 +14,20 @@ from markovgames.model.limits import whole_number
 T = TypeVar("T")
 
 BLOCK_WEIGHT = 1 << 16
-"""Enough cells that handing a block to a thread costs little, and few enough for Ctrl-C."""
+"""Enough cells that handing a block to a thread costs little, and few enough for Ctrl-C. The number
+is a judgement."""
+
+MOST_WORKERS = 4096
+"""More than this is taken for a mistake, since it is far more cores than a machine has."""
 
 
 def worker_count(workers: int | None) -> int:
     """`workers`, or by default every core that this process may use."""
     if workers is not None:
-        return whole_number(workers, "`workers`", 4096)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return whole_number(workers, "`workers`", MOST_WORKERS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
@@ -44,13 +50,15 @@ def for_blocks(
 
     `weights_cumsum` has S + 1 entries, as `cell_start` does. The ranges do not depend on `workers`.
     """
-    states, total = len(weights_cumsum) - 1, weights_cumsum[-1]
+    states = len(weights_cumsum) - 1
+    total = weights_cumsum[-1]
     if total <= block_weight:
         return [work(0, states)]
-    marks = np.linspace(0, total, 2 * int(np.ceil(total / block_weight / 2)) + 1)[1:-1]
-    edges = sorted(
-        {0, *np.searchsorted(weights_cumsum, marks.astype(weights_cumsum.dtype)).tolist(), states}
-    )
-    if (count := worker_count(workers)) == 1:
+    blocks = 2 * int(np.ceil(total / block_weight / 2))  # An even number, to suit two threads.
+    marks = np.linspace(0, total, blocks + 1)[1:-1]
+    inner_edges = np.searchsorted(weights_cumsum, marks.astype(weights_cumsum.dtype))
+    edges = sorted({0, *inner_edges.tolist(), states})
+    count = worker_count(workers)
+    if count == 1:
         return list(itertools.starmap(work, itertools.pairwise(edges)))
     return list(thread_pool(count).map(work, edges[:-1], edges[1:]))

@@ -33,7 +33,9 @@ def in_decimals(attempt: Callable[[Number], bool]) -> None:
     """Call `attempt(noise)` with ever more digits, until it succeeds."""
     for digits in DECIMAL_DIGITS:
         with localcontext(Context(prec=digits)), np.errstate(all="ignore"):
-            if attempt(Decimal(10) ** -(digits * 3 // 4)):
+            # The last quarter of the digits is left for rounding to spoil, as a judgement.
+            noise = Decimal(10) ** -(digits * 3 // 4)
+            if attempt(noise):
                 return
     raise GameError(
         "Rounding leaves no equilibrium of one state accurate, because its payoffs differ too much "

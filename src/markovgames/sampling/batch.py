@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from markovgames._numba import NO_ALLOCATION, inline, kernel_noalloc
+from markovgames._numba import NO_ALLOCATION, in_python, inline, kernel_noalloc
 from markovgames.model.space import Space
 
-INDEPENDENT, SHARED, STRATIFIED = 0, 1, 2
-"""How the random streams of one lane's calls relate. See `streams`."""
+INDEPENDENT, SHARED, STRATIFIED = range(3)
+"""The *couplings*: how the random streams of one lane's calls relate. See `streams`."""
 
 
 class Batch(NamedTuple):
@@ -32,13 +32,16 @@ class Batch(NamedTuple):
         """The first groups alone, on the same memory."""
         if groups >= len(self.group_index):
             return self
+        # The fields from `group_index` on have one entry per group.
         return Batch(*self[:6], *(part[:groups] for part in self[6:]))
 
 
 def new_batch(
     space: Space, t: int, states: np.ndarray, keys: np.ndarray, groups: int, coupling: int
 ) -> Batch:
-    lanes, players = len(states), len(space.players)
+    """A batch with one lane per state and key. The caller fills in its `ranks`."""
+    lanes = len(states)
+    players = len(space.players)
     return Batch(
         int(t),
         coupling,
@@ -80,7 +83,8 @@ def _draw_in_kernel(source: Any, batch: Any) -> Any:
 
 def run_loop(loop: Any, source: Any, *arguments: Any) -> Any:
     """Run a kernel that calls `draw`: compiled if the source is, and else as the Python it is."""
-    return (loop if type(source) in COMPILED_DRAWS else loop.py_func)(source, *arguments)
+    runnable = loop if type(source) in COMPILED_DRAWS else in_python(loop)
+    return runnable(source, *arguments)
 
 
 def deviation_groups(counts: np.ndarray) -> Any:
@@ -96,6 +100,7 @@ def deviation_group(first_slot: int, player: int, shift: int) -> int:
 
 @inline
 def deviation(base: int, shift: int, count: int) -> int:
+    """The rank that is `shift` places after `base`, going round among `count` actions."""
     rank = base + shift
     return rank - count if rank >= count else rank
 

@@ -69,6 +69,7 @@ def global_names(code: CodeType) -> set[str]:
 
 
 def uses(code: CodeType) -> list[Use]:
+    """Each variable that the code loads, with the fields that it then takes from it."""
     found = set()
     for steps in _blocks(code):
         # A target starts where its variable does. Its keys, which are read, start later.
@@ -85,6 +86,7 @@ def uses(code: CodeType) -> list[Use]:
 
 
 def imports(code: CodeType) -> Iterator[Import]:
+    """The import statements inside the code, one for each name that they bind."""
     for steps in _blocks(code):
         for k, (last, step) in enumerate(pairwise(steps)):
             if step.opname == "IMPORT_NAME":

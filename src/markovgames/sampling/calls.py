@@ -31,6 +31,7 @@ def row_type(players: int) -> np.dtype:
 
 
 def calls_of(batch: Batch, rows_per_call: int) -> np.ndarray:
+    """The batch's calls and their outcomes, as rows of `row_type`."""
     groups, players, lanes = batch.ranks.shape
     calls = np.zeros((groups, lanes), row_type(players))
     calls["t"] = batch.t
@@ -57,6 +58,7 @@ def batch_of(space: Space, calls: np.ndarray) -> Batch:
 
 
 def hashes_of(calls: np.ndarray, fields: Iterable[str]) -> np.ndarray:
+    """A 64-bit hash of these fields, for each call."""
     hashes = np.zeros(len(calls), np.uint64)
     for name in fields:
         for column in np.atleast_2d(calls[name].T):
@@ -109,6 +111,7 @@ class StateNames:
         return names
 
     def positions(self, names: np.ndarray, space: Space) -> np.ndarray:
+        """The inverse of `of`. A name that the space lacks gives `MISSING`."""
         if not self.are_found:
             return names
         self._update(space)

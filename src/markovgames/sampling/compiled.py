@@ -17,6 +17,9 @@ from markovgames.sampling import streams
 from markovgames.sampling.batch import COMPILED_DRAWS, STRATIFIED, Batch
 from markovgames.sampling.guard import FINE, Guard, error_at, find_fault, raised, require_no_fault
 
+_STEPS_KEPT = 32
+"""How many steps keep their compiled loop. It is a judgement: more than most programs use."""
+
 
 class CompiledSource(NamedTuple):
     """Kernels see the user's step only as a function pointer, so they stay in the cache."""
@@ -30,27 +33,34 @@ class CompiledSource(NamedTuple):
     scratch: np.ndarray  # int64 (m + 1,): a joint action, then the row at which the step failed
 
 
+class _NumbaTypes:
+    """Numba's types for a source and for its function, each worked out from the first example.
+
+    They are the same for every game, and working one out takes as long as 10,000 calls.
+    """
+
+    call_all: Any = None
+    source: Any = None
+
+
 def compiled_source(game: Simulator, guard: Guard, rng: Any, batch: Batch) -> CompiledSource:
+    """The source for a compiled step. The loop around the step is compiled on first use."""
     layout = game.space.layout
     players = len(game.players)
     scratch = np.full(players + 1, -1)
     arguments = rng, rng.bit_generator.words, layout.slot_start, layout.slot_action
-    if "call" not in _TYPES:
-        _TYPES["call"] = types.boolean(*map(numba.typeof, (*arguments, scratch, batch)))
+    if _NumbaTypes.call_all is None:
+        _NumbaTypes.call_all = types.boolean(*map(numba.typeof, (*arguments, scratch, batch)))
     call_all = _compile(game.function, players, game.space.all_legal)
     return CompiledSource(call_all, *arguments, guard, scratch)
 
 
-_TYPES: dict[str, Any] = {}
-"""Numba's types for a source and for its function, which are the same for every game. Working one
-out takes as long as 10,000 calls."""
-
-
 @typeof_impl.register(CompiledSource)
 def _type_of_source(source: CompiledSource, context: Any) -> Any:
-    if "source" not in _TYPES:
-        _TYPES["source"] = types.NamedTuple([numba.typeof(part) for part in source], CompiledSource)
-    return _TYPES["source"]
+    if _NumbaTypes.source is None:
+        fields = [numba.typeof(part) for part in source]
+        _NumbaTypes.source = types.NamedTuple(fields, CompiledSource)
+    return _NumbaTypes.source
 
 
 @kernel_noalloc
@@ -95,12 +105,12 @@ def _takes_tuple(step: Any, players: int) -> bool:
 
 
 def _call_once(step: Any, t: int, state: int, actions: np.ndarray, rng: Any) -> Any:
-    return step(
-        t, state, tuple(actions.tolist()) if _takes_tuple(step, len(actions)) else actions, rng
-    )
+    joint_action = tuple(actions.tolist()) if _takes_tuple(step, len(actions)) else actions
+    return step(t, state, joint_action, rng)
 
 
 def _position(successor: Any) -> int:
+    """In compiled code: END for None, and a negative state one lower, to keep it apart from END."""
     raise NotImplementedError
 
 
@@ -124,6 +134,7 @@ def _position_for(successor: Any) -> Any:
 
 
 def _store(rewards: Any, out: np.ndarray, group: int, lane: int) -> bool:
+    """In compiled code: write one call's rewards. False if there is not one per player."""
     raise NotImplementedError
 
 
@@ -150,8 +161,9 @@ def _store_for(rewards: Any, out: Any, group: Any, lane: Any) -> Any:
     return store_mixed if isinstance(rewards, types.Tuple) else store_all
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=_STEPS_KEPT)
 def _compile(step: Any, players: int, all_legal: bool) -> Any:
+    """A function pointer that makes all of a batch's calls, and returns whether none failed."""
     if _takes_tuple(step, players):
         pack = numba.njit(inline="always")(lambda actions: to_fixed_tuple(actions, players))
     else:
@@ -160,9 +172,15 @@ def _compile(step: Any, players: int, all_legal: bool) -> Any:
     def call_all(
         rng: Any, words: Any, slot_start: Any, slot_action: Any, scratch: Any, batch: Any
     ) -> None:
-        ranks, states, keys, lane_index = batch.ranks, batch.states, batch.keys, batch.lane_index
-        successors, rewards, lanes = batch.successors, batch.rewards, len(batch.states)
-        words[streams.WIDTH], words[streams.STRATIFIED] = 1, batch.coupling == STRATIFIED
+        ranks = batch.ranks
+        states = batch.states
+        keys = batch.keys
+        lane_index = batch.lane_index
+        successors = batch.successors
+        rewards = batch.rewards
+        lanes = len(batch.states)
+        words[streams.WIDTH] = 1
+        words[streams.STRATIFIED] = batch.coupling == STRATIFIED
         for group in range(len(ranks)):
             index = batch.group_index[group]
             for lane in range(lanes):
@@ -174,7 +192,8 @@ def _compile(step: Any, players: int, all_legal: bool) -> Any:
                     )
                 scratch[players] = group * lanes + lane
                 words[streams.CURSOR] = 0
-                words[streams.ROWS], words[streams.ROWS + 1] = keys[lane], lane_index[lane] + index
+                words[streams.ROWS] = keys[lane]
+                words[streams.ROWS + 1] = lane_index[lane] + index
                 successor, paid = step(batch.t, state, pack(scratch[:players]), rng)
                 successors[group, lane] = _position(successor)
                 if not _store(paid, rewards, group, lane):
@@ -193,7 +212,7 @@ def _compile(step: Any, players: int, all_legal: bool) -> Any:
         return scratch[players] < 0
 
     try:
-        return numba.cfunc(_TYPES["call"])(guarded)
+        return numba.cfunc(_NumbaTypes.call_all)(guarded)
     except NumbaError as error:
         returned = step.nopython_signatures[-1].return_type
         raise SimulatorError(

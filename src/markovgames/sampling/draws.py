@@ -3,29 +3,56 @@
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovgames.sampling.streams import InverseCDFGenerator
 
 SMALLEST_SEED = 1 << 20
-"""A lone integer as large as this is taken to seed another generator."""
+"""An integer as large as this is taken to seed another generator. It is a judgement: a game's own
+choices are smaller, and nearly all 32-bit seeds are larger."""
+
+MOST_SEED_WORDS = 8
+"""A draw of more integers than this is no seed. It is a judgement, which allows 256-bit seeds."""
 
 _UNCOUNTED = "bit_generator", "shuffle"
 _INTEGERS = "integers", "randint", "randrange", "getrandbits"
 _SPLITTING = "binomial", "multinomial"
 """With a count of rows, one such draw says how many of them get each outcome, which is sound."""
 
-Site = str
-"""A line of a function, in words, and then "#" and what tells its draws apart."""
+
+class Site(NamedTuple):
+    """A place in a step's code that draws random numbers.
+
+    Attributes:
+        line: The line and its function, in words.
+        instruction: The offset in the bytecode, which tells apart two draws on one line.
+        is_lone: Whether it draws a lone number, and not an array. One line of a helper may do
+            both, and then counts as two sites.
+    """
+
+    line: str
+    instruction: int
+    is_lone: bool
+
+    def as_text(self) -> str:
+        """The form in which checkpoints save it."""
+        return f"{self.line}#{self.instruction} {self.is_lone}"
+
+    @classmethod
+    def from_text(cls, text: str) -> "Site":
+        """The inverse of `as_text`."""
+        line, _, rest = text.rpartition("#")
+        instruction, is_lone = rest.split()
+        return cls(line, int(instruction), is_lone == str(True))
 
 
 class Tally:
-    """The draws of the latest call. A *site* is a place in the step's code that draws.
+    """The draws of the latest call, by site.
 
     Attributes:
-        counts: How many numbers each site drew, seeds apart.
+        counts: How many numbers each site drew, not counting seeds.
         scalar_sites: The sites that drew a lone number.
         seeded: Whether a seed was drawn.
     """
@@ -41,7 +68,11 @@ class Tally:
 
     def note(self, name: str, arguments: Any, drawn: Any, caller: FrameType) -> Site | None:
         """Count what the method `name` drew, and give its site, unless it may serve all rows."""
-        is_seed = name in _INTEGERS and np.size(drawn) <= 8 and np.any(abs(drawn) >= SMALLEST_SEED)
+        is_seed = (
+            name in _INTEGERS
+            and np.size(drawn) <= MOST_SEED_WORDS
+            and np.any(abs(drawn) >= SMALLEST_SEED)
+        )
         if is_seed or name in ("spawn", "bytes"):
             self.seeded = True
             return None
@@ -52,7 +83,8 @@ class Tally:
         is_scalar = not is_list and not getattr(drawn, "ndim", 0)
         where = caller.f_code, caller.f_lasti, is_scalar
         if (site := self.sites.get(where)) is None:
-            site = self.sites[where] = _site_of(caller, is_scalar)
+            line = f"line {caller.f_lineno} of `{caller.f_code.co_name}`"
+            site = self.sites[where] = Site(line, caller.f_lasti, is_scalar)
         size = len(drawn) if is_list else getattr(drawn, "size", 1)
         self.counts[site] = self.counts.get(site, 0) + size
         if is_scalar:
@@ -70,17 +102,8 @@ class CountingGenerator(InverseCDFGenerator, Tally):
         self.begin_call(1)
 
 
-def _site_of(caller: FrameType, is_scalar: bool) -> Site:
-    """One line of a helper may draw both for each row and, in another call, for all."""
-    return f"line {caller.f_lineno} of `{caller.f_code.co_name}`#{caller.f_lasti} {is_scalar}"
-
-
-def is_lone(site: Site) -> bool:
-    """Whether the site draws a lone number, and not an array."""
-    return site.endswith("True")
-
-
 def _counted(name: str) -> Callable[..., Any]:
+    """The generator's method of this name, made to note what it draws."""
     method = getattr(InverseCDFGenerator, name)
 
     def draw(self: CountingGenerator, *arguments: Any, **options: Any) -> Any:

@@ -1,6 +1,6 @@
 """Check what a simulator returns, before it indexes anything."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,22 +11,45 @@ from markovgames.model.simulator import Simulator
 from markovgames.model.space import Space
 from markovgames.sampling.batch import Batch
 
+ProblemKind = Literal[
+    "randomness",
+    "shared draw",
+    "hidden state",
+    "changed in place",
+    "stationary",
+    "zero_sum",
+    "reward_range",
+    "state",
+    "error",
+]
+"""The ways in which a simulator can break its promises. docs/checking.md describes each."""
+
 TOLERANCE = 1e-6
 """The share of a reward's size that rounding may add, enough for float32 rewards."""
 
 LARGEST_TERM = 1e3
 """A reward near 0 may carry the rounding of larger terms that cancelled. The declared range hints
-at their size, but is trusted only up to this, since it may be huge just to be safe."""
+at their size, but is trusted only up to this, since it may be huge just to be safe. The number is
+a judgement."""
 
 CANCELLATION = 1e-12
-"""The share of such a term that float64 arithmetic may leave behind."""
+"""The share of such a term that float64 arithmetic may leave behind. It is a judgement, which
+allows some thousands of roundings."""
+
+_END_ROUNDING = 4e-16
+"""The share of its size by which an end of the range may be off: about twice float64's epsilon."""
+
+_SMALL_WHOLE_NUMBER = 2**20
+"""Below this, float32's 24 bits leave four for a fraction."""
 
 FINE, UNKNOWN_STATE, OUT_OF_RANGE, NOT_CONSTANT, ENDS_EARLY = range(5)
 
 
 class Guard(NamedTuple):
-    states: int
-    last_step: int
+    """What a simulator has promised, in a form that kernels can read."""
+
+    states: int  # A successor must be below this.
+    last_step: int  # -1 if there is no horizon
     zero_sum: bool
     term: float  # The size of the terms that may have cancelled in a reward
     ranges: np.ndarray  # (m, 2), with room for rounding
@@ -37,7 +60,7 @@ def guard_for(game: Simulator) -> Guard:
     ranges = game.reward_range
     spans = np.ptp(ranges, axis=1, keepdims=True)
     sizes = np.minimum(spans, np.maximum(np.abs(ranges), LARGEST_TERM))
-    slack = TOLERANCE * sizes + 4e-16 * np.abs(ranges)
+    slack = TOLERANCE * sizes + _END_ROUNDING * np.abs(ranges)
     return Guard(
         np.iinfo(np.int64).max if game.discovers_states else len(game.states),
         game.duration.horizon_or(0) - 1,
@@ -55,7 +78,7 @@ def rounding(one: float, other: float, term: float) -> float:
     if np.float32(one) != one or np.float32(other) != other:
         return TOLERANCE * size + CANCELLATION * term
     # Even float32 has digits to spare for numbers this small, so whole ones were not rounded.
-    are_exact = size < 2**20 and one == np.floor(one) and other == np.floor(other)
+    are_exact = size < _SMALL_WHOLE_NUMBER and one == np.floor(one) and other == np.floor(other)
     return CANCELLATION * term if are_exact else TOLERANCE * (size + term)
 
 
@@ -122,13 +145,14 @@ def find_fault(guard: Guard, batch: Batch, first: int, last: int) -> tuple[int, 
 
 
 def error_at(
-    space: Space, batch: Batch, group: int, lane: int, what: str, kind: str = "error"
+    space: Space, batch: Batch, group: int, lane: int, what: str, kind: ProblemKind = "error"
 ) -> SimulatorError:
     place = space.place(batch.t, batch.states[lane], batch.ranks[group, :, lane])
     return SimulatorError(f"At {place}, the simulator {what}", kind)
 
 
 def raised(error: BaseException) -> str:
+    """What the step did, in words that follow "the simulator"."""
     if isinstance(error, SystemExit):
         return f"called sys.exit({error.code!r}). To end a play, return no next state instead."
     return f"raised {type(error).__name__}: {error}"
@@ -141,6 +165,7 @@ def unknown_state(space: Space, state: Any, end: Any) -> str:
 
 
 def require_no_fault(game: Simulator, space: Space, guard: Guard, batch: Batch) -> None:
+    """Raise a `SimulatorError` that names the call, if an outcome breaks a promise."""
     lanes = len(batch.states)
     if find_fault(guard, batch, 0, lanes)[0] == FINE:
         return
@@ -148,7 +173,7 @@ def require_no_fault(game: Simulator, space: Space, guard: Guard, batch: Batch) 
     fault, group, lane = next(found for found in faults if found[0] != FINE)
     rewards = tuple(batch.rewards[group, :, lane].tolist())
     total = sum(guard.total.tolist()) / 2
-    kind = "zero_sum"
+    kind: ProblemKind = "zero_sum"
     if fault == UNKNOWN_STATE:
         kind = "state"
         state = int(batch.successors[group, lane])

@@ -30,11 +30,10 @@ def inputs(*roots: tuple[str, Any]) -> dict[str, Any]:
     waiting = deque((name, _as_called(thing)) for name, thing in roots)
     while waiting:
         name, thing = waiting.popleft()
-        function = thing.__func__ if isinstance(thing, MethodType) else thing
+        is_method = isinstance(thing, MethodType)
+        function = thing.__func__ if is_method else thing
         # A method that takes only `*args` has no name for its object.
-        if not _is_legible(function) or (
-            thing is not function and not function.__code__.co_argcount
-        ):
+        if not _is_legible(function) or (is_method and not function.__code__.co_argcount):
             whole.append((name, thing))
             continue
         whole.append((name, function.__code__))
@@ -46,11 +45,13 @@ def inputs(*roots: tuple[str, Any]) -> dict[str, Any]:
 
 
 def _as_called(thing: Any) -> Any:
+    """An object's `__call__` method, if it is written in Python, and else the object itself."""
     call = inspect.getattr_static(type(thing), "__call__", None)
     return MethodType(call, thing) if isinstance(call, FunctionType) else thing
 
 
 def _is_legible(function: Any) -> bool:
+    """Whether it is the user's own function, and its bytecode names all that it reads."""
     if not isinstance(function, FunctionType) or is_library(function):
         return False
     return not global_names(function.__code__) & _SEE_ALL

@@ -11,10 +11,10 @@ from markovgames.sampling.draws import Site
 
 @dataclass
 class Notes:
-    """They travel with their job, to whichever worker does it.
+    """Notes travel with their job, to whichever worker does it.
 
     Attributes:
-        row_by_row: Give a vectorised step one row a call, so that no draw can serve two rows.
+        row_by_row: Give a vectorised step one row per call, so that no draw can serve two rows.
         known_sites: Places in a vectorised step's code whose draws have been looked into.
         scalar_draws: For each other site that drew a lone number, the moves of a batch in which
             it did: one row of step, state and ranks for each.
@@ -33,6 +33,7 @@ class Notes:
     reused: int = 0
 
     def keep(self, batch: Batch) -> None:
+        """Keep the batch's calls for the checkpoint, if there is room."""
         if self.room > 0:
             self.room -= batch.successors.size
             self.kept.append(calls_of(batch, self.rows_per_call(batch)))
@@ -45,7 +46,8 @@ class Notes:
         return batch.successors.size if batch.coupling == INDEPENDENT else len(batch.states)
 
     def note_scalar_draws(self, sites: set[Site], batch: Batch) -> None:
-        for site in sorted(sites - self.known_sites - self.scalar_draws.keys()):
+        new_sites = sites - self.known_sites - self.scalar_draws.keys()
+        for site in sorted(new_sites, key=Site.as_text):
             groups, players, lanes = batch.ranks.shape
             ranks = batch.ranks.transpose(0, 2, 1).reshape(-1, players)
             steps = np.full(groups * lanes, batch.t)

@@ -20,7 +20,14 @@ from markovgames.model.space import Space
 from markovgames.model.spelling import holds_nan
 from markovgames.sampling import streams
 from markovgames.sampling.batch import STRATIFIED, Batch
-from markovgames.sampling.guard import Guard, error_at, raised, require_no_fault, unknown_state
+from markovgames.sampling.guard import (
+    Guard,
+    ProblemKind,
+    error_at,
+    raised,
+    require_no_fault,
+    unknown_state,
+)
 from markovgames.sampling.notes import Notes
 
 Found = dict[Any, tuple[int, ...]]
@@ -63,6 +70,8 @@ def _rows(
 
 @dataclass
 class PythonSource:
+    """What plain and vectorised steps have in common: the calls are listed, made and checked."""
+
     game: Simulator
     space: Space
     guard: Guard
@@ -86,14 +95,21 @@ class PythonSource:
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _error(self, batch: Batch, row: int, what: str, kind: str = "error") -> SimulatorError:
+    def _error(
+        self, batch: Batch, row: int, what: str, kind: ProblemKind = "error"
+    ) -> SimulatorError:
         return error_at(self.space, batch, *divmod(row, len(batch.states)), what, kind)
 
 
 class PlainSource(PythonSource):
+    """Calls the step once per move, with labels for states and actions."""
+
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         groups, players, lanes = batch.ranks.shape
-        step, t, rng, space = self.game.function, batch.t, self.rng, self.space
+        step = self.game.function
+        t = batch.t
+        rng = self.rng
+        space = self.space
         labels = list(map(space.states.items.__getitem__, batch.states.tolist())) * groups
         columns = [
             column if own.numbered else map(own.items.__getitem__, column)
@@ -103,12 +119,12 @@ class PlainSource(PythonSource):
         words[streams.WIDTH] = 1
         successors: list[Any] = []
         rewards = array("d")
-        result = running = object()
+        result = running = object()  # `running` marks a call that has not returned.
         cursors = itertools.count(0, 1 << streams.ROW_SHIFT)
         try:
-            for words[0], state, joint in zip(
-                cursors, labels, zip(*columns, strict=True), strict=False
-            ):
+            # The loop's own target sets the stream's cursor, which saves a statement per call.
+            calls = zip(cursors, labels, zip(*columns, strict=True), strict=False)
+            for words[0], state, joint in calls:
                 result = running
                 result = step(t, state, joint, rng)
                 successor, paid = result
@@ -141,6 +157,7 @@ class PlainSource(PythonSource):
             return [self._position(batch, row, state) for row, state in enumerate(successors)]
 
     def _position(self, batch: Batch, row: int, state: Any) -> int:
+        """The position of one successor. A new state is added to `found`, if the game allows."""
         known = self.space.states.positions_or_end
         try:
             position = known.get(state)
@@ -168,6 +185,8 @@ class PlainSource(PythonSource):
 
 
 class VectorizedSource(PythonSource):
+    """Calls the step with arrays of moves, as positions."""
+
     def _call(self, batch: Batch, states: np.ndarray, actions: np.ndarray) -> None:
         groups, players, lanes = batch.ranks.shape
         size = self.notes.rows_per_call(batch)
@@ -203,10 +222,12 @@ class VectorizedSource(PythonSource):
         """A row that makes the step raise, found by halving."""
         words = self.rng.bit_generator.words
         states, actions = self._rows(batch)
-        first, last = rows.start, rows.stop
+        first = rows.start
+        last = rows.stop
         while last - first > 1:
             middle = (first + last) // 2
-            words[streams.CURSOR], words[streams.WIDTH] = first << streams.ROW_SHIFT, middle - first
+            words[streams.CURSOR] = first << streams.ROW_SHIFT
+            words[streams.WIDTH] = middle - first
             try:
                 self.game.function(batch.t, states[first:middle], actions[first:middle], self.rng)
                 first = middle
@@ -218,6 +239,7 @@ class VectorizedSource(PythonSource):
 def _checked_result(
     result: Any, size: int, players: int, names: Labels
 ) -> tuple[np.ndarray, np.ndarray]:
+    """A vectorised step's successors and rewards, as arrays of the right shapes."""
     successors, rewards = result
     successors = np.asarray(successors)
     if type(rewards) is not np.ndarray or rewards.dtype.kind != "f":

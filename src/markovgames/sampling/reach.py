@@ -22,8 +22,13 @@ from markovgames.sampling.bytecode import Import, global_names, imports, instruc
 from markovgames.sampling.watch import GENERATORS, attributes
 
 MOST_VARIABLES = 5_000
-"""Past this many names, an object is no longer split into its fields. It is digested whole."""
+"""Past this many names, an object is no longer split into its fields. It is digested whole. The
+number is a judgement, which bounds the time that a large web of objects takes."""
+
 MOST_NAMED_KEYS = 64
+"""A dictionary with up to this many keys, all text, is taken for settings, and each entry gets a
+name. The number is a judgement."""
+
 MOST_DEPTH = 60
 """How far to follow a chain of objects, well within Python's limit on recursion."""
 
@@ -237,7 +242,7 @@ def digests_of_entries(table: Mapping[Any, Any]) -> dict[str, str]:
 
 
 class _Digester:
-    """Free of addresses, hash seeds, comments and line numbers."""
+    """Makes digests that depend on no address, hash seed, comment or line number."""
 
     def __init__(self) -> None:
         # Each object is kept, so that its id cannot pass to another.

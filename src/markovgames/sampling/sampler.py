@@ -16,21 +16,25 @@ from markovgames.sampling.batch import INDEPENDENT, Batch, draw, new_batch
 from markovgames.sampling.calls import PaidCalls, StateNames, batch_of, calls_of, name_of
 from markovgames.sampling.compiled import CompiledSource, compiled_source, explain_fault
 from markovgames.sampling.draws import CountingGenerator
-from markovgames.sampling.guard import guard_for, require_no_fault
+from markovgames.sampling.guard import Guard, guard_for, require_no_fault
 from markovgames.sampling.notes import Notes
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
 from markovgames.sampling.streams import Stream
 from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
 LANES_BY_KIND = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
-"""For each kind of game, enough lanes to hide the cost of a batch."""
+"""For each kind of game, enough lanes to hide the fixed cost of a batch. They are judgements: the
+cheaper a call, or the dearer the start of a batch, the more lanes it takes."""
 
 
 class Sampler:
     """Everything that one process needs to call a game. `space` grows as states are found."""
 
-    def __init__(self, game: Game, guard: Any = None, paid: PaidCalls | None = None) -> None:
-        self.game, self.space = game, game.space
+    def __init__(
+        self, game: Game, guard: Guard | None = None, paid: PaidCalls | None = None
+    ) -> None:
+        self.game = game
+        self.space = game.space
         self.kind = game.kind if isinstance(game, Simulator) else "table"
         self.lanes = LANES_BY_KIND[self.kind]
         self.guard: Any = guard or (guard_for(game) if isinstance(game, Simulator) else None)
@@ -50,7 +54,7 @@ class Sampler:
 
     @property
     def notes(self) -> Notes:
-        """Those of the job that this thread works on."""
+        """The notes of the job that this thread works on."""
         return vars(self._local).get("notes") or Notes()
 
     @notes.setter
@@ -74,9 +78,9 @@ class Sampler:
         assert isinstance(game, Simulator)
         if self.kind == "compiled":
             return compiled_source(game, self.guard, self.generator(1), batch)
-        kind = PlainSource if self.kind == "plain" else VectorizedSource
+        source_class = PlainSource if self.kind == "plain" else VectorizedSource
         rng = self.generator(batch.successors.size)
-        return kind(game, self.space, self.guard, rng, found, self.notes)
+        return source_class(game, self.space, self.guard, rng, found, self.notes)
 
     def generator(self, rows: int) -> Any:
         """This thread's `rng`, with room for so many rows."""
@@ -99,6 +103,7 @@ class Sampler:
             self.notes.keep(batch)
 
     def draw(self, batch: Batch, found: Found) -> None:
+        """Make the batch's calls, and raise any fault. New states go into `found`."""
         source = self.source(batch, found)
         self.require(draw(source, batch), source, batch)
 
@@ -106,14 +111,15 @@ class Sampler:
         """Get states back by repeating the calls that met them, as listed in a `Found`."""
         found: Found = {}
         for _, t, coupling, state, key, index, *ranks in calls.tolist():
-            batch = new_batch(
-                self.space, t, np.array([state]), np.array([key], np.uint64), 1, coupling
-            )
-            batch.lane_index[0], batch.ranks[0, :, 0] = index, ranks
+            keys = np.array([key], np.uint64)
+            batch = new_batch(self.space, t, np.array([state]), keys, 1, coupling)
+            batch.lane_index[0] = index
+            batch.ranks[0, :, 0] = ranks
             self.draw(batch, found)
         return found
 
     def grow(self, states: list[Any]) -> Space:
+        """Add these states to the space."""
         assert isinstance(self.game, Simulator)
         self.space = self.space.extended(states, self.game.legal)
         return self.space
@@ -151,10 +157,13 @@ class ReusingSource:
         notes.reused += int((~is_new).sum())
 
     def _complete(self, batch: Batch, calls: np.ndarray, is_new: np.ndarray) -> None:
+        """Ask the step for the new calls, and fill the batch with all the outcomes."""
         groups, players, lanes = batch.ranks.shape
         rows = np.flatnonzero(is_new)
         # Group by group, since related streams must not meet in one call.
-        for own in np.split(rows, np.flatnonzero(np.diff(rows // lanes)) + 1) if len(rows) else ():
+        group_ends = np.flatnonzero(np.diff(rows // lanes)) + 1
+        rows_by_group = np.split(rows, group_ends) if len(rows) else []
+        for own in rows_by_group:
             rest = batch_of(self.sampler.space, calls[own])
             self.sampler.draw(rest, self.found)
             calls["successor"][own] = rest.successors[0]

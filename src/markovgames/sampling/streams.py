@@ -17,6 +17,7 @@ from numpy import uint32, uint64
 from markovgames._numba import callback, in_python, inline, kernel_noalloc
 
 GOLDEN = uint64(0x9E3779B97F4A7C15)
+"""SplitMix64's increment: 2**64 divided by the golden ratio."""
 
 
 @inline
@@ -29,6 +30,7 @@ def mix(x: Any) -> Any:
 
 @inline
 def _reversed(x: Any) -> Any:
+    """The 32 bits of `x` in the opposite order."""
     x = uint32(((x >> 1) & 0x55555555) | ((x & 0x55555555) << 1))
     x = uint32(((x >> 2) & 0x33333333) | ((x & 0x33333333) << 2))
     x = uint32(((x >> 4) & 0x0F0F0F0F) | ((x & 0x0F0F0F0F) << 4))
@@ -110,6 +112,7 @@ def random_bits(key: Any, index: Any, draw: Any, stratified: bool, alone: bool =
 
 @inline
 def unit_interval(bits: Any) -> float:
+    """A float in [0, 1), from the top 53 of 64 bits."""
     return np.int64(bits >> uint64(11)) * 2.0**-53
 
 
@@ -126,16 +129,22 @@ def keys_for(key: int, members: np.ndarray) -> np.ndarray:
 
 # The words of a stream. The cursor holds the row of the current call above the count of its draws.
 # A vectorised call serves WIDTH rows, whose streams take turns. Each row has a key and an index.
-CURSOR, WIDTH, STRATIFIED, ROWS = 0, 1, 2, 4
+CURSOR = 0
+WIDTH = 1
+STRATIFIED = 2
+ROWS = 4
 ROW_SHIFT = 40
 
 
 @inline
 def _next_bits(words: Any) -> Any:
-    row, draw = words[CURSOR] >> uint64(ROW_SHIFT), words[CURSOR] & uint64((1 << ROW_SHIFT) - 1)
+    """The next draw of the current call. It moves the cursor on."""
+    row = words[CURSOR] >> uint64(ROW_SHIFT)
+    draw = words[CURSOR] & uint64((1 << ROW_SHIFT) - 1)
     words[CURSOR] += uint64(1)
     if words[WIDTH] > 1:
-        row, draw = row + draw % words[WIDTH], draw // words[WIDTH]
+        row += draw % words[WIDTH]
+        draw //= words[WIDTH]
     at = uint64(ROWS) + uint64(2) * row
     stratified = words[STRATIFIED] != 0
     return random_bits(words[at], words[at + uint64(1)], draw, stratified, words[WIDTH] <= 1)
@@ -173,11 +182,9 @@ def _next_uint64(words: Any) -> Any:
     # NumPy's normal sampler reads its layer from bits 0-7, its sign from bit 8 and its size from
     # bits 9-60. Hand the well-spread top bits to the sign, then the size, then the layer.
     bits = _next_bits(words)
-    sign, size, layer = (
-        bits >> uint64(63),
-        (bits >> uint64(60)) & uint64(7),
-        (bits >> uint64(52)) & uint64(255),
-    )
+    sign = bits >> uint64(63)
+    size = (bits >> uint64(60)) & uint64(7)
+    layer = (bits >> uint64(52)) & uint64(255)
     rest = ((bits >> uint64(3)) & uint64((1 << 49) - 1)) << uint64(9)
     return (bits << uint64(61)) | (size << uint64(58)) | rest | (sign << uint64(8)) | layer
 
@@ -235,8 +242,11 @@ class Stream(np.random.BitGenerator):
 
 
 class InverseCDFGenerator(np.random.Generator):
-    """For vectorised steps. NumPy's normal sampler now and then takes a second draw, which would
-    hand every later row its neighbour's stream. That is harmless, but it undoes stratifying."""
+    """A generator for vectorised steps, whose stratified normal draws take one number each.
+
+    NumPy's normal sampler now and then takes a second number, which would hand every later row its
+    neighbour's stream. That does no harm to the distribution, but it undoes stratifying.
+    """
 
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         if size is None or out is not None or dtype is not np.float64:

@@ -17,6 +17,10 @@ from markovgames.model.table import Table
 from markovgames.sampling.batch import COMPILED_DRAWS, STRATIFIED, Batch
 from markovgames.sampling.streams import GOLDEN, mix, random_bits
 
+_LEAST_ENDING = 1e-13
+"""A row that lacks no more probability than this is taken to lack it through rounding, and never
+ends the play. It is a judgement, far below the 2**-32 that a draw resolves."""
+
 
 class Aliases(NamedTuple):
     """Each cell has equally likely columns, and each column two successors and a threshold."""
@@ -42,6 +46,7 @@ class TableSource(NamedTuple):
 
 
 def aliases_of(table: Table) -> Aliases:
+    """Build the alias table. Each column is three int32 values, which is 12 bytes."""
     widths = _widths(table)
     column_start = offsets(widths * np.diff(table.cell_start))
     limits.require_memory(12.0 * column_start[-1], "Sampling from this table")
@@ -66,10 +71,11 @@ def table_source(aliases: Aliases, batch: Batch) -> TableSource:
 
 @kernel_fastmath
 def _ending(table: Table, cell: int) -> float:
+    """The probability that play ends after this cell."""
     left = 1.0
     for entry in range(table.row_start[cell], table.row_start[cell + 1]):
         left -= table.probabilities[entry]
-    return left if left > 1e-13 else 0.0
+    return left if left > _LEAST_ENDING else 0.0
 
 
 @kernel
@@ -84,37 +90,46 @@ def _widths(table: Table) -> np.ndarray:
 
 @kernel
 def _fill_columns(table: Table, widths: np.ndarray, columns: np.ndarray) -> None:
-    """Top up each column whose share is under 1 from one whose share is over."""
-    shares, order, at = np.empty(widths.max()), np.empty(widths.max(), np.int64), 0
+    """Top up each column whose mass is under 1 from one whose mass is over."""
+    masses = np.empty(widths.max())
+    order = np.empty(widths.max(), np.int64)
+    at = 0
     for s, width in enumerate(widths):
         for cell in range(table.cell_start[s], table.cell_start[s + 1]):
-            first, listed = table.row_start[cell], table.row_start[cell + 1] - table.row_start[cell]
-            small, large = (
-                0,
-                width,
-            )  # `order` holds the small below `small`, the large from `large`.
+            first = table.row_start[cell]
+            listed = table.row_start[cell + 1] - table.row_start[cell]
+            # `order` lists the light columns below `small`, and the heavy ones from `large` on.
+            small = 0
+            large = width
             for k in range(width):
                 if k < listed:
-                    chance, successor = table.probabilities[first + k], table.successors[first + k]
+                    probability = table.probabilities[first + k]
+                    successor = table.successors[first + k]
                 else:
-                    chance, successor = _ending(table, cell) if k == listed else 0.0, END
-                shares[k] = width * chance
+                    probability = _ending(table, cell) if k == listed else 0.0
+                    successor = END
+                masses[k] = width * probability
                 columns[at + 3 * k] = columns[at + 3 * k + 1] = successor
                 order[small] = order[large - 1] = k
-                small, large = small + (shares[k] < 1), large - (shares[k] >= 1)
+                small = small + (masses[k] < 1)
+                large = large - (masses[k] >= 1)
             while small > 0 and large < width:
-                short, donor = order[small - 1], order[large]
+                short = order[small - 1]
+                donor = order[large]
                 columns[at + 3 * short + 1] = columns[at + 3 * donor]
-                shares[donor] -= 1 - shares[short]
-                order[small - 1], spent = donor, shares[donor] < 1
-                small, large = small - (not spent), large + spent
+                masses[donor] -= 1 - masses[short]
+                order[small - 1] = donor
+                spent = masses[donor] < 1
+                small = small - (not spent)
+                large = large + spent
             for k in range(width):
-                columns[at + 2] = min(np.int64(shares[k] * 2.0**32 + 0.5), 2**32 - 1)
+                columns[at + 2] = min(np.int64(masses[k] * 2.0**32 + 0.5), 2**32 - 1)
                 at += 3
 
 
 @inline
 def _number_cells(ranks: np.ndarray, counts: np.ndarray, cell: np.ndarray) -> None:
+    """Write each lane's joint action as the number of a cell within its state."""
     if len(ranks) == 1:
         for lane in range(len(cell)):
             cell[lane] = ranks[0, lane]
@@ -138,21 +153,26 @@ def _pick_columns(
     for lane in range(len(cell)):
         spot = uint64(fraction[lane]) * widths[lane]
         own = uint32(first[lane] + uint32(cell[lane] * widths[lane]) + uint32(spot >> uint64(32)))
-        column[lane], fraction[lane] = uint32(3) * own, spot
+        column[lane] = uint32(3) * own
+        fraction[lane] = spot
 
 
 @kernel_fastmath
 def _draw(source: TableSource, batch: Batch) -> bool:
     groups, players, lanes = batch.ranks.shape
-    cell, column, fraction, columns = source.cell, source.column, source.fraction, source.columns
-    keys, lane_index = batch.keys, batch.lane_index
+    cell = source.cell
+    column = source.column
+    fraction = source.fraction
+    columns = source.columns
+    keys = batch.keys
+    lane_index = batch.lane_index
     for group in range(groups):
-        index, ranks = batch.group_index[group], batch.ranks[group]
+        index = batch.group_index[group]
+        ranks = batch.ranks[group]
         if batch.coupling == STRATIFIED:
             for lane in range(lanes):
-                fraction[lane] = random_bits(
-                    keys[lane], lane_index[lane] + index, 0, True
-                ) >> uint64(32)
+                bits = random_bits(keys[lane], lane_index[lane] + index, 0, True)
+                fraction[lane] = bits >> uint64(32)
         else:
             for lane in range(lanes):
                 fraction[lane] = mix(keys[lane] + (lane_index[lane] + index) * GOLDEN) >> uint64(32)
@@ -160,16 +180,18 @@ def _draw(source: TableSource, batch: Batch) -> bool:
         _pick_columns(source.widths, source.first_column, cell, fraction, column)
         for lane in range(lanes):
             cell[lane] += source.first_cell[lane]
-        only, successors = batch.only_player[group], batch.successors[group]
-        rewards, out = source.rewards[max(only, 0)], batch.rewards[group, max(only, 0)]
+        only = batch.only_player[group]
+        successors = batch.successors[group]
+        rewards = source.rewards[max(only, 0)]
+        out = batch.rewards[group, max(only, 0)]
         for lane in range(lanes):
             at = uint64(column[lane])
-            successors[lane] = columns[
-                at + uint64(fraction[lane] >= uint32(columns[at + uint64(2)]))
-            ]
+            takes_alias = fraction[lane] >= uint32(columns[at + uint64(2)])
+            successors[lane] = columns[at + uint64(takes_alias)]
             out[lane] = rewards[cell[lane]]
         for i in range(1, players if only < 0 else 0):
-            rewards, out = source.rewards[i], batch.rewards[group, i]
+            rewards = source.rewards[i]
+            out = batch.rewards[group, i]
             for lane in range(lanes):
                 out[lane] = rewards[cell[lane]]
     return True

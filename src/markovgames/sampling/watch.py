@@ -19,6 +19,9 @@ _BIT_GENERATORS = frozenset(
 )
 _ATOMS = int, float, complex, str, bytes, type(None), np.generic, enum.Enum, type, ModuleType
 
+_COPY_DEPTH = 5
+"""How many levels of a state are copied. It is a judgement: few states are nested more deeply."""
+
 
 def attributes(thing: Any) -> dict[str, Any]:
     """An object's own fields, without the values that it only caches."""
@@ -29,7 +32,7 @@ def attributes(thing: Any) -> dict[str, Any]:
     return {k: v for k, v in fields.items() if not isinstance(getattr(kind, k, 0), cached_property)}
 
 
-def contents(thing: Any, depth: int = 5) -> Any:
+def contents(thing: Any, depth: int = _COPY_DEPTH) -> Any:
     """A copy of what `thing` holds now, to compare with a later one."""
     if isinstance(thing, _ATOMS):
         return thing if thing == thing else "nan"
@@ -80,6 +83,7 @@ def held_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
 
 
 def other_generators(held: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    """The same for every generator but `rng` that a step is known to be able to reach."""
     return global_generators() | compiled_generators() | held_generators(held)
 
 

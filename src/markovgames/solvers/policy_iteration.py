@@ -186,7 +186,7 @@ class _Search:
     def _broken_states(self, candidate: Candidate) -> np.ndarray:
         """(S,): whether some player gains too much by deviating for one step."""
         allowed = self.accuracy.allowed_change(candidate.stakes, self.discounts)
-        return (candidate.gains > allowed).any(axis=1)
+        return np.asarray((candidate.gains > allowed).any(axis=1))
 
     def _induct(
         self, steps: int, final_values: np.ndarray | None, select: str | None

@@ -1,9 +1,9 @@
 """What `certify` returns."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from markovgames.model.display import card
+from markovgames.model.types import Label
 from markovgames.policies.policy import Policy
 from markovgames.results.phrases import from_checkpoint
 from markovgames.results.response import Response
@@ -11,15 +11,20 @@ from markovgames.results.response import Response
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
-    """Bounds from samples: `lower <= gap <= upper` with probability `confidence` or more.
+    """Bounds on a policy's gap, proved from samples. `certify` returns one.
+
+    `lower <= gap <= upper` holds with probability `confidence` or more.
 
     Attributes:
+        lower: The lower bound on the gap, in reward units.
         estimate: A point estimate of the gap, with no guarantee.
-        samples: The simulator calls made.
-        response: The best attack found, by action. `attack` is the same as a joint policy.
-        state: The start from which that attack gains most.
-        unknown: The pairs of step and state that were found, but that the policy lacks. The
-            bounds are for uniform play in those.
+        upper: The upper bound on the gap, in reward units.
+        confidence: The probability that both bounds hold.
+        samples: The number of simulator calls made.
+        response: The best attack that was found, as one player's actions.
+        state: The start state from which that attack gains most.
+        unknown: How many pairs of step and state were reached that the policy lacks. The bounds
+            assume uniform play in those.
         resumed: How many of the calls were taken from a checkpoint.
     """
 
@@ -29,16 +34,18 @@ class Certificate:
     confidence: float
     samples: int
     response: Response
-    state: Any
+    state: Label
     unknown: int = 0
     resumed: int = 0
 
     @property
-    def attacker(self) -> Any:
+    def attacker(self) -> Label:
+        """The label of the player who makes the best attack that was found."""
         return self.response.against.space.players[self.response.player]
 
     @property
     def attack(self) -> Policy:
+        """The joint policy in which the attacker plays `response`, and the others do not change."""
         return self.response.policy
 
     def __repr__(self) -> str:

@@ -7,7 +7,9 @@ from markovgames.model.space import Space
 
 
 def per_player(space: Space, numbers: np.ndarray) -> str:
-    return ", ".join(f"{printable(space.players.text(i))}: {x:.6g}" for i, x in enumerate(numbers))
+    """One number for each player, as in "row: 2, column: -2"."""
+    names = (printable(space.players.text(i)) for i in range(len(numbers)))
+    return ", ".join(f"{name}: {number:.6g}" for name, number in zip(names, numbers, strict=True))
 
 
 def from_checkpoint(resumed: int) -> str:

@@ -11,15 +11,23 @@ from markovgames.policies.policy import Policy
 from markovgames.results.phrases import per_player
 from markovgames.results.response import Response
 
+ROUNDING_ERROR = 1e-13
+"""A gain below this share of the value is printed as 0. Chosen by judgement."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """The exact worth of a policy.
+    """A policy's exact values, and what each player gains by deviating. `evaluate` returns one.
+
+    In the shapes, `starts` is the number of start states, and `steps` is the horizon. Without a
+    horizon, `steps` is the number of steps that the policy has, and the last repeats for ever.
 
     Attributes:
-        step_values: (steps, S, m) each player's value under the policy.
-        step_best_values: (steps, S, m) each player's value if it alone plays its best response.
-        responses: Each player's best response, by action.
+        starts: `(starts,)` the positions of the start states in `game.states`.
+        start_weights: `(starts,)` the probability of each start state.
+        step_values: `(steps, S, m)` each player's value under the policy, from each step and state.
+        step_best_values: `(steps, S, m)` each player's value if it alone plays its best response.
+        responses: Each player's best response, as its own actions.
     """
 
     starts: np.ndarray
@@ -28,25 +36,32 @@ class Report:
     step_best_values: np.ndarray
     responses: Sequence[Response]
     find_ce_gains: Callable[[], np.ndarray]
+    """Computes the `(S, m)` gains behind `ce_gains`, which cost a second evaluation.
+
+    :meta private:
+    """
 
     @property
     def values(self) -> np.ndarray:
-        """(players, starts)"""
+        """`(m, starts)`: each player's value under the policy, from each start state."""
         return self.step_values[0, self.starts].T
 
     @property
     def gains(self) -> np.ndarray:
-        """(players, starts). Can be negative, since a deviator gives up any shared signal."""
+        """`(m, starts)`: what each player adds to its value by switching to its best response.
+
+        Under a correlated policy a gain can be negative, since a deviator gives up the signal.
+        """
         return self.step_best_values[0, self.starts].T - self.values
 
     @cached_property
     def step_gains(self) -> np.ndarray:
-        """(steps, S, m): the gains from every step and state."""
+        """`(steps, S, m)`: each player's gain from every step and state."""
         return self.step_best_values - self.step_values
 
     @property
     def gap(self) -> float:
-        """The largest gain: the Nash gap of an independent policy, the CCE gap of any."""
+        """The largest of `gains`: the Nash gap of an independent policy, and the CCE gap of any."""
         return float(self.gains.max())
 
     @property
@@ -56,11 +71,12 @@ class Report:
 
     @cached_property
     def ce_gains(self) -> np.ndarray:
-        """(players, starts): the gains of a player who sees its own recommendation first."""
+        """`(m, starts)`: each player's gain if it sees its recommendation before it deviates."""
         return self.find_ce_gains()[self.starts].T
 
     @property
     def ce_gap(self) -> float:
+        """The largest of `ce_gains`. It is 0 at a correlated equilibrium."""
         return float(self.ce_gains.max())
 
     @property
@@ -70,7 +86,7 @@ class Report:
 
     def __repr__(self) -> str:
         policy = self.responses[0].against
-        is_rounding = np.abs(self.gains) < 1e-13 * np.abs(self.values)
+        is_rounding = np.abs(self.gains) < ROUNDING_ERROR * np.abs(self.values)
         gains = np.where(is_rounding, 0, self.gains).max(axis=1)
         return (
             f"Exact {'CCE' if policy.correlated else 'Nash'} gap {gains.max():.6g}\n"

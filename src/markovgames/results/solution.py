@@ -1,8 +1,9 @@
 """What `learn` and `solve` return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,17 +23,28 @@ CONCEPTS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """A policy, and how it was found.
+    """A policy, its values, and how it was found. `learn` and `solve` return one.
+
+    In the shapes, `starts` is the number of start states, and `steps` the number of steps that have
+    values of their own. The last of those steps repeats from then on.
 
     Attributes:
-        step_values: (steps, S, m) values, in the game's units; estimates unless `exact`.
-        concept: "nash", "cce" or "ce": what the policy is, or approximates.
-        method: What found it, in words.
-        exact: Whether it was computed from the known model.
-        samples: The simulator calls really made.
-        clipped: How many values hit the clip of (20a), in `QFTRL.paper()`.
-        epsilon: The gap that was asked for. `certificate` has what was proved.
-        unlearnt: Pairs of step and state that were met too late for the budget to cover.
+        policy: How all the players act.
+        step_values: `(steps, S, m)` each player's value from each step and state, in reward units.
+            They are estimates unless `exact` is true.
+        starts: `(starts,)` the positions of the start states among the policy's states.
+        start_weights: `(starts,)` the probability of each start state.
+        concept: The equilibrium that the policy is, or approximates: "nash", "cce" or "ce".
+        method: What found the policy, in words.
+        exact: Whether it was computed from a known model, and not learnt from samples.
+        samples: The number of simulator calls made, which may be fewer than the budget.
+        seconds: How long it took to find, by the clock.
+        clipped: For `QFTRL.paper()`, how many values were cut to the cap in the paper's equation
+            (20a).
+        epsilon: The gap that `learn` was asked to prove, or None.
+        certificate: What was proved about the gap. None if `epsilon` was not given, or if the
+            budget was too small to certify.
+        unlearnt: How many pairs of step and state were met too late for the budget to cover them.
         resumed: How many of the calls were taken from a checkpoint.
     """
 
@@ -53,7 +65,7 @@ class Solution:
 
     @property
     def values(self) -> np.ndarray:
-        """(players, starts)"""
+        """`(m, starts)`: each player's value from each start state."""
         return self.step_values[0, self.starts].T
 
     @property
@@ -63,29 +75,58 @@ class Solution:
             return False
         return self.certificate.upper <= self.epsilon
 
-    def value(self, t: int, state: Any) -> np.ndarray:
-        """(players,): the values from any step and state."""
+    def value(self, t: int, state: Hashable) -> np.ndarray:
+        """Each player's value from one step and state.
+
+        Args:
+            t: The step, counted from 0.
+            state: The state's label.
+
+        Returns:
+            `(m,)` the expected discounted rewards from step `t` on, in the players' order.
+
+        Raises:
+            GameError: If there is no such step or state, or play was not seen to reach the pair.
+        """
         s = self.policy.space.states.index(state)
-        self.policy.rule(t)
+        self.policy.rule(t)  # Refuses a step that the policy does not have.
         if not self.policy.knows(t, state):
             raise GameError(f"Play was not seen to reach {self.policy.space.place(t, s)}.")
         return self.step_values[min(t, len(self.step_values) - 1), s]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write an `.npz` file, all at once or not at all."""
+        """Write the solution to an `.npz` file. The file is written whole or not at all.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            GameError: If a label has no text by which it could be recognised on loading.
+        """
         from markovgames.io.npz.solutions import save_solution
 
         save_solution(self, path)
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Solution":
+        """Read a solution that `save` wrote.
+
+        Args:
+            path: The `.npz` file.
+
+        Returns:
+            The solution. Its labels are matched to a game's by their text.
+
+        Raises:
+            GameError: If the file does not hold a saved solution.
+        """
         from markovgames.io.npz.solutions import load_solution
 
         return load_solution(path)
 
     @property
     def headline(self) -> str:
-        """What the policy is, in words."""
+        """What the policy is, in words, such as "Approximate Nash equilibrium"."""
         name = "optimal policy" if len(self.policy.space.players) == 1 else CONCEPTS[self.concept]
         return name[0].upper() + name[1:] if self.exact else f"Approximate {name}"
 

@@ -2,37 +2,66 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import Any
 
 from markovgames.certificates.gap import bound_gap
 from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.model.game import Game, require_game
+from markovgames.model.types import Workers
 from markovgames.policies.policy import policy_for
 from markovgames.results.certificate import Certificate
+from markovgames.results.solution import PolicyLike
 from markovgames.verbs.options import budget_of, failure_chance
 
 
 def certify(
     game: Game,
-    policy: Any,
+    policy: PolicyLike,
     samples: float,
     *,
     confidence: float = 0.95,
     seed: int | None = None,
-    workers: int | str | None = None,
+    workers: Workers | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Listener | None = None,
 ) -> Certificate:
-    """Bound the gap of any Markov policy, at a cost that grows with the sum of the actions.
+    """Bound how much any one player can gain by deviating from `policy`, using only the simulator.
 
-    `lower <= gap <= upper` holds with probability `confidence` or more, for any budget. In a state
-    that the policy does not know, the players are taken to play uniformly. `policy` is as for
-    `evaluate`, and the other arguments as for `learn`.
+    The cost grows with the sum of the players' numbers of actions, not with their product. In a
+    state that the policy does not know, the players are taken to play uniformly.
+
+    Args:
+        game: A simulator, or a known model, which is then only sampled.
+        policy: The policy to test: a `Policy`, a `Solution`, or a function as described in
+            `Policy.from_function`.
+        samples: The most calls to make to the simulator. More calls give narrower bounds.
+        confidence: The probability that both bounds hold.
+        seed: The same seed gives the same result, whatever `workers` is. By default it is random.
+        workers: The number of cores to use, or "ray" for a Ray cluster. By default all cores.
+        checkpoint: A folder in which to save progress. The same call with the same folder resumes.
+        progress: True for a progress bar, or a function that takes a `Progress`.
+
+    Returns:
+        A lower and an upper bound on the gap, in reward units, and the best attack that was found.
+        The bounds hold with probability `confidence` or more, however small the budget.
+
+    Raises:
+        BudgetError: If `samples` is too small. Its `least` is a budget that works.
+        SimulatorError: If the step function fails, or contradicts what its game declares.
+        GameError: If an argument is invalid, or the policy does not fit the game.
+
+    Example:
+        >>> game = mg.games.big_match(horizon=4)
+        >>> uniform = mg.Policy.uniform(game)
+        >>> certificate = mg.certify(game, uniform, samples=100_000, seed=1)
+        >>> certificate.lower <= mg.evaluate(game, uniform).gap <= certificate.upper
+        True
     """
-    budget, delta = budget_of(samples), failure_chance(confidence)
+    budget = budget_of(samples)
+    delta = failure_chance(confidence)
     checked = policy_for(require_game(game), policy)
+    # `checked` covers only the states found so far, so a game that finds more needs the original.
     given = policy if game.discovers_states else checked
     identity = {"verb": "certify", "budget": budget, "confidence": float(confidence)}
     with (

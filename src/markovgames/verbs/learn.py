@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from numbers import Real
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from markovgames.certificates.gap import least_budget
 from markovgames.certificates.until import FIRST_ROUNDS, learn_until
@@ -18,6 +18,7 @@ from markovgames.learners.custom import Learner
 from markovgames.learners.method import Method
 from markovgames.learners.registry import method_of, needs_every_call
 from markovgames.model.game import Game, require_game
+from markovgames.model.types import Workers
 from markovgames.results.solution import Solution
 from markovgames.verbs.options import budget_of, failure_chance
 
@@ -30,26 +31,53 @@ def learn(
     samples: float | None = None,
     *,
     epsilon: float | None = None,
-    method: Any = None,
+    method: MethodLike | None = None,
     seed: int | None = None,
-    workers: int | str | None = None,
+    workers: Workers | None = None,
     confidence: float = 0.95,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Listener | None = None,
 ) -> Solution:
-    """Learn a Nash equilibrium of a two-player zero-sum game, or a CCE of any other.
+    """Learn a Nash equilibrium of a two-player zero-sum game, or a CCE of any other, from samples.
+
+    Give `samples` to spend a fixed budget, or `epsilon` to go on until a gap is proved. With both,
+    the run stops at whichever comes first.
 
     Args:
-        samples: A hard cap on simulator calls.
-        epsilon: Go on until a certificate proves that the gap is at most this, at `confidence`.
-        method: Such as `QFTRL()` or `PlugIn()`. By default one is picked for the game and budget.
-        seed: The same seed gives the same result, whatever `workers` is.
-        workers: How many cores to use (by default all), or "ray" for a Ray cluster.
-        checkpoint: A folder in which to save progress, and from which to carry on.
-        progress: True for a bar, or a function that takes a `Progress`. By default only a run
-            with `epsilon` shows its progress and its likely cost.
+        game: A simulator, or a known model, which is then only sampled.
+        samples: The most calls to make to the simulator. A whole float such as 1e6 is accepted.
+        epsilon: Go on until a certificate proves that the gap is at most this, in reward units.
+        method: A method such as `QFTRL()`, its name such as "qftrl", or your own `Learner`. By
+            default one is picked for the game and the budget.
+        seed: The same seed gives the same result, whatever `workers` is. By default it is random.
+        workers: The number of cores to use, or "ray" for a Ray cluster. By default all cores.
+        confidence: With `epsilon`, the probability that the certificate holds.
+        checkpoint: A folder in which to save progress. The same call with the same folder resumes.
+        progress: True for a progress bar, or a function that takes a `Progress`. By default only a
+            run with `epsilon` shows its progress and its likely cost.
+
+    Returns:
+        The policy, its estimated values and the number of calls made. With `epsilon`, `proved`
+        says whether that gap was proved before the budget ran out.
+
+    Raises:
+        BudgetError: If `samples` is too small for the method. Its `least` is a budget that works.
+        UnsuitedError: If the method cannot learn this kind of game.
+        SimulatorError: If the step function fails, or contradicts what its game declares.
+        TooLargeError: If the method would need too much memory, or finds too many states.
+        GameError: If an argument is invalid, or the checkpoint belongs to another run.
+
+    Example:
+        >>> game = mg.games.big_match(horizon=4)
+        >>> solution = mg.learn(game, samples=10_000, seed=1)
+        >>> solution.samples <= 10_000
+        True
+        >>> mg.evaluate(game, solution).gap < 0.05
+        True
     """
-    started, learner, delta = time.perf_counter(), method_of(method), failure_chance(confidence)
+    started = time.perf_counter()
+    learner = method_of(method)
+    delta = failure_chance(confidence)
     require_game(game)
     if samples is None and epsilon is None:
         raise GameError(
@@ -64,8 +92,10 @@ def learn(
         "budget": budget,
         "epsilon": epsilon and [float(epsilon), float(confidence)],
     }
+    if progress is None:
+        progress = epsilon is not None
     with (
-        listening(epsilon is not None if progress is None else progress) as listener,
+        listening(progress) as listener,
         Run(
             game,
             seed=seed,

@@ -19,17 +19,34 @@ def solve(
     tolerance: float | None = None,
     workers: int | None = None,
 ) -> Solution:
-    """An equilibrium of a known model, with play and values for every state.
+    """Compute an equilibrium of a known model, with a policy and values for every state.
 
     Args:
-        concept: "nash", "cce" or "ce". By default Nash for one player or a zero-sum pair, and CCE
-            otherwise. `Solution.concept` says which it is.
-        select: "welfare" or "worst" takes the CCE or CE with the highest or the lowest sum of
-            values at each stage. By default any will do.
-        tolerance: The largest gap allowed in a game with no horizon, in the game's units. By
-            default 1e-9 of the payoffs that are played from each state. A finite horizon is
-            solved exactly.
-        workers: The number of threads, by default one a core. It never changes the result.
+        game: A known model. For a simulator, use `learn`.
+        concept: "nash", "cce" (coarse correlated) or "ce" (correlated). By default "nash" for one
+            player or a zero-sum pair, and "cce" otherwise.
+        select: "welfare" takes the CCE or CE with the highest sum of the players' values in each
+            stage game, and "worst" the one with the lowest. By default any will do.
+        tolerance: The largest gap allowed in a game with no horizon, in reward units. By default
+            1e-9 of the payoffs that are played from each state. A game with a horizon is solved
+            exactly.
+        workers: The number of threads, by default one per core. It never changes the result.
+
+    Returns:
+        The equilibrium's policy and its exact values. `concept` says which kind it is.
+
+    Raises:
+        TooLargeError: If the work would not fit in memory.
+        GameError: If the game's model is not known, if "nash" is asked of a general-sum game, or if
+            rounding errors keep the gap above `tolerance`.
+
+    Example:
+        >>> game = mg.games.big_match(horizon=4)
+        >>> solution = mg.solve(game)
+        >>> solution.value(0, "live")
+        array([ 2., -2.])
+        >>> solution.policy.marginal("row", 0, "live")  # The probabilities of "top" and "bottom".
+        array([0.2, 0.8])
     """
     _check_options(concept, select, tolerance)
     workers = worker_count(workers)

@@ -5,11 +5,20 @@ from contextlib import contextmanager
 
 
 class GameError(ValueError):
-    """Bad input. The message names the cause and the place."""
+    """An invalid game, policy, file or argument. The message names the cause and the place.
+
+    Every other error of this package is a subclass, so catching this one catches them all.
+    """
 
 
 class SimulatorError(GameError):
-    """A simulator raised, or broke a promise that its game makes. `kind` is as in `check`."""
+    """A step function failed, or contradicted what its game declares.
+
+    Args:
+        message: What went wrong, and in which move.
+        kind: The kind of mistake, as `check` names it, such as "randomness" or "reward_range". It
+            is "error" if the function raised an exception or returned the wrong shape.
+    """
 
     def __init__(self, message: str, kind: str = "error") -> None:
         super().__init__(message)
@@ -17,7 +26,12 @@ class SimulatorError(GameError):
 
 
 class BudgetError(GameError):
-    """Too few calls for the method. `least` is a budget that works, as does any larger."""
+    """The budget of simulator calls is too small for the method.
+
+    Args:
+        message: What the method needs.
+        least: A budget that works, as does any larger one. None if no such budget is known.
+    """
 
     def __init__(self, message: str, least: int | None = None) -> None:
         super().__init__(message)
@@ -29,7 +43,11 @@ class UnsuitedError(GameError):
 
 
 class TooLargeError(GameError):
-    """Input past one of the limits in `markovgames.model.limits`."""
+    """A game or a request is too large for the memory, or past one of the package's size limits.
+
+    The message gives the size and the limit. The memory limit is 80% of the machine's memory,
+    unless the environment variable `MARKOVGAMES_MEMORY_GB` sets another.
+    """
 
 
 @contextmanager

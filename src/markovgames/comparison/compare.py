@@ -24,54 +24,81 @@ from markovgames.model import limits
 from markovgames.model.game import Game, require_game
 from markovgames.model.simulator import Simulator
 from markovgames.model.structured import StructuredGame
+from markovgames.model.types import Workers
 from markovgames.policies.policy import Policy
 from markovgames.sampling.sampler import Sampler
+from markovgames.verbs.learn import MethodLike
 from markovgames.verbs.options import budget_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_SEEDS = 100_000
+"""A larger count of seeds is taken for a mistake. Chosen by judgement."""
+
+LEAST_CERTIFICATE_ROUNDS = 64
+"""By default a certificate gets at least this many times its least budget. Chosen by judgement."""
 
 
 def compare(
     game: Game,
-    methods: Any,
-    samples: Any,
+    methods: MethodLike | Iterable[MethodLike | None] | Mapping[str, MethodLike | None],
+    samples: float | Iterable[float],
     seeds: int | Iterable[int] = 3,
     *,
     model: Game | None = None,
     certify_samples: float | None = None,
-    workers: int | str | None = None,
+    workers: Workers | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Listener | None = None,
 ) -> "pd.DataFrame":
-    """Run each method at each budget with each seed, and score the policies.
+    """Run each method at each budget with each seed, and score the policies that they learn.
+
+    A policy is scored exactly if a known model is at hand, and by a certificate otherwise.
 
     Args:
-        methods: Methods, their names or your own `Learner`s; or a dict of labels and methods.
-        samples: The budgets of simulator calls.
-        seeds: A list, or a count n for the seeds 0 to n - 1.
-        model: For a simulator, a known model of it to score against.
-        certify_samples: For a simulator with no `model`, the calls for each certificate. By
-            default the largest budget, and no fewer than 64 times what a certificate needs.
-        workers, checkpoint, progress: As for `learn`. Each run takes one core.
+        game: The game to learn: a simulator or a known model.
+        methods: A list of methods, their names or your own `Learner`s. To choose the labels in the
+            `method` column, give a dict of labels and methods.
+        samples: One budget of simulator calls, or a list of them.
+        seeds: A list of seeds, or a count n for the seeds 0 to n - 1.
+        model: If `game` is a simulator, a known model of it on which to score the policies.
+        certify_samples: For a simulator with no `model`, the calls for each certificate. By default
+            the largest budget, and no fewer than 64 times what a certificate needs.
+        workers: The number of cores to use, or "ray" for a Ray cluster. By default all cores. On
+            one machine, each run takes one core.
+        checkpoint: A folder in which to save progress. The same call with the same folder resumes.
+        progress: True for a progress bar, or a function that takes a `Progress`.
 
     Returns:
-        One row a run, with `method`, `budget`, `seed`, `samples`, `gap`, `seconds` and `note`.
-        `gap` is exact or NaN. Certificates fill `gap_lower`, `gap_estimate` and `gap_upper`
-        instead. `note` says why a method could not run. `attrs` has the uniform policy's scores,
-        as in `attrs["uniform_gap"]`, and in `attrs["resumed"]` how many of the `samples` were
+        A frame with one row per run, and the columns `method`, `budget`, `seed`, `samples` (the
+        calls made), `gap`, `seconds` and `note`. `gap` is exact. With no known model it is NaN, and
+        the certificate fills `gap_lower`, `gap_estimate` and `gap_upper`. If a method cannot run,
+        its `gap` is NaN and `note` says why. The frame's `attrs` hold the uniform policy's scores,
+        such as `attrs["uniform_gap"]`, and in `attrs["resumed"]` the number of calls that were
         taken from a checkpoint.
+
+    Raises:
+        SimulatorError: If the step function fails, or contradicts what its game declares.
+        GameError: If an argument is invalid, or `model` has another horizon or discount.
+
+    Example:
+        >>> game = mg.games.big_match(horizon=4)
+        >>> runs = mg.compare(game, ["plugin"], samples=[1000, 4000], seeds=2)
+        >>> runs[["budget", "seed"]].values.tolist()
+        [[1000, 0], [1000, 1], [4000, 0], [4000, 1]]
     """
-    named, model = _labelled(methods), _scoring_model(require_game(game), model)
-    budgets, seeds = _distinct(map(budget_of, _listed(samples)), "samples"), _seeds_of(seeds)
+    named = _labelled(methods)
+    model = _scoring_model(require_game(game), model)
+    budgets = _distinct(map(budget_of, _listed(samples)), "samples")
+    seeds = _seeds_of(seeds)
     grid = itertools.product(named, budgets, seeds)
     trials = [Trial(*cell, number) for number, cell in enumerate(grid)]
-    on_ray, folder = workers == "ray", None if checkpoint is None else Path(checkpoint)
-    cores = 1 if on_ray else worker_count(workers)  # type: ignore[arg-type]
+    folder = None if checkpoint is None else Path(checkpoint)
+    # On Ray, trials run in turn and each uses the cluster. Otherwise each takes one core.
+    cores = 1 if workers == "ray" else worker_count(workers)
     calls = 0 if model else _certificate_calls(game, budgets, certify_samples)
-    bench = Bench(game, named, model, calls, "ray" if on_ray else 1, folder)
+    bench = Bench(game, named, model, calls, "ray" if workers == "ray" else 1, folder)
     with listening(progress) as listener:
         if folder is None:
             uniform = _score_uniform(bench)
@@ -140,7 +167,7 @@ def _certificate_calls(game: Game, budgets: list[int], given: float | None) -> i
     if given is not None:
         return limits.whole_number(given, "`certify_samples`", limits.MAX_SAMPLES)
     with Run(game, seed=0) as run:
-        return max(*budgets, 64 * least_budget(run))
+        return max(*budgets, LEAST_CERTIFICATE_ROUNDS * least_budget(run))
 
 
 def _run_all(
@@ -152,13 +179,15 @@ def _run_all(
     ledger: Ledger | None = None,
 ) -> dict[Trial, Row]:
     """Add the trials that `rows` lacks."""
-    total, spent = sum(trial.budget for trial in trials), sum(trial.budget for trial in rows)
+    total = sum(trial.budget for trial in trials)
+    spent = sum(trial.budget for trial in rows)
 
     def report(trial: Trial, row: dict[str, Any]) -> None:
         nonlocal spent
         if ledger:
             ledger.put_row(trial.number, row)
-        rows[trial], spent = row, spent + trial.budget
+        rows[trial] = row
+        spent += trial.budget
         if listener:
             listener(Progress(spent, total, f"{len(rows)} of {len(trials)} runs"))
 

@@ -11,6 +11,8 @@ from markovgames.errors import BudgetError, TooLargeError, UnsuitedError
 from markovgames.execution.checkpoint import Part
 from markovgames.learners.method import Method
 from markovgames.model.game import Game
+from markovgames.model.types import Workers
+from markovgames.results.solution import PolicyLike
 from markovgames.verbs.certify import certify
 from markovgames.verbs.evaluate import evaluate
 from markovgames.verbs.learn import learn
@@ -33,7 +35,7 @@ class Bench:
     methods: dict[str, Method]
     model: Game | None
     certify_samples: int
-    workers: int | str
+    workers: Workers
     checkpoint: Path | None
 
     def folder(self, name: Any) -> Path:
@@ -56,13 +58,13 @@ class Bench:
         return row | {"resumed": int(solution.resumed)}
 
     def score(
-        self, policy: Any, seed: int, name: Any, tick: Callable[[], None]
+        self, policy: PolicyLike, seed: int, name: Any, tick: Callable[[], None]
     ) -> dict[str, float]:
         if self.model is not None:
             return {"gap": evaluate(self.model, policy, workers=1).gap}
         options = self.options(seed, name, "certify", tick)
-        proof = certify(self.game, policy, self.certify_samples, **options)
-        bounds = map(float, (proof.lower, proof.estimate, proof.upper))
+        certificate = certify(self.game, policy, self.certify_samples, **options)
+        bounds = map(float, (certificate.lower, certificate.estimate, certificate.upper))
         return {"gap": math.nan, **dict(zip(BOUNDS, bounds, strict=True))}
 
     def options(self, seed: int, name: Any, verb: str, tick: Callable[[], None]) -> dict[str, Any]:

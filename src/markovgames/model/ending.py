@@ -2,7 +2,10 @@
 
 
 class _End(int):
-    """It is -1 in arrays. Where states are labels, it can still be told from a state -1."""
+    """The next state that ends the play. It equals -1, so a vectorised step can put it in an array.
+
+    Where states are labels, it is still told apart from a state whose label is -1.
+    """
 
     def __reduce__(self) -> str:
         return "END"

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from markovgames.model.labels import Labels
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rounding import scaled
 from markovgames.model.space import Space
+from markovgames.model.types import DiscountLike, Label, StartLike
 
 if TYPE_CHECKING:
     from markovgames.model.tabular import TabularGame
@@ -47,16 +48,27 @@ def as_floats(given: Any, name: str) -> np.ndarray:
 
 
 class Game:
-    """A Markov game: a space, where play starts and how long it lasts.
+    """A Markov game: its players, states and actions, where play starts and how long it lasts.
+
+    This is the base class of `Simulator` and `TabularGame`. Build one of those, or take a game from
+    `mg.games`, and do not call this class itself.
+
+    Args:
+        space: The players, the states and the legal actions.
+        horizon: The number of steps, or None for discounted play that may go on for ever.
+        discount: One discount for all players, or one per player. None for no discount.
+        start: A state, a dict of states and probabilities, or `(S,)` probabilities. None makes all
+            states equally likely.
 
     Attributes:
-        duration: The horizon and the discounts.
-        starts: The positions of the start states, rising. `start_weights` are their chances.
-        reward_range: (m, 2) the least and the most that each player gets in one step.
-        zero_sum: Whether two players' returns add up to the same whatever they do.
-        stationary: Whether the rules are the same at every step.
-        can_end: Whether a move may end the play before the horizon; None if that is not known.
-        discovers_states: Whether `space` holds only the starts, and the rest is found by playing.
+        duration: The horizon and the discounts, as one value.
+        starts: The positions of the start states in `states`, in increasing order.
+        start_weights: The probability of each of `starts`.
+        reward_range: `(m, 2)` the least and the most reward that each player gets in one step.
+        zero_sum: Whether there are two players, whose returns add up to the same whatever they do.
+        stationary: Whether the rewards and transitions are the same at every step.
+        can_end: Whether a move may end the play before the horizon. None if that is not known.
+        discovers_states: Whether `states` holds only the starts, and the rest are found by playing.
     """
 
     zero_sum: bool
@@ -65,15 +77,42 @@ class Game:
     can_end: bool | None = None
     discovers_states = False
 
-    def __init__(self, space: Space, horizon: int | None, discount: Any, start: Any) -> None:
+    def __init__(
+        self,
+        space: Space,
+        horizon: int | None,
+        discount: DiscountLike | None,
+        start: StartLike | None,
+    ) -> None:
         self.space = space
         self.duration = _checked_duration(horizon, discount, space.players)
         self.starts, self.start_weights = _start_distribution(start, space.states)
 
     def replace(
-        self, *, horizon: int | None = None, discount: Any = None, start: Any = None
+        self,
+        *,
+        horizon: int | None = None,
+        discount: DiscountLike | None = None,
+        start: StartLike | None = None,
     ) -> Self:
-        """A copy with the given horizon, discount or start. The rest stays."""
+        """Copy the game with another horizon, discount or start. What you leave out stays as it is.
+
+        Args:
+            horizon: The number of steps.
+            discount: One discount for all players, or one per player.
+            start: A state, a dict of states and probabilities, or `(S,)` probabilities.
+
+        Returns:
+            A new game of the same class. This one does not change.
+
+        Raises:
+            GameError: If a value is invalid, or a known model does not cover the new horizon or
+                start.
+
+        Example:
+            >>> mg.games.big_match(horizon=4).replace(horizon=20).horizon
+            20
+        """
         game = copy.copy(self)
         game.duration = _checked_duration(
             self.horizon if horizon is None else horizon,
@@ -86,14 +125,17 @@ class Game:
 
     @property
     def players(self) -> Labels:
+        """The players' labels, as a sequence of length m."""
         return self.space.players
 
     @property
     def states(self) -> Labels:
+        """The states' labels, as a sequence of length S. See also `discovers_states`."""
         return self.space.states
 
     @property
     def actions(self) -> tuple[Labels, ...]:
+        """For each player, the labels of all its actions, whether or not they are legal."""
         return self.space.actions
 
     @property
@@ -103,7 +145,7 @@ class Game:
 
     @property
     def discounts(self) -> np.ndarray:
-        """(m,): each player's discount; 1 where none was given."""
+        """`(m,)`: each player's discount, which is 1 where none was given."""
         return self.duration.discounts
 
     @property
@@ -113,7 +155,10 @@ class Game:
 
     @property
     def is_discounted_zero_sum(self) -> bool:
-        """Whether it has a minimax value, no horizon and fixed rules, so one rule always serves."""
+        """Whether it has a minimax value, no horizon and fixed rules, so one rule always serves.
+
+        :meta private:
+        """
         return self.duration.is_endless and self.stationary and self.has_minimax_value
 
     @property
@@ -122,30 +167,66 @@ class Game:
         return "nash" if self.has_minimax_value else "cce"
 
     def outline(self) -> "Game":
-        """What is known of this game before any call: a copy with no tables and no step."""
+        """What is known of this game before any call: a copy with no tables and no step.
+
+        :meta private:
+        """
         outline = Game.__new__(Game)
         vars(outline).update({name: getattr(self, name) for name in _OUTLINE})
         return outline
 
     def tabular(self) -> "TabularGame":
-        """The known model."""
+        """The game as a known model, for `solve` and `evaluate`.
+
+        Returns:
+            The game itself if it is a `TabularGame`. A built-in simulator that knows its model
+            builds the table.
+
+        Raises:
+            GameError: If the game is a simulator whose model is not known.
+        """
         raise GameError(
             "This game is a simulator, so its model is not known. "
             "Use `learn` to find a policy, and `certify` to bound its gap. If you can list each "
             "move's outcomes, TabularGame.from_outcomes gives a known model."
         )
 
-    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-        """Play one move, by label. Returns the next state (None if play ends) and the rewards."""
+    def step(
+        self, t: int, state: Hashable, actions: Sequence[Hashable], rng: np.random.Generator
+    ) -> tuple[Label, Sequence[float]]:
+        """Play one move, with the state and the actions given by label.
+
+        Args:
+            t: The step, counted from 0.
+            state: The state in which the move is played.
+            actions: One action per player.
+            rng: The source of the move's random numbers.
+
+        Returns:
+            The next state, or None if the move ends the play, and the players' rewards.
+
+        Example:
+            >>> game = mg.games.big_match()
+            >>> game.step(0, "live", ("top", "left"), np.random.default_rng(0))
+            ('won', (1.0, -1.0))
+        """
         raise NotImplementedError
 
     def inverse_reward_ranges(self) -> np.ndarray:
-        """(m,): the factors that give each player's rewards a range of 1."""
-        spans, sizes = np.ptp(self.reward_range, axis=1), np.abs(self.reward_range).max(axis=1)
+        """(m,): the factors that give each player's rewards a range of 1.
+
+        :meta private:
+        """
+        spans = np.ptp(self.reward_range, axis=1)
+        sizes = np.abs(self.reward_range).max(axis=1)
+        # A constant reward has no range, so it is scaled by its size, or not at all if that is 0.
         return 1 / np.where(spans > 1e-300, spans, np.where(sizes > 1e-300, sizes, 1))
 
     def reward_bounds(self) -> np.ndarray:
-        """(m, 2): `reward_range` widened to hold 0, which is what a play that has ended earns."""
+        """(m, 2): `reward_range` widened to hold 0, which is what a play that has ended earns.
+
+        :meta private:
+        """
         low, high = self.reward_range.T
         return np.stack([np.minimum(low, 0), np.maximum(high, 0)], axis=1)
 
@@ -173,7 +254,7 @@ class Game:
         return card(f"{type(self).__name__}: {self}", columns, [f"States: {self.states}"])
 
 
-def require_game(game: Any) -> Game:
+def require_game(game: object) -> Game:
     if not isinstance(game, Game):
         raise GameError(
             f"Expected a game, such as mg.Simulator or mg.TabularGame, not {type(game).__name__}."

@@ -3,7 +3,6 @@
 import itertools
 import math
 from array import array
-from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +15,13 @@ from markovgames.model.illegal import without_illegal
 from markovgames.model.listing import Listing
 from markovgames.model.rewards import rewards_by_player
 from markovgames.model.rows import Rows, taken
-from markovgames.model.space import Legal, Space, offsets
+from markovgames.model.space import Space, offsets
 from markovgames.model.spelling import holds_nan
 from markovgames.model.stationarity import check_repeatable, check_stationary
 from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows, short_row_error
+from markovgames.model.types import LegalLike, OutcomesFunction
 
 Joint = tuple[Any, ...]
-Outcomes = Callable[[int, Any, Joint], Iterable[tuple[float, Any, Any]]]
 UNLISTED = -2
 """The successor that stands for any state which the model does not have."""
 
@@ -47,7 +46,7 @@ def too_many_states(limit: int, latest: Any) -> TooLargeError:
 class _Lister:
     """Calls the user's function, and numbers the states that it finds."""
 
-    def __init__(self, outcomes: Outcomes, space: Space, room: int) -> None:
+    def __init__(self, outcomes: OutcomesFunction, space: Space, room: int) -> None:
         self.outcomes = outcomes
         self.space = space
         self.room = room
@@ -155,7 +154,12 @@ def _without_unplayable(successors: list[Any], lengths: array, rewards: array) -
 
 
 def list_outcomes(
-    outcomes: Outcomes, outline: Game, legal: Legal, stationary: bool, room: int, may_end: bool
+    outcomes: OutcomesFunction,
+    outline: Game,
+    legal: LegalLike | None,
+    stationary: bool,
+    room: int,
+    may_end: bool,
 ) -> Listed:
     """List a model breadth first, finding at most `room` states (none if 0)."""
     if outline.duration.is_endless and not stationary:

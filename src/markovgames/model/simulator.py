@@ -1,7 +1,7 @@
 """Games given as a function that plays one move."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,43 +9,73 @@ import numpy as np
 from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.game import END, Game, as_floats
-from markovgames.model.space import Legal, Space
+from markovgames.model.space import Space
+from markovgames.model.types import (
+    ActionsLike,
+    DiscountLike,
+    Label,
+    LabelsLike,
+    LegalLike,
+    RewardRangeLike,
+    StartLike,
+    StepFunction,
+)
 
 
 class Simulator(Game):
-    """A generative model: `step(t, state, actions, rng)` returns `(next_state, rewards)`.
-
-    `t` counts from 0, `actions` is a tuple, `rng` is a NumPy Generator and a next state of None
-    ends the play. A plain Python step works on labels, and a `numba.njit` step on positions.
+    """A game given as a function that plays one move, also called a generative model.
 
     Args:
-        actions: A count or a list of labels for each player.
-        reward_range: The least and the most reward of one step: one pair, or one a player.
-        states: A count or a list of labels. Left out, the states are found from `start`.
-        start: A state, a dict of states and chances, or `(S,)` chances. By default all states.
-        horizon, discount: One or both. There may be a discount for each player.
-        zero_sum: Two players' rewards add up to a constant. Samples are checked against it.
-        stationary: `step` ignores `t`, so samples can be shared across steps.
-        players: Labels.
-        legal: A function from a state to one list of actions a player, or one `(S, Ai)` boolean
-            array a player.
-        max_states: The most states to find before giving up.
+        step: The function `step(t, state, actions, rng)`, which returns `(next_state, rewards)`.
+            `t` counts from 0, `actions` is a tuple with one action per player, and `rng` is the
+            NumPy Generator from which it must draw all its random numbers. It returns one reward
+            per player, and a next state of None to end the play. A plain Python function works on
+            labels, and one compiled with `numba.njit` on positions.
+        actions: For each player, a count of actions or a list of their labels.
+        reward_range: The least and the most reward of one step: one pair, or one pair per player.
+        states: A count of states or a list of their labels. If you leave it out, the states are
+            found by playing from `start`.
+        start: A state, a dict of states and probabilities, or `(S,)` probabilities. By default all
+            states are equally likely.
+        horizon: The number of steps. Give this, `discount` or both.
+        discount: A number from 0 to 1 for all players, or one per player.
+        zero_sum: Declares that two players' rewards add up to a constant. Samples are checked
+            against it.
+        stationary: Declares that `step` ignores `t`, so that one sample can serve every step.
+        players: The players' labels. By default 0 to m - 1.
+        legal: A function from a state to one list of legal actions per player, or one `(S, Ai)`
+            array of booleans per player. By default every action is legal.
+        max_states: The most states to find by playing, before giving up.
+
+    Raises:
+        GameError: If an argument is invalid, or the arguments contradict each other.
+
+    Example:
+        >>> def pennies(t, state, actions, rng):
+        ...     reward = 1 if actions[0] == actions[1] else -1
+        ...     return state, (reward, -reward)
+        >>> sides = ["heads", "tails"]
+        >>> mg.Simulator(
+        ...     pennies, actions=[sides, sides], reward_range=(-1, 1), states=1, horizon=3,
+        ...     zero_sum=True,
+        ... )
+        <Simulator: 2 players, 1 state, 2x2 actions, horizon 3, zero-sum>
     """
 
     def __init__(
         self,
-        step: Callable[..., Any],
+        step: StepFunction,
         *,
-        actions: Any,
-        reward_range: Any,
-        states: Any = None,
-        start: Any = None,
+        actions: ActionsLike,
+        reward_range: RewardRangeLike,
+        states: LabelsLike | None = None,
+        start: StartLike | None = None,
         horizon: int | None = None,
-        discount: Any = None,
+        discount: DiscountLike | None = None,
         zero_sum: bool = False,
         stationary: bool = False,
-        players: Any = None,
-        legal: Legal = None,
+        players: LabelsLike | None = None,
+        legal: LegalLike | None = None,
         max_states: int = limits.MAX_FOUND_STATES,
     ) -> None:
         _check_signature(step)
@@ -69,15 +99,66 @@ class Simulator(Game):
         self._check_zero_sum()
 
     @classmethod
-    def vectorized(cls, step: Callable[..., Any], **options: Any) -> Self:
-        """A simulator that plays n moves at once, on positions.
+    def vectorized(
+        cls,
+        step: StepFunction,
+        *,
+        actions: ActionsLike,
+        reward_range: RewardRangeLike,
+        states: LabelsLike | None = None,
+        start: StartLike | None = None,
+        horizon: int | None = None,
+        discount: DiscountLike | None = None,
+        zero_sum: bool = False,
+        stationary: bool = False,
+        players: LabelsLike | None = None,
+        legal: LegalLike | None = None,
+        max_states: int = limits.MAX_FOUND_STATES,
+    ) -> Self:
+        """Make a simulator from a function that plays n moves at once, on arrays of positions.
 
-        `step(t, states, actions, rng)` gets an int, `(n,)` and `(n, m)`. It returns the next
-        states `(n,)`, with -1 where play ends, and the rewards `(n, m)`.
+        Args:
+            step: The function `step(t, states, actions, rng)`. `t` is one step for all n moves,
+                `states` has shape `(n,)` and `actions` has shape `(n, m)`. It returns the next
+                states, `(n,)` with `END` (-1) where play ends, and the rewards, `(n, m)`.
+            actions: For each player, a count of actions or a list of their labels.
+            reward_range: The least and the most reward of one step: one pair, or one per player.
+            states: A count of states or a list of their labels. It must be given.
+            start, horizon, discount: As for `Simulator`.
+            zero_sum, stationary, players, legal, max_states: As for `Simulator`.
+
+        Returns:
+            The simulator. A batch of n moves counts as n calls.
+
+        Raises:
+            GameError: If `states` is left out, or an argument is invalid.
+
+        Example:
+            >>> def pennies(t, states, actions, rng):
+            ...     reward = np.where(actions[:, 0] == actions[:, 1], 1.0, -1.0)
+            ...     return states, np.stack([reward, -reward], axis=1)
+            >>> game = mg.Simulator.vectorized(
+            ...     pennies, actions=(2, 2), reward_range=(-1, 1), states=1, horizon=3
+            ... )
+            >>> game.step(0, 0, (1, 1), np.random.default_rng(0))
+            (0, array([ 1., -1.]))
         """
-        if options.get("states") is None:
+        if states is None:
             raise GameError("A vectorised step works on numbered states: give `states`.")
-        game = cls(step, **options)
+        game = cls(
+            step,
+            actions=actions,
+            reward_range=reward_range,
+            states=states,
+            start=start,
+            horizon=horizon,
+            discount=discount,
+            zero_sum=zero_sum,
+            stationary=stationary,
+            players=players,
+            legal=legal,
+            max_states=max_states,
+        )
         game.kind = "vectorized"
         return game
 
@@ -90,7 +171,11 @@ class Simulator(Game):
             raise GameError("A game with unequal discounts is never zero-sum: drop `zero_sum`.")
 
     def replace(
-        self, *, horizon: int | None = None, discount: Any = None, start: Any = None
+        self,
+        *,
+        horizon: int | None = None,
+        discount: DiscountLike | None = None,
+        start: StartLike | None = None,
     ) -> Self:
         game = self
         if self.discovers_states and start is not None:
@@ -100,7 +185,9 @@ class Simulator(Game):
         game._check_zero_sum()
         return game
 
-    def step(self, t: int, state: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+    def step(
+        self, t: int, state: Hashable, actions: Sequence[Hashable], rng: np.random.Generator
+    ) -> tuple[Label, Sequence[float]]:
         if self.kind == "plain":
             return self.function(t, state, tuple(actions), rng)
         s = self.states.index(state)
@@ -109,8 +196,10 @@ class Simulator(Game):
             successor, rewards = self.function(t, s, joint, rng)
         else:
             successors, rewards = self.function(t, np.array([s]), np.array([joint]), rng)
-            successor, rewards = None if successors[0] == END else successors[0], rewards[0]
-        return None if successor is None else self.states[int(successor)], rewards
+            successor = None if successors[0] == END else successors[0]
+            rewards = rewards[0]
+        next_state = None if successor is None else self.states[int(successor)]
+        return next_state, rewards
 
 
 def _check_signature(step: Any) -> None:

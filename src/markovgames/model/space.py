@@ -4,7 +4,7 @@ Kernels know an action by its *rank* among the legal actions of its state. One l
 player in one state is a *slot*; one legal joint action in one state is a *cell*.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -15,9 +15,7 @@ import numpy as np
 from markovgames.errors import GameError, TooLargeError, cause_of
 from markovgames.model import limits
 from markovgames.model.labels import Labels
-
-LegalFunction = Callable[[Any], Sequence[Iterable[Any]]]
-Legal = LegalFunction | Sequence[Any] | None
+from markovgames.model.types import LegalFunction, LegalLike
 
 
 class Layout(NamedTuple):
@@ -43,13 +41,17 @@ def runs(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """The labels of a game's players, states and actions, and which actions are legal where."""
+
     players: Labels
     states: Labels
     actions: tuple[Labels, ...]
     layout: Layout
 
     @classmethod
-    def of(cls, states: Any, actions: Any, players: Any = None, legal: Legal = None) -> "Space":
+    def of(
+        cls, states: Any, actions: Any, players: Any = None, legal: LegalLike | None = None
+    ) -> "Space":
         """Check a user's description. `legal` is a function of the state, or a mask a player."""
         actions = (
             list(actions)
@@ -68,7 +70,7 @@ class Space:
         return cls(names, labels, own, _layout(names, labels, own, legal))
 
     @classmethod
-    def of_start(cls, start: Any, actions: Any, players: Any, legal: Legal) -> "Space":
+    def of_start(cls, start: Any, actions: Any, players: Any, legal: LegalLike | None) -> "Space":
         """The start states alone, for a game whose other states are found by playing."""
         if start is None:
             raise GameError("Give `states`, or a `start` from which the states can be found.")
@@ -84,7 +86,7 @@ class Space:
             list(start) if isinstance(start, Mapping) else [start], actions, players, legal
         )
 
-    def extended(self, new_states: Sequence[Any], legal: Legal) -> "Space":
+    def extended(self, new_states: Sequence[Any], legal: LegalLike | None) -> "Space":
         """The same space with more states at its end."""
         old = self.layout
         new = _layout(self.players, Labels(new_states, "state"), self.actions, legal)
@@ -235,7 +237,8 @@ class Space:
         return self.place(t, states[0], ranks[0])
 
     def __str__(self) -> str:
-        states, players = len(self.states), len(self.players)
+        states = len(self.states)
+        players = len(self.players)
         alike = players > 3 and len(set(self.shape)) == 1
         actions = f"{self.shape[0]} actions each" if alike else "x".join(map(str, self.shape))
         return (
@@ -255,7 +258,9 @@ def _looks_like_a_state(start: Mapping[Any, Any]) -> bool:
     return all(value in (0, 1) for value in values) and not one_sure_state
 
 
-def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal: Legal) -> Layout:
+def _layout(
+    players: Labels, states: Labels, actions: tuple[Labels, ...], legal: LegalLike | None
+) -> Layout:
     shape = [len(own) for own in actions]
     if callable(legal):
         lists = [ranks for state in states for ranks in _ask(legal, state, players, actions)]
@@ -266,7 +271,8 @@ def _layout(players: Labels, states: Labels, actions: tuple[Labels, ...], legal:
         limits.require_memory(size, f"A game with {len(states):,} states and {shape} actions")
         row = np.concatenate([np.arange(n, dtype=np.int32) for n in shape])
         if legal is None:
-            counts, slot_action = np.tile(shape, len(states)), np.tile(row, len(states))
+            counts = np.tile(shape, len(states))
+            slot_action = np.tile(row, len(states))
         else:
             masks = _masks(legal, states, actions)
             counts = np.stack([mask.sum(axis=1) for mask in masks], axis=1).ravel()
@@ -289,7 +295,7 @@ def in_label_order(table: Any, states: Labels, actions: Labels) -> Any:
     return table
 
 
-def _masks(legal: Sequence[Any], states: Labels, actions: tuple[Labels, ...]) -> list[np.ndarray]:
+def _masks(legal: object, states: Labels, actions: tuple[Labels, ...]) -> list[np.ndarray]:
     given = list(legal) if isinstance(legal, Iterable) else []
     if len(given) == len(actions):
         given = [in_label_order(given[i], states, own) for i, own in enumerate(actions)]

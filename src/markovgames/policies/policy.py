@@ -1,12 +1,13 @@
 """Markov policies: what all players do at each step, in each state."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import GameError
 from markovgames.model import limits
@@ -14,6 +15,7 @@ from markovgames.model.display import MOST_ROWS, card, likeliest
 from markovgames.model.game import Game, require_game
 from markovgames.model.labels import TypedLabels
 from markovgames.model.space import Space, in_label_order
+from markovgames.model.types import Label
 from markovgames.policies import profiles
 from markovgames.policies.matching import match_states
 from markovgames.policies.policy_function import PolicyFunction
@@ -25,20 +27,39 @@ if TYPE_CHECKING:
 PolicyFunctionLike: TypeAlias = Callable[..., object]
 """A function of `(t, state)`, or of the state alone, as `Policy.from_function` describes."""
 
+TAIL = 1e-12
+"""Without a horizon, a function is asked about steps until this share of the return is left.
+
+Chosen by judgement.
+"""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """A Markov policy for all players, independent or correlated.
+    """A Markov policy: how all the players act, at each step and in each state.
 
-    States and players are given by label or, where the labels are not numbers, by position.
+    It may be independent, or correlated by a shared random signal. Take one from a `Solution`, or
+    make one with `uniform`, `from_marginals`, `from_joint`, `from_function`, `from_frame` or
+    `load`. Give states and players by label or, where the labels are not numbers, by position.
 
     Attributes:
-        rules: One for each step. The last repeats from then on.
-        known: None, or `(steps, S)` booleans that mark the pairs it was made for. In the others,
-            which play was not seen to reach, it is uniform.
+        space: The labels of the `players`, `states` and `actions` that the policy is for.
+        rules: The decision rule of each step. The last repeats from then on.
+        known: None if the policy was made for every step and state. Otherwise `(steps, S)` booleans
+            that mark the pairs that it was made for. Play was not seen to reach the others, and the
+            policy is uniform there.
         partial: Whether the game may have states that `space` lacks.
         horizon: The horizon of the game that it was made for, if the rules depend on it.
-        function: Where it comes from, if it has still to be asked about states found by playing.
+        function: The function behind the policy, if that must still be asked about states that are
+            found by playing. Otherwise None.
+
+    Example:
+        >>> policy = mg.Policy.uniform(mg.games.big_match())
+        >>> policy.marginal("row", 0, "live")
+        array([0.5, 0.5])
+        >>> policy.joint(0, "live")
+        array([[0.25, 0.25],
+               [0.25, 0.25]])
     """
 
     space: Space
@@ -46,17 +67,46 @@ class Policy:
     known: np.ndarray | None = None
     partial: bool = False
     horizon: int | None = None
-    function: Callable[..., Any] | None = None
+    function: PolicyFunctionLike | None = None
 
     @classmethod
     def uniform(cls, game: Game) -> "Policy":
-        """Every player picks among its legal actions with equal chances."""
+        """Make the policy in which each player picks a legal action uniformly at random.
+
+        Args:
+            game: The game to play.
+
+        Returns:
+            An independent policy that is the same at every step.
+        """
         space = require_game(game).space
         return cls(space, [Mixture.uniform(space)], partial=game.discovers_states)
 
     @classmethod
-    def from_marginals(cls, marginals: Sequence[Any], game: Game | None = None) -> "Policy":
-        """Independent play, from one `([H,] S, Ai)` array a player. `game` lends its labels."""
+    def from_marginals(
+        cls, marginals: Sequence[ArrayLike] | np.ndarray, game: Game | None = None
+    ) -> "Policy":
+        """Make an independent policy from each player's action probabilities.
+
+        Args:
+            marginals: One array per player, of shape `(S, Ai)`, or `(H, S, Ai)` if it varies by
+                step. The last axis adds up to 1.
+            game: The game whose labels the policy takes, and against which it is checked. Without
+                it, states, players and actions are known by position.
+
+        Returns:
+            The policy in which each player draws its own action from its array.
+
+        Raises:
+            GameError: If the arrays are not probabilities, or do not fit each other or the game.
+
+        Example:
+            >>> game = mg.games.big_match()  # It has three states.
+            >>> row = np.tile([0.1, 0.9], (3, 1))
+            >>> column = np.full((3, 2), 0.5)
+            >>> mg.Policy.from_marginals([row, column], game).marginal("row", 0, "live")
+            array([0.1, 0.9])
+        """
         if game is not None and isinstance(marginals, list | tuple):
             pairs = zip(marginals, require_game(game).actions, strict=False)
             ordered = [in_label_order(own, game.states, actions) for own, actions in pairs]
@@ -65,21 +115,53 @@ class Policy:
         return cls(space, rules)._for(game)
 
     @classmethod
-    def from_joint(cls, joint: Any, game: Game | None = None) -> "Policy":
-        """Correlated play, from an `(H, S, A1..Am)` array. `game` lends its labels."""
+    def from_joint(cls, joint: ArrayLike, game: Game | None = None) -> "Policy":
+        """Make a correlated policy from the probabilities of joint actions.
+
+        Args:
+            joint: `(H, S, A1..Am)` probabilities, which add up to 1 for each step and state.
+            game: The game whose labels the policy takes, and against which it is checked. Without
+                it, states, players and actions are known by position.
+
+        Returns:
+            The policy in which a shared signal draws the joint action.
+
+        Raises:
+            GameError: If the array does not hold probabilities, or does not fit the game.
+        """
         space, rules = profiles.rules_of_joint(joint)
         return cls(space, rules)._for(game)
 
     @classmethod
     def from_function(
-        cls, function: Callable[..., Any], game: Game, space: Space | None = None
+        cls, function: PolicyFunctionLike, game: Game, space: Space | None = None
     ) -> "Policy":
-        """Ask `function(t, state)` for every step and state of the game, or of `space`.
+        """Make a policy by asking a function about every step and state of a game.
 
-        It returns one entry per player (an action, a dict of actions and probabilities, or `(Ai,)`
-        probabilities), or a dict of joint actions and probabilities. It must not draw its action:
-        some questions are repeated to check that. Without a horizon it is asked until the
-        discount leaves 1e-12. A function of the state alone is asked for one step only.
+        Without a horizon, the function is asked about each step until the discount leaves 1e-12 of
+        the return. A function of the state alone is asked about one step only.
+
+        Args:
+            function: `function(t, state)` or `function(state)`. It returns one entry per player:
+                an action, a dict of actions and probabilities, or `(Ai,)` probabilities. For
+                correlated play it returns one dict of joint actions and probabilities instead. It
+                must not draw its action at random, and some queries are repeated to check that.
+            game: The game to play.
+            space: The states to ask about, in place of the game's. The package passes those that a
+                run has found by playing; you can leave it out.
+
+        Returns:
+            The function's answers, as a policy.
+
+        Raises:
+            GameError: If the function fails, gives an invalid answer, or answers at random.
+
+        Example:
+            >>> def cautious(state):
+            ...     return {"top": 0.25, "bottom": 0.75}, "left"
+            >>> policy = mg.Policy.from_function(cautious, mg.games.big_match())
+            >>> policy.marginal("row", 0, "live")
+            array([0.25, 0.75])
         """
         known = getattr(require_game(game), "known", None)
         has_more_states = game.discovers_states and space is None
@@ -88,7 +170,7 @@ class Policy:
         if known is not None and not asked.takes_step:
             known = known.any(axis=0, keepdims=True)
         if asked.takes_step and game.duration.is_endless:
-            rules = asked.endless_rules(space, game.duration.truncation_horizon(1e-12))
+            rules = asked.endless_rules(space, game.duration.truncation_horizon(TAIL))
         else:
             steps = range(game.duration.horizon_or(1)) if asked.takes_step else range(1)
             every = np.arange(len(space.states))
@@ -113,22 +195,38 @@ class Policy:
 
     @property
     def nbytes(self) -> int:
+        """The memory that the decision rules take, in bytes."""
         return sum(rule.nbytes for rule in set(self.rules))
 
     def rule(self, t: int) -> Rule:
+        """The decision rule of step `t`. A step that the policy does not have is refused.
+
+        :meta private:
+        """
         last = math.inf if self.horizon is None else self.horizon - 1
         if not isinstance(t, int | np.integer) or not 0 <= t <= last:
             steps = "from 0" if self.horizon is None else f"from 0 to {last}"
             raise GameError(f"There is no step {t!r}: steps count {steps}.")
         return self.rules[min(t, len(self.rules) - 1)]
 
-    def knows(self, t: int, state: Any) -> bool:
-        """Whether the policy was made for this step and state."""
+    def knows(self, t: int, state: Hashable) -> bool:
+        """Whether the policy was made for a step and a state.
+
+        Args:
+            t: The step, counted from 0.
+            state: The state's label.
+
+        Returns:
+            False if the policy lacks the state, or play was not seen to reach it at that step.
+        """
         s = self.space.states.find(state)
         return s is not None and (self.known is None or self.known[min(t, len(self.known) - 1), s])
 
     def require_known(self, t: int, states: np.ndarray) -> None:
-        """Refuse to play in states, given by position, that this policy claims but lacks."""
+        """Refuse to play in states, given by position, that this policy claims but lacks.
+
+        :meta private:
+        """
         if self.known is None or self.partial:
             return
         lacking = states[~self.known[min(t, len(self.known) - 1), states]]
@@ -139,7 +237,7 @@ class Policy:
                 "`otherwise` with the word `uniform`."
             )
 
-    def _position(self, t: int, state: Any) -> int:
+    def _position(self, t: int, state: Hashable) -> int:
         """The state's position, if what is played there at step `t` can be told."""
         s = self.space.states.index(state)
         self.rule(t)
@@ -155,8 +253,20 @@ class Policy:
         """Whether its space has only the actions that a table names, not all the legal ones."""
         return isinstance(self.space.states, TypedLabels) and not self.space.all_legal
 
-    def joint(self, t: int, state: Any) -> np.ndarray:
-        """(A1..Am): the probability of each joint action."""
+    def joint(self, t: int, state: Hashable) -> np.ndarray:
+        """The probability of each joint action, at one step and in one state.
+
+        Args:
+            t: The step, counted from 0.
+            state: The state's label.
+
+        Returns:
+            `(A1..Am)` probabilities, with one axis per player. Illegal actions have probability 0.
+
+        Raises:
+            TooLargeError: If there are too many joint actions. Use `marginal` or `sample` then.
+            GameError: If there is no such step or state.
+        """
         space = self.space
         s = self._position(t, state)
         size = 16.0 * math.prod(space.shape)
@@ -166,8 +276,20 @@ class Policy:
         joint[legal] = self.rule(t).joint(space, s).reshape(space.counts[s])
         return joint
 
-    def marginal(self, player: Any, t: int, state: Any) -> np.ndarray:
-        """(Ai,): the probability of each of one player's actions."""
+    def marginal(self, player: Hashable, t: int, state: Hashable) -> np.ndarray:
+        """The probability of each of one player's actions, at one step and in one state.
+
+        Args:
+            player: The player's label.
+            t: The step, counted from 0.
+            state: The state's label.
+
+        Returns:
+            `(Ai,)` probabilities, in the order of `game.actions`. Illegal actions have 0.
+
+        Raises:
+            GameError: If there is no such player, step or state.
+        """
         space = self.space
         i = space.players.index(player)
         s = self._position(t, state)
@@ -175,14 +297,31 @@ class Policy:
         marginal[space.legal(s, i)] = self.rule(t).marginal(space, s, i)
         return marginal
 
-    def sample(self, t: int, state: Any, rng: np.random.Generator) -> tuple[Any, ...]:
-        """A joint action to play: one label a player."""
+    def sample(self, t: int, state: Hashable, rng: np.random.Generator) -> tuple[Label, ...]:
+        """Draw a joint action. This is how to play a correlated policy.
+
+        Args:
+            t: The step, counted from 0.
+            state: The state's label.
+            rng: The source of the random numbers.
+
+        Returns:
+            One action label per player.
+
+        Raises:
+            GameError: If there is no such step or state.
+        """
         states = np.array([self._position(t, state)])
         ranks = self.rule(t).draw(self.space, states, np.random.default_rng(rng))
         return self.space.action_labels(self.space.positions(states, ranks)[0])
 
     def independent(self) -> "Policy":
-        """The product of this policy's marginals."""
+        """Drop the correlation between the players.
+
+        Returns:
+            The policy in which each player draws its own action from its marginal. If this policy
+            is a correlated equilibrium, that one need not be an equilibrium.
+        """
         if not self.correlated:
             return self
         states = len(self.space.states)
@@ -190,7 +329,10 @@ class Policy:
         return Policy(self.space, rules, self.known, self.partial, self.horizon)
 
     def on(self, space: Space) -> "Policy":
-        """This policy in another game's numbering. A partial one is uniform in states it lacks."""
+        """This policy in another game's numbering. A partial one is uniform in states it lacks.
+
+        :meta private:
+        """
         if space is self.space:
             return self
         origin = match_states(self.space, space, self.partial)
@@ -210,7 +352,10 @@ class Policy:
         return Policy(space, rules, known, self.partial, self.horizon)
 
     def require_listed(self) -> None:
-        """Refuse to export a policy that is still a function in most states."""
+        """Refuse to export a policy that is still a function in most states.
+
+        :meta private:
+        """
         if self.function is not None:
             raise GameError(
                 "This policy is a function, in a game whose states are found by playing, so it "
@@ -218,27 +363,66 @@ class Policy:
             )
 
     def to_frame(self) -> "pd.DataFrame":
-        """A tidy table that `Policy.from_frame` reads back."""
+        """List the policy as a table, which `Policy.from_frame` reads back.
+
+        Returns:
+            For independent play, one row per step, state, player and action, with its
+            `probability`. Correlated play is listed by joint action, or as a mixture of independent
+            components.
+
+        Raises:
+            GameError: If the policy is still a function in states that are found by playing.
+        """
         from markovgames.io.tables.write_policy import policy_to_frame
 
         return policy_to_frame(self)
 
     @staticmethod
     def from_frame(frame: "pd.DataFrame", game: Game) -> "Policy":
-        """Read a tidy table, such as one that a user typed."""
+        """Read a policy from a table, such as one that you typed or that `to_frame` made.
+
+        Args:
+            frame: For independent play, the columns `state`, `player`, `action`, `probability` and
+                optionally `step`. The page on policies describes the forms for correlated play.
+            game: The game whose states, players and actions the table names.
+
+        Returns:
+            The policy that the table describes.
+
+        Raises:
+            GameError: If a row is invalid, or the table lacks a state that play can reach.
+        """
         from markovgames.io.tables.read_policy import policy_from_frame
 
         return policy_from_frame(frame, game)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write `to_frame` as CSV or xlsx."""
+        """Write the table of `to_frame` to a file.
+
+        Args:
+            path: A CSV file, or an Excel file that ends in `.xlsx`.
+
+        Raises:
+            GameError: If the policy cannot be listed, or a label has no text that identifies it.
+        """
         from markovgames.io.tables.write_policy import save_policy
 
         save_policy(self, path)
 
     @staticmethod
     def load(path: str | PathLike[str], game: Game) -> "Policy":
-        """Read a tidy table from CSV or xlsx."""
+        """Read a policy from a file that holds a table, as `from_frame` describes.
+
+        Args:
+            path: A CSV file, or an Excel file that ends in `.xlsx`.
+            game: The game whose states, players and actions the table names.
+
+        Returns:
+            The policy that the table describes.
+
+        Raises:
+            GameError: If a row is invalid, or the table lacks a state that play can reach.
+        """
         from markovgames.io.tables.read_policy import load_policy
 
         return load_policy(path, game)

@@ -17,7 +17,8 @@ ROUNDING = 1e-5
 
 def normalised(chances: np.ndarray, name: Callable[..., str]) -> np.ndarray:
     """Scale the last axis to add up to exactly 1. `name(*index)` names a faulty distribution."""
-    sums, least = chances.sum(axis=-1, keepdims=True), chances.min(axis=-1, keepdims=True)
+    sums = chances.sum(axis=-1, keepdims=True)
+    least = chances.min(axis=-1, keepdims=True)
     # A solver's output may dip a rounding error below 0.
     if not (valid := (least >= -1e-12) & (np.abs(sums - 1) <= ROUNDING)).all():
         at = tuple(np.argwhere(~valid)[0])
@@ -29,7 +30,7 @@ def normalised(chances: np.ndarray, name: Callable[..., str]) -> np.ndarray:
     return chances / chances.sum(axis=-1, keepdims=True)
 
 
-def rules_of_marginals(marginals: Sequence[Any]) -> tuple[Space, list[Rule]]:
+def rules_of_marginals(marginals: Iterable[Any]) -> tuple[Space, list[Rule]]:
     marginals = marginals if isinstance(marginals, Iterable) else []
     arrays = [as_floats(given, f"Player {i}'s policy") for i, given in enumerate(marginals)]
     shapes = [array.shape for array in arrays]
@@ -37,7 +38,8 @@ def rules_of_marginals(marginals: Sequence[Any]) -> tuple[Space, list[Rule]]:
     steps = {shape[0] for shape in shapes if len(shape) == 3} - {1}
     if not valid or len(steps) > 1 or len({shape[-2] for shape in shapes}) > 1:
         raise GameError(f"Give one ([H,] S, Ai) array a player; the shapes are {shapes}.")
-    length, states = max(steps, default=1), shapes[0][-2]
+    length = max(steps, default=1)
+    states = shapes[0][-2]
     own = [
         normalised(
             np.broadcast_to(array, (length, *array.shape[-2:])),
@@ -78,7 +80,8 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
     """`rule` on `new`, whose states may have another order and other legal actions."""
     if not np.array_equal(origin, np.arange(len(old.states))):
         moved = _reordered(old, new, origin)
-        rule, old = rule.moved(old, moved, origin), moved
+        rule = rule.moved(old, moved, origin)
+        old = moved
     if all(map(np.array_equal, old.layout[1:], new.layout[1:])):
         return rule
     # A slot's key rises with its position, so a search finds the same action in the other space.
@@ -100,7 +103,8 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
         shares = np.zeros((len(rule.probabilities), new.slots))
         shares[:, target[legal]] = rule.probabilities[:, legal]
         return Mixture(rule.weights, shares)
-    states, cells = rule.states, np.zeros(len(rule.cells), np.int64)
+    states = rule.states
+    cells = np.zeros(len(rule.cells), np.int64)
     kept = np.ones(len(cells), bool)
     for i, ranks in enumerate(old.ranks(states, rule.cells).T):
         owner = states * len(new.players) + i

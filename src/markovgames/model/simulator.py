@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from markovgames.model.types import (
     StartLike,
     StepFunction,
 )
+
+StepKind = Literal["plain", "compiled", "vectorized"]
+"""How a step is written: in plain Python, with `numba.njit`, or on arrays of moves."""
 
 
 class Simulator(Game):
@@ -80,7 +83,7 @@ class Simulator(Game):
     ) -> None:
         _check_signature(step)
         self.function = step
-        self.kind = "compiled" if hasattr(step, "py_func") else "plain"
+        self.kind: StepKind = "compiled" if hasattr(step, "py_func") else "plain"
         self.discovers_states = states is None
         if self.discovers_states and self.kind == "compiled":
             raise GameError("A compiled step works on numbered states: give `states`.")

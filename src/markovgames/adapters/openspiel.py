@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -18,29 +18,41 @@ from markovgames.model import limits
 from markovgames.model.game import Game
 from markovgames.model.simulator import Simulator
 from markovgames.model.tabular import TabularGame
+from markovgames.model.types import DiscountLike, RewardRangeLike
 from markovgames.policies.policy import Policy
+from markovgames.results.solution import Solution
+
+if TYPE_CHECKING:
+    import pyspiel
 
 MOST_CELLS = 3_000_000
-"""A game with more (state, joint action) pairs than this is too slow to list."""
+"""A game with more (state, joint action) pairs is too slow to list. Chosen by judgement."""
 
 TRIAL_MOVES = 25
+"""The fewest random moves that test whether merged states play alike. Chosen by judgement."""
+
 CELLS_PER_TRIAL_MOVE = 400
-"""How many random moves test that merged states play alike: a few percent of a listing's work."""
+"""The test gets one more move for each so many cells: a few percent of the work of listing them."""
 
 LONG_TRIAL_MOVES = 1000
-"""The least for a game that pays on the way, whose text may omit what was paid, and for a
-simulator, where the moves also test what the game declares about its rewards."""
+"""Takes the place of `TRIAL_MOVES` where more can go wrong. Chosen by judgement.
+
+If a game pays rewards before its end, the text of a state may omit what was paid. In a simulator,
+the moves also test what the game declares about its rewards.
+"""
 
 
 class _Request(NamedTuple):
     game: SpielGame
     horizon: int | None
-    discount: Any
+    discount: DiscountLike | None
     near_limit: bool
     """Whether play may last until the game's own move limit, so that the move count matters."""
 
     @classmethod
-    def of(cls, spec: str | SpielGame, horizon: int | None, discount: Any) -> "_Request":
+    def of(
+        cls, spec: "str | pyspiel.Game", horizon: int | None, discount: DiscountLike | None
+    ) -> "_Request":
         game = games.load(spec)
         limit = games.move_limit(game)
         if horizon is not None:
@@ -69,17 +81,30 @@ class _Request(NamedTuple):
         )
 
 
-def from_openspiel(spec: str | SpielGame, horizon: int | None = None, discount: Any = None) -> Game:
-    """Import a simultaneous-move OpenSpiel game with a fully seen state.
+def from_openspiel(
+    spec: "str | pyspiel.Game", horizon: int | None = None, discount: DiscountLike | None = None
+) -> Game:
+    """Import an OpenSpiel game in which the players move at once and see the whole state.
 
     Args:
         spec: A name with parameters, as for `pyspiel.load_game`, or a `pyspiel.Game`.
-        horizon: The number of joint moves. With neither it nor `discount`, play goes on to the
-            game's own end.
-        discount: Given alone, it replaces the game's default move limit.
+        horizon: The number of joint moves. If neither it nor `discount` is given, play goes on to
+            the game's own end.
+        discount: One discount for all players, or one per player. Given alone, it takes the place
+            of the game's default limit on the number of moves.
 
     Returns:
-        A `TabularGame`, or a `Simulator` if the game is too large to list.
+        A `TabularGame`, or a `Simulator` if the game has too many states and joint actions to list.
+        The actions are OpenSpiel's action numbers.
+
+    Raises:
+        GameError: If OpenSpiel is not installed or cannot load the game, if the players take turns
+            or cannot see the whole state, or if play needs a `horizon` or a `discount` to end.
+
+    Example:
+        >>> game = mg.from_openspiel("matrix_rps")
+        >>> game.horizon, game.zero_sum
+        (1, True)
     """
     request = _Request.of(spec, horizon, discount)
     # Many games always end before their limit, which only a listing without the count can show.
@@ -116,24 +141,37 @@ def _table(request: _Request, naming: Naming) -> TabularGame:
 
 
 def openspiel_simulator(
-    spec: str | SpielGame,
+    spec: "str | pyspiel.Game",
     horizon: int | None = None,
-    discount: Any = None,
-    reward_range: Any = None,
+    discount: DiscountLike | None = None,
+    reward_range: RewardRangeLike | None = None,
 ) -> Simulator:
-    """An OpenSpiel game as a black box, whose states are found by playing.
+    """Import an OpenSpiel game as a simulator, without listing its states.
 
     Args:
-        spec, horizon, discount: As for `from_openspiel`.
+        spec: A name with parameters, as for `pyspiel.load_game`, or a `pyspiel.Game`.
+        horizon: The number of joint moves. If neither it nor `discount` is given, play goes on to
+            the game's own end.
+        discount: One discount for all players, or one per player. Given alone, it takes the place
+            of the game's default limit on the number of moves.
         reward_range: The least and the most reward of one move. By default it follows from the
             utilities that the game declares.
+
+    Returns:
+        A simulator whose states are discovered by playing.
+
+    Raises:
+        GameError: If OpenSpiel is not installed or cannot load the game, if the players take turns
+            or cannot see the whole state, or if play needs a `horizon` or a `discount` to end.
     """
     request = _Request.of(spec, horizon, discount)
     with trying_out(f"OpenSpiel's {spec}"):
         return _simulator(request, request.naming, reward_range)
 
 
-def _simulator(request: _Request, naming: Naming, reward_range: Any) -> Simulator:
+def _simulator(
+    request: _Request, naming: Naming, reward_range: RewardRangeLike | None
+) -> Simulator:
     game = request.game
     if request.until_the_end and game.max_game_length() < 1:
         raise request.never_ends()
@@ -167,25 +205,45 @@ def _pays_at_end(game: SpielGame, moves: list[Move]) -> bool:
 def _is_zero_sum(request: _Request, moves: list[Move]) -> bool:
     """OpenSpiel's flag is about whole plays, and a matrix game of small payoffs always has it."""
     is_declared = request.game.get_type().utility.name == "ZERO_SUM"
-    discounts_differ = np.unique(request.discount).size > 1
+    discounts_differ = np.unique(np.asarray(request.discount)).size > 1
     if not is_declared or discounts_differ or request.game.num_players() != 2:
         return False
     rewards = [rewards for move in moves for _, _, rewards in move.outcomes]
     return all(math.isclose(first, -second, rel_tol=1e-12) for first, second in rewards)
 
 
-def openspiel_bot(policy: Policy, player: int, seed: int | None = None) -> Any:
-    """One player's part of a policy, as a `pyspiel.Bot`.
+def openspiel_bot(policy: Policy | Solution, player: int, seed: int | None = None) -> "pyspiel.Bot":
+    """Turn one player's part of a policy into a bot that plays in OpenSpiel.
 
-    Bots that share a correlated policy need the same `seed`. Past the policy's horizon a bot
-    repeats its last step, and in a state that the policy lacks it plays uniformly.
+    Past the policy's horizon, the bot keeps to the decision rule of the last step. In a state that
+    the policy lacks, it picks a legal action uniformly at random.
+
+    Args:
+        policy: A policy for a game that was imported from OpenSpiel, or a `Solution` that has one.
+        player: The player's number in OpenSpiel.
+        seed: It fixes the bot's random choices. Bots that share a correlated policy need the same
+            seed, from which they draw their shared signal.
+
+    Returns:
+        A `pyspiel.Bot`, whose `step(state)` returns an action number.
+
+    Raises:
+        GameError: If OpenSpiel is not installed, if there is no such player, or if the policy is
+            correlated and `seed` is left out.
+
+    Example:
+        >>> import pyspiel
+        >>> policy = mg.Policy.uniform(mg.from_openspiel("matrix_rps"))
+        >>> bot = mg.openspiel_bot(policy, player=0, seed=1)
+        >>> bot.step(pyspiel.load_game("matrix_rps").new_initial_state()) in (0, 1, 2)
+        True
     """
-    policy = getattr(policy, "policy", policy)
-    if policy.correlated and seed is None:
+    played = cast(Policy, getattr(policy, "policy", policy))
+    if played.correlated and seed is None:
         raise GameError("This policy is correlated: give all of its bots the same `seed`.")
-    seat = policy.space.players.index(player)
+    seat = played.space.players.index(player)
     entropy = np.random.SeedSequence(seed).entropy
-    stream = 0 if policy.correlated else seat
+    stream = 0 if played.correlated else seat
 
     class Bot(games.import_pyspiel().Bot):  # type: ignore[misc]
         episode = 0
@@ -208,9 +266,9 @@ def openspiel_bot(policy: Policy, player: int, seed: int | None = None) -> Any:
             rng = np.random.default_rng(key)
             for naming in Naming:
                 name = Namer(state.get_game(), naming).name_from_history(state)
-                if name in policy.space.states:
-                    t = min(move, len(policy.rules) - 1)
-                    return int(policy.sample(t, name, rng)[seat])
+                if name in played.space.states:
+                    t = min(move, len(played.rules) - 1)
+                    return int(played.sample(t, name, rng)[seat])
             return int(rng.choice(state.legal_actions(seat) or [0]))
 
     return Bot()

@@ -12,6 +12,7 @@ from markovgames.adapters.openspiel_games import SpielGame, SpielState, is_writt
 from markovgames.adapters.openspiel_states import Naming, Position
 from markovgames.errors import TooLargeError
 from markovgames.model.tabular import TabularGame
+from markovgames.model.types import DiscountLike
 
 MOST_BYTES = 500e6
 """The memory for states while listing. Goofspiel with five cards just fits."""
@@ -88,7 +89,7 @@ class Lister(Driver):
         self.outcomes_left = OUTCOMES_PER_CELL * self.size.most_cells
         self.scout: Driver | None = Driver(game, scout_naming)
 
-    def table(self, discount: float | None) -> TabularGame:
+    def table(self, discount: DiscountLike | None) -> TabularGame:
         return TabularGame.from_outcomes(
             self.outcomes, horizon=self.horizon, discount=discount, **self.outline()
         )

@@ -10,13 +10,27 @@ if TYPE_CHECKING:
 
 
 def to_pettingzoo(game: Game, *, max_cycles: int | None = None, strict: bool = False) -> "GameEnv":
-    """Any game as a `ParallelEnv`, on which to train agents. Its `policy` hands them to `evaluate`.
+    """Turn a game into a parallel PettingZoo environment, in which to train agents.
 
     Args:
-        max_cycles: Where a game with no horizon is truncated. By default once at most 1e-3 of the
-            discounted weight is left.
-        strict: Refuse an illegal action. By default it counts as the first legal one, because
-            PettingZoo's seed test and many trainers ignore the masks.
+        game: A simulator or a known model.
+        max_cycles: The number of steps after which a game with no horizon is truncated. By default,
+            that is when at most 1e-3 of the discounted weight is left.
+        strict: Whether to refuse an illegal action. By default it counts as the first legal action,
+            because PettingZoo's seed test and many trainers ignore the action masks.
+
+    Returns:
+        A `ParallelEnv`, whose rewards are undiscounted. Its method `policy` turns trained agents
+        into a policy that `evaluate` and `certify` can score.
+
+    Raises:
+        GameError: If PettingZoo is not installed, or if `max_cycles` is not a whole number above 0.
+
+    Example:
+        >>> env = mg.to_pettingzoo(mg.games.intrusion(horizon=5))
+        >>> observations, infos = env.reset(seed=0)
+        >>> env.decode(observations["defender"])
+        (0, 'healthy')
     """
     with missing_extra("pettingzoo"):
         from markovgames.adapters.pettingzoo_env import GameEnv

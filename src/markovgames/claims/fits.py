@@ -32,7 +32,8 @@ def geometric_mean(values: Any) -> Fit:
 
 def crossing(x: Any, excess: Any) -> float:
     """The x from which `excess` stays below 0, by straight lines. Infinite if outside the range."""
-    x, excess = np.asarray(x, float), np.asarray(excess, float)
+    x = np.asarray(x, float)
+    excess = np.asarray(excess, float)
     if np.isnan(excess).any():
         return math.nan
     if excess[-1] >= 0 or excess.max() < 0:

@@ -16,7 +16,8 @@ from markovgames.model.game import Game
 from markovgames.plots.curves import gap_curves
 from markovgames.verbs.learn import learn
 
-OURS, PAPERS = "Q-FTRL", "paper's constants"
+OURS = "Q-FTRL"
+PAPERS = "paper's constants"
 METHODS = {OURS: QFTRL(), "plug-in": "plugin", "default": "default", PAPERS: QFTRL.paper()}
 CONSTANTS = {
     PAPERS: QFTRL.paper(),
@@ -58,7 +59,8 @@ def constants(quick: bool, workers: int) -> Outcome:
     game = _game(10)
     runs = _compare(game, {OURS: QFTRL()} | CONSTANTS, quick, workers)
     budget = int(runs.budget.max())
-    last, quantity = runs[runs.budget == budget], f"Gap at {budget:,} calls"
+    last = runs[runs.budget == budget]
+    quantity = f"Gap at {budget:,} calls"
     findings = [Finding(quantity, "uniform policy", Fit(runs.attrs["uniform_gap"]))]
     for label in (*CONSTANTS, OURS):
         findings.append(Finding(quantity, label, geometric_mean(last.gap[last.method == label])))

@@ -15,14 +15,16 @@ from markovgames.errors import GameError
 from markovgames.execution.threads import worker_count
 
 EXPERIMENTS = {run.__name__: run for run in (rate, rate_short, constants, scaling, players, regret)}
-BEGIN, END = "<!-- claims: begin -->\n", "<!-- claims: end -->"
+BEGIN = "<!-- claims: begin -->\n"
+END = "<!-- claims: end -->"
 
 
 def check_claims(
     out: Path, quick: bool = False, workers: int | None = None, say: Callable[[str], None] = print
 ) -> list[Finding]:
     """Fill `out` with claims.md, claims.json, and a figure and a CSV for each experiment."""
-    cores, findings = worker_count(workers), []
+    cores = worker_count(workers)
+    findings = []
     with _writing(out):
         out.mkdir(parents=True, exist_ok=True)
         (out / "claims.md").touch()

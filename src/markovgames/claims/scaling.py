@@ -12,7 +12,8 @@ from markovgames.games.hard import Hard, hard
 
 METHODS = {"Q-FTRL": "qftrl", "plug-in": "plugin", "default": "default"}
 
-EDGE, GAP = 1.0, 0.05
+EDGE = 1.0
+GAP = 0.05
 """Always playing action 0 loses about 0.13 `EDGE` at any H, so `GAP` takes the hidden actions."""
 
 USUAL = {"S": 5, "ΣA": 8, "H": 8}
@@ -29,7 +30,9 @@ def game_with(varied: str, size: int, seed: int) -> Hard:
 
 def scaling(quick: bool, workers: int) -> Outcome:
     figure, all_axes = panels(3, width=3.7)
-    findings, frames, seeds = [], [], 2 if quick else 6
+    findings = []
+    frames = []
+    seeds = 2 if quick else 6
     for axes, (name, sizes) in zip(
         all_axes, (QUICK_SIZES if quick else SIZES).items(), strict=True
     ):

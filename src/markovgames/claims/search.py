@@ -23,7 +23,9 @@ def calls_needed(game: Game, method: Any, gap: float, seed: int, most: float = M
 
     Interpolates between the last two budgets. NaN if `most` calls are not enough.
     """
-    budget, calls, gaps = 1, [], []
+    budget = 1
+    calls = []
+    gaps = []
     while budget <= most:
         try:
             solution = learn(game, budget, method=method, seed=seed, workers=1)

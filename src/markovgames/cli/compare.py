@@ -120,7 +120,8 @@ def _summary(frame: Any) -> list[tuple[str, str]]:
     rows = [("uniform policy", scores(lambda name: frame.attrs[f"uniform_{name}"]))]
     width = len(f"{frame.budget.max():,}")
     for (method, budget), runs in frame.groupby(["method", "budget"], sort=False):
-        ran, failed = runs[runs.note == ""], runs[runs.note != ""]
+        ran = runs[runs.note == ""]
+        failed = runs[runs.note != ""]
         parts = [f"{budget:>{width},} calls"]
         if len(ran):
             medians = ran.median(numeric_only=True)

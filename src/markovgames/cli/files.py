@@ -100,7 +100,8 @@ def _state(saved: Any, t: int, text: str) -> int:
 def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
     from markovgames.io.tables.cells import distinct_texts
 
-    space, rule = saved.policy.space, saved.policy.rule(t)
+    space = saved.policy.space
+    rule = saved.policy.rule(t)
     values = saved.value(t, space.states[s])
     own = {}
     for i in players:

@@ -91,7 +91,8 @@ def _summary(game: Any, moves: Any) -> dict[str, Any]:
 
 
 def _summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    rows, errors = [("moves", f"{facts['moves']:,}")], facts["standard_errors"]
+    rows = [("moves", f"{facts['moves']:,}")]
+    errors = facts["standard_errors"]
     for i, (name, mean) in enumerate(zip(facts["players"], facts["mean_returns"], strict=True)):
         error = f" (standard error {errors[i]:.2g})" if errors else ""
         rows.append(("mean return" * (i == 0), f"player {name}: {number(mean)}{error}"))

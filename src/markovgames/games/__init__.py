@@ -1,4 +1,8 @@
-"""Built-in games. Each is a function whose arguments all have defaults."""
+"""Built-in games.
+
+Each is a function whose arguments all have defaults, and each takes `horizon` and `discount`. The
+command `markovgames games` lists them, with the first line of each docstring.
+"""
 
 from collections.abc import Callable
 
@@ -13,6 +17,7 @@ REGISTRY: dict[str, Callable[..., Game]] = {
     game.__name__: game
     for game in (soccer, jamming, big_match, intrusion, random, congestion, hard)
 }
+"""The function that builds each built-in game, by name, as in `REGISTRY["soccer"](horizon=5)`."""
 
 __all__ = [
     "REGISTRY",

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def _step(
     t: int,
     states: np.ndarray,
     actions: np.ndarray,
-    rng: Any,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     leader = (rng.random(len(states)) * actions.shape[1]).astype(np.int64)
     route = actions[np.arange(len(states)), leader]
@@ -37,20 +36,28 @@ def _step(
 
 
 class Congestion(StructuredGame):
-    worth: np.ndarray  # (S, m, A)
-    leads_to: np.ndarray  # (S, A)
+    """A simulator whose structure lets `evaluate` score a policy exactly, without a table.
 
-    def action_values(self, shares: np.ndarray, onward: np.ndarray) -> np.ndarray:
-        players = shares.shape[2]
-        others = shares.sum(axis=2, keepdims=True) - shares
+    Attributes:
+        worth: `(S, m, A)`: what each route earns each player, if no other player takes it.
+        leads_to: `(S, A)`: the next state that each route leads to.
+    """
+
+    worth: np.ndarray
+    leads_to: np.ndarray
+
+    def action_values(self, probabilities: np.ndarray, onward: np.ndarray) -> np.ndarray:
+        players = probabilities.shape[2]
+        others = probabilities.sum(axis=2, keepdims=True) - probabilities
         later = onward[self.leads_to].transpose(0, 2, 1)
         led_by_others = np.einsum("csia,sia->csi", others, later)[..., None]
         return self.worth * (1 - others / max(players - 1, 1)) + (later + led_by_others) / players
 
     def tabular(self) -> TabularGame:
-        shape, players = (len(self.states), *self.space.shape), len(self.players)
-        size = math.prod(shape) * players * 80.0
-        limits.require_memory(size, f"A table for {self.space}", TOO_LARGE_TO_STORE)
+        shape = (len(self.states), *self.space.shape)
+        players = len(self.players)
+        peak_bytes = math.prod(shape) * players * 80.0
+        limits.require_memory(peak_bytes, f"A table for {self.space}", TOO_LARGE_TO_STORE)
         states, actions = self.space.cells()
         successors = self.leads_to[states[:, None], actions].reshape(*shape, players)
         return TabularGame(
@@ -73,12 +80,34 @@ def congestion(
 ) -> Congestion:
     """Many players pick routes, which are worth less the more of them take the same one.
 
-    The route of one player, picked at random, sets the next state. The game needs no table of
-    joint actions, yet `evaluate` is exact on it.
+    A route has a random worth from 0 to 1, for each state and player. A player earns that worth,
+    times the fraction of the other players who take a different route. The route of one player,
+    picked at random, sets the next state.
+
+    Args:
+        players: The number of players.
+        actions: The number of routes.
+        states: The number of states.
+        horizon: The number of steps. It is 10 if neither it nor `discount` is given.
+        discount: The factor by which a reward shrinks for each step of delay. Given alone, it
+            makes a game with no horizon.
+        seed: The same seed gives the same game.
+
+    Returns:
+        A general-sum simulator, in which play may start in any state. It stores no table of joint
+        actions, yet `evaluate` is exact on it.
+
+    Raises:
+        GameError: If an argument is out of range.
+
+    Example:
+        >>> len(mg.games.congestion(players=20).players)
+        20
     """
     players = limits.whole_number(players, "The number of players", limits.MAX_PLAYERS)
     space = Space.of(states, [actions] * players)
-    states, actions = len(space.states), space.shape[0]
+    states = len(space.states)
+    actions = space.shape[0]
     rng = np.random.default_rng(limits.whole_number(seed, "The seed", 2**128, least=0))
     worth = 0.7 * rng.random((states, 1, actions)) + 0.3 * rng.random((states, players, actions))
     leads_to = rng.integers(states, size=(states, actions))
@@ -88,7 +117,8 @@ def congestion(
         actions=space.shape,
         reward_range=(0, 1),
         stationary=True,
-        **duration(horizon, discount, 10),
+        **duration(horizon, discount),
     )
-    game.worth, game.leads_to = worth, leads_to
+    game.worth = worth
+    game.leads_to = leads_to
     return game

@@ -14,21 +14,35 @@ from markovgames.model.tabular import TabularGame
 
 
 class Hard(TabularGame):
-    """A table that also knows its answer.
+    """What `hard` returns: a known model that also knows its own solution.
 
     Attributes:
-        falls: (steps, S, A) the chance that each action of the first player leads to state 0.
+        falls: `(H, S, A)`: the probability that each action of the first player leads to state 0.
+            In a game with no horizon, the first axis has length 1.
     """
 
     falls: np.ndarray
 
     @property
     def hidden(self) -> np.ndarray:
-        """(steps, S): the first player's best action. In state 0 none is better than another."""
+        """`(H, S)`: the first player's best action. In state 0, all actions are equally good.
+
+        In a game with no horizon, the first axis has length 1.
+        """
         return self.falls.argmin(axis=2)
 
     def value(self, t: int = 0) -> float:
-        """The first player's equilibrium value from step `t` on, in any state but 0."""
+        """Compute the first player's equilibrium value, by its closed formula.
+
+        Args:
+            t: The step from which rewards are counted.
+
+        Returns:
+            The value, which is the same in every state but 0.
+
+        Raises:
+            GameError: If `t` is negative or past the horizon.
+        """
         last = self.duration.most_steps
         keep = self.discounts[0] * (1 - self.falls.min())
         return float((1 - keep ** (last - limits.whole_number(t, "`t`", last, 0))) / (1 - keep))
@@ -47,20 +61,45 @@ def hard(
 ) -> Hard:
     """The worst case for learning: at each step and state, one hidden action is a little better.
 
-    The first player earns 1 a step, which the last player pays, until play falls to state 0. It
-    falls with chance 1/H, less `edge`/H² for the hidden action and half as much less for action 0.
-    Without a horizon, H is 1/(1 - discount) and the hidden actions stay the same at every step.
+    These are the games behind the paper's lower bound, Theorem 4. At each step the last player pays
+    1 to the first, until play falls into the absorbing state 0. As in equation (102), only the
+    first player's action matters. Play falls with probability 1/H − `edge`/H² after the hidden
+    action, 1/H − `edge`/(2H²) after action 0, and 1/H after any other.
+
+    In a game with no horizon, H stands for 1/(1 − discount), and the hidden actions are the same at
+    every step.
 
     Args:
-        actions: The first player's. Nobody else's choice has any effect, as in (102).
-        edge: From 0 to H/2, the default. The smaller it is, the harder the action is to find.
-        other_actions: For each other player. With 1, the table does not grow with their number.
+        players: The number of players.
+        actions: The number of the first player's actions, at least 2.
+        states: The number of states, at least 2.
+        horizon: The number of steps. It is 10 if neither it nor `discount` is given.
+        discount: The factor by which a reward shrinks for each step of delay. Given alone, it
+            makes a game with no horizon.
+        edge: Above 0 and at most H/2, which is the default. The smaller it is, the harder the
+            hidden action is to find.
+        other_actions: The number of actions of each other player. With 1, the table does not grow
+            with the number of players.
+        seed: It picks the hidden actions.
+
+    Returns:
+        A `TabularGame` that also knows its solution. `hidden`, of shape `(H, S)`, lists the hidden
+        actions, and `value(t)` is the first player's equilibrium value from step `t` on.
+
+    Raises:
+        GameError: If an argument is out of range.
+        TooLargeError: If the table would not fit in memory.
+
+    Example:
+        >>> game = mg.games.hard(players=12, horizon=10, edge=0.5)
+        >>> round(game.value(), 6)
+        6.646937
     """
     players = limits.whole_number(players, "The number of players", limits.MAX_PLAYERS)
     actions = limits.whole_number(actions, "`actions`", limits.MAX_ACTIONS, least=2)
     states = limits.whole_number(states, "`states`", limits.MAX_STATES, least=2)
     space = Space.of(states, [actions] + [other_actions] * (players - 1))
-    outline = Game(space, start=None, **duration(horizon, discount, 10))
+    outline = Game(space, start=None, **duration(horizon, discount))
     shape = (outline.duration.horizon_or(1), states, *space.shape)
     limits.require_memory(
         math.prod(shape) * (64 + 16.0 * players),
@@ -68,13 +107,14 @@ def hard(
         "The other players' actions are all alike, so `other_actions=1` has the same values.",
     )
     falls = _falls(outline, edge, seed)
-    chance = np.broadcast_to(falls.reshape(*falls.shape, *[1] * (players - 1)), shape)
+    fall = np.broadcast_to(falls.reshape(*falls.shape, *[1] * (players - 1)), shape)
     here = np.broadcast_to(np.arange(states).reshape(-1, *[1] * players), shape)
     signs = np.zeros(players)
-    signs[-1], signs[0] = -1, 1
+    signs[-1] = -1
+    signs[0] = 1
     game = Hard(
         (here[0, ..., None] > 0) * signs + 0.0,
-        (np.stack([0 * here, here], axis=-1), np.stack([chance, 1 - chance], axis=-1)),
+        (np.stack([0 * here, here], axis=-1), np.stack([fall, 1 - fall], axis=-1)),
         horizon=outline.horizon,
         discount=discount,
     )
@@ -83,6 +123,7 @@ def hard(
 
 
 def _falls(outline: Game, edge: float | None, seed: int) -> np.ndarray:
+    """The probability of falling into state 0, by step, state and the first player's action."""
     length = float(outline.duration.horizon_or(outline.duration.length_left()[0]))
     edge = length / 2 if edge is None else edge
     if not (isinstance(edge, Real) and 0 < edge <= length / 2):

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
@@ -12,6 +12,7 @@ from markovgames.io.npz.games import load_game, save_game
 from markovgames.io.npz.spaces import require_lasting
 from markovgames.model.game import Game, require_game
 from markovgames.model.tabular import TabularGame
+from markovgames.model.types import DiscountLike, StartLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,14 +24,35 @@ def load(
     source: "AnyPath | pd.DataFrame",
     *,
     horizon: int | None = None,
-    discount: Any = None,
-    start: Any = None,
+    discount: DiscountLike | None = None,
+    start: StartLike | None = None,
     may_end: bool = False,
 ) -> TabularGame:
-    """Read a game table (CSV, xlsx or a DataFrame), a Gambit `.nfg` or a native `.npz`.
+    """Read a known model from a file or a DataFrame.
 
-    `horizon`, `discount` and `start` are as for `TabularGame`, and replace what the file says.
-    With `may_end`, probability that a row leaves out is the chance that play ends.
+    Args:
+        source: A DataFrame that holds a game table, or the path of a file. The extension gives the
+            format: `.csv`, `.tsv`, `.txt` or `.xlsx` for a game table, `.nfg` for a one-shot game
+            in Gambit's format, and `.npz` for the library's own format.
+        horizon: The number of steps. It replaces what the source says.
+        discount: One discount for all players, or one per player. It replaces what the source says.
+        start: Where play starts: a state, a dict of states and probabilities, or `(S,)`
+            probabilities. It replaces what the source says.
+        may_end: Let the transition probabilities of a move add up to less than 1. What is missing
+            is the probability that play ends.
+
+    Returns:
+        The game.
+
+    Raises:
+        GameError: If the source cannot be read, or does not describe a game. For a table, the
+            message names the faulty rows.
+        TooLargeError: If the game would not fit in memory.
+
+    Example:
+        >>> mg.save(mg.games.intrusion(), "intrusion.csv")
+        >>> mg.load("intrusion.csv", horizon=3).horizon
+        3
     """
     if isinstance(source, str | os.PathLike) and (suffix := _suffix(source)) in _WRITERS:
         game = read_nfg(source) if suffix == ".nfg" else load_game(source, may_end)
@@ -46,7 +68,26 @@ def load(
 
 
 def save(game: Game, path: AnyPath) -> None:
-    """Write a known model as `.csv`, `.tsv`, `.xlsx`, `.nfg` or `.npz`, whole or not at all."""
+    """Write a known model to a file, which `load` reads back.
+
+    The file is written whole or not at all, so a failure leaves an older file as it was.
+
+    Args:
+        game: A known model.
+        path: Where to write. The extension gives the format: `.csv`, `.tsv`, `.txt` or `.xlsx` for
+            a game table, `.nfg` for a one-shot game in Gambit's format, and `.npz` for the
+            library's own format.
+
+    Raises:
+        GameError: If the game is only a simulator, if the format cannot hold the game or its
+            labels, or if the file cannot be written.
+        TooLargeError: If the game's table would not fit in memory.
+
+    Example:
+        >>> mg.save(mg.games.big_match(), "big_match.npz")
+        >>> list(mg.load("big_match.npz").states)
+        ['live', 'won', 'lost']
+    """
     model = require_game(game).tabular()
     if write := _WRITERS.get(_suffix(path)):
         return write(model, path)
@@ -57,14 +98,32 @@ def save(game: Game, path: AnyPath) -> None:
 
 
 def to_frame(game: Game) -> "pd.DataFrame":
-    """A known model as a game table, which `load` reads back."""
+    """Turn a known model into a game table, which `load` reads back.
+
+    Args:
+        game: A known model.
+
+    Returns:
+        The table that `save` writes to a CSV file. Its rows give the rewards and the transition
+        probabilities of each state and joint action.
+
+    Raises:
+        GameError: If the game is only a simulator.
+        TooLargeError: If the table would not fit in memory.
+
+    Example:
+        >>> frame = mg.to_frame(mg.games.intrusion())
+        >>> list(mg.load(frame).players)
+        ['defender', 'attacker']
+    """
     from markovgames.io.tables.write_game import game_to_frame
 
     return game_to_frame(game)
 
 
 def _suffix(path: AnyPath) -> str:
-    suffix, allowed = Path(path).suffix.lower(), (*TABLE_SUFFIXES, *_WRITERS)
+    suffix = Path(path).suffix.lower()
+    allowed = (*TABLE_SUFFIXES, *_WRITERS)
     if suffix not in allowed:
         raise GameError(f"A game file's name must end in {', '.join(allowed)}; {path} does not.")
     return suffix

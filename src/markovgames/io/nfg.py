@@ -126,7 +126,8 @@ def _actions(tokens: _Tokens) -> list[Labels]:
 
 def _payoffs(tokens: _Tokens, shape: list[int]) -> np.ndarray:
     """(profiles, m), in the order of the file. Nothing is sized by the counts it declares."""
-    players, profiles = len(shape), math.prod(shape)
+    players = len(shape)
+    profiles = math.prod(shape)
     outcomes = _outcomes(tokens, players) if tokens.skip("{") else None
     numbers = tokens.numbers()
     wanted, what = (profiles * players, "payoffs") if outcomes is None else (profiles, "outcomes")
@@ -156,7 +157,8 @@ def _outcomes(tokens: _Tokens, players: int) -> np.ndarray:
 
 
 def write_nfg(game: TabularGame, path: AnyPath) -> None:
-    space, table = game.space, game.table(0)
+    space = game.space
+    table = game.table(0)
     if len(space.states) > 1 or (not game.duration.is_last(0) and len(table.successors)):
         raise GameError(
             f"An .nfg file holds one state and one step, and this game has {game}. "

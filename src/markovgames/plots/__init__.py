@@ -1,4 +1,8 @@
-"""Plots of results. Each returns a Matplotlib figure, and none needs a screen."""
+"""Plots of results.
+
+Each function returns a Matplotlib figure, which a notebook shows and `figure.savefig(path)` writes.
+None of them needs a screen.
+"""
 
 from markovgames.plots.by_state import exploitability, values
 from markovgames.plots.curves import gap_curves

@@ -1,7 +1,7 @@
 """Values and gains, by step and state."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -10,38 +10,67 @@ from markovgames.model.game import Game
 from markovgames.model.labels import Labels
 from markovgames.plots import canvas
 from markovgames.results.report import Report
-from markovgames.results.solution import Solution
+from markovgames.results.solution import PolicyLike, Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_LINES = 8
+"""With more states than this, a heat map takes the place of lines. Chosen by judgement."""
+
+MOST_MARKERS = 40
+"""With more steps than this, markers would hide the lines. Chosen by judgement."""
+
 ROUNDING = 1e-12
-"""A gain below this share of the value that it adds to counts as 0."""
+"""A gain below this fraction of the value that it adds to is a rounding error, and counts as 0."""
 
 
 def values(
     result: Solution | Report,
     *,
-    states: Sequence[Any] | None = None,
-    players: Sequence[Any] | None = None,
-) -> Any:
-    """Each player's value from every step and state.
+    states: Sequence[Hashable] | None = None,
+    players: Sequence[Hashable] | None = None,
+) -> "Figure":
+    """Plot each player's value from every step and state.
 
-    Of many `states`, an even spread from the first player's best to its worst is shown.
+    Args:
+        result: A `Solution` from `learn` or `solve`, or a `Report` from `evaluate`.
+        states: The labels of the states to show. By default, up to 24 are shown, spread evenly from
+            the first player's best state to its worst.
+        players: The labels of the players to show. By default, the first 6.
+
+    Returns:
+        A figure with one panel per player. A panel has bars if there is only one step, lines for up
+        to 8 states, and otherwise a heat map. It is blank where learning never reached a state.
+
+    Raises:
+        GameError: If `result` is of another type, or if a state or a player is unknown.
+
+    Example:
+        >>> game = mg.games.intrusion(horizon=5)
+        >>> report = mg.evaluate(game, mg.Policy.uniform(game))
+        >>> mg.plots.values(report, players=["defender"]).savefig("values.png")
     """
     if not isinstance(result, Solution | Report):
         raise GameError(f"Expected a Solution or a Report, not {type(result).__name__}.")
     policy = result.policy if isinstance(result, Solution) else result.responses[0].against
-    space, name = policy.space, "value" if getattr(result, "exact", True) else "estimated value"
+    space = policy.space
+    name = "value" if getattr(result, "exact", True) else "estimated value"
     known = canvas.known_pairs(policy, len(result.step_values))
-    rows, title = np.flatnonzero(known.any(axis=0)), f"{name.capitalize()}s"
+    rows = np.flatnonzero(known.any(axis=0))
+    title = f"{name.capitalize()}s"
     if states is not None:
         rows = np.array(canvas.chosen(space.states, states))
     elif len(rows) > MOST_LINES:
         earliest = result.step_values[known.argmax(axis=0)[rows], rows, 0]
         spread = np.unique(np.linspace(0, len(rows) - 1, canvas.MOST_STATES).round().astype(int))
-        title += f" in {len(spread)} of {len(rows):,} states" * (len(spread) < len(rows))
+        if len(spread) < len(rows):
+            title += f" in {len(spread)} of {len(rows):,} states"
         rows = rows[np.argsort(-earliest, kind="stable")[spread]]
     grid = np.where(known[:, rows, None], result.step_values[:, rows], np.nan)
-    title += "" if known[:, rows].all() else "\nBlank: play was not seen to get there"
+    if not known[:, rows].all():
+        title += "\nBlank: play was not seen to get there"
     figure, axes = canvas.panels(title, space.players, players, canvas.rows_height(len(rows)))
     draw = _bars if len(grid) == 1 else _lines if len(rows) <= MOST_LINES else _heat
     for i, ax in axes.items():
@@ -51,20 +80,36 @@ def values(
 
 def exploitability(
     report: Report | Game,
-    policy: Any = None,
+    policy: PolicyLike | None = None,
     *,
-    states: Sequence[Any] | None = None,
-    players: Sequence[Any] | None = None,
-) -> Any:
-    """What each player gains by its best response from every step and state on.
+    states: Sequence[Hashable] | None = None,
+    players: Sequence[Hashable] | None = None,
+) -> "Figure":
+    """Plot what each player gains by its best response, from every step and state on.
 
-    Takes a `Report` from `evaluate`, or a known game and a policy. Of many `states`, those with
-    the largest gains are shown.
+    Args:
+        report: A `Report` from `evaluate`, or a known model in which to evaluate `policy`.
+        policy: The policy to evaluate. It is used only if `report` is a game.
+        states: The labels of the states to show. By default, the 24 in which each player gains
+            most.
+        players: The labels of the players to show. By default, the first 6.
+
+    Returns:
+        A figure with one panel per player, and the gap in its title. A panel has bars if there is
+        only one step, and otherwise a heat map.
+
+    Raises:
+        GameError: If `report` is of another type, if `evaluate` refuses the game or the policy, or
+            if a state or a player is unknown.
+
+    Example:
+        >>> game = mg.games.intrusion(horizon=5)
+        >>> mg.plots.exploitability(game, mg.Policy.uniform(game)).savefig("gains.png")
     """
     if isinstance(report, Game):
         from markovgames.verbs.evaluate import evaluate
 
-        report = evaluate(report, policy)
+        report = evaluate(report, cast(PolicyLike, policy))  # It refuses None.
     if not isinstance(report, Report):
         raise GameError(
             f"Expected `mg.evaluate(game, policy)`, not {type(report).__name__}: gains by state "
@@ -93,14 +138,16 @@ def exploitability(
     return figure
 
 
-def _bars(ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
+def _bars(ax: "Axes", grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
     ax.barh(range(len(rows)), grid[0])
     ax.set_xlabel(name)
     canvas.label_rows(ax, states, rows)
 
 
-def _lines(ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
-    lines = ax.plot(grid, marker="o" if len(grid) <= 40 or np.isnan(grid).any() else "", ms=3)
+def _lines(ax: "Axes", grid: np.ndarray, states: Labels, rows: list[int], name: str) -> None:
+    # A point between two blanks has no line, so only a marker shows it.
+    has_markers = len(grid) <= MOST_MARKERS or np.isnan(grid).any()
+    lines = ax.plot(grid, marker="o" if has_markers else "", ms=3)
     ax.set_ylabel(name)
     ax.grid(alpha=0.3)
     canvas.label_steps(ax)
@@ -108,7 +155,7 @@ def _lines(ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str
 
 
 def _heat(
-    ax: Any, grid: np.ndarray, states: Labels, rows: list[int], name: str, **colours: Any
+    ax: "Axes", grid: np.ndarray, states: Labels, rows: list[int], name: str, **colours: Any
 ) -> None:
     image = ax.imshow(grid.T, aspect="auto", interpolation="nearest", **colours)
     ax.figure.colorbar(image, ax=ax, label=name, pad=0.02)

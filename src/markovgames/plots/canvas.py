@@ -1,17 +1,25 @@
 """What the plots share: figures, and users' labels as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.labels import Labels, printable
+from markovgames.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_PANELS = 6
+"""How many players a plot shows, unless it is told which. Chosen by judgement, to fit a page."""
+
 MOST_STATES = 24
+"""How many states a plot shows, unless it is told which. Chosen by judgement, to stay legible."""
 
 
 def plain(text: str, width: int = 60) -> str:
@@ -23,7 +31,8 @@ def plain(text: str, width: int = 60) -> str:
 
 
 @cache
-def figure_class() -> type:
+def figure_class() -> "type[Figure]":
+    """The class of our figures. It is made on first use, since Matplotlib is slow to import."""
     from matplotlib.figure import Figure
 
     class Plot(Figure):
@@ -35,7 +44,7 @@ def figure_class() -> type:
     return Plot
 
 
-def chosen(labels: Labels, given: Sequence[Any]) -> list[int]:
+def chosen(labels: Labels, given: Sequence[Hashable]) -> list[int]:
     """The positions of a list of labels."""
     if isinstance(given, str) or not isinstance(given, Sequence | np.ndarray) or not len(given):
         raise GameError(f"Give a list of one or more {labels.kind}s, not {given!r}.")
@@ -43,8 +52,8 @@ def chosen(labels: Labels, given: Sequence[Any]) -> list[int]:
 
 
 def panels(
-    title: str, players: Labels, wanted: Sequence[Any] | None, height: float
-) -> tuple[Any, dict[int, Any]]:
+    title: str, players: Labels, wanted: Sequence[Hashable] | None, height: float
+) -> "tuple[Figure, dict[int, Axes]]":
     """A figure, and titled axes for each player's position."""
     shown = range(len(players))[:MOST_PANELS] if wanted is None else chosen(players, wanted)
     if wanted is None and len(shown) < len(players):
@@ -59,10 +68,11 @@ def panels(
 
 
 def rows_height(rows: int) -> float:
+    """The height in inches of a panel that has one row per state."""
     return max(2.4, 1 + 0.17 * rows)
 
 
-def label_rows(ax: Any, states: Labels, rows: Sequence[int]) -> None:
+def label_rows(ax: "Axes", states: Labels, rows: Sequence[int]) -> None:
     ax.set_yticks(range(len(rows)), [plain(states.text(s)) for s in rows], fontsize="small")
     ax.set(ylim=(len(rows) - 0.5, -0.5), ylabel="state")
 
@@ -80,8 +90,8 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) ->
         text.set_text(plain(name, 44))
 
 
-def known_pairs(policy: Any, steps: int) -> np.ndarray:
-    """(steps, S): the pairs that the policy was made for."""
+def known_pairs(policy: Policy, steps: int) -> np.ndarray:
+    """(steps, S): whether the policy was made for each step and state."""
     if policy.known is None:
         return np.broadcast_to(True, (steps, len(policy.space.states)))
     return policy.known[np.minimum(np.arange(steps), len(policy.known) - 1)]

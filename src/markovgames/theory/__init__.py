@@ -1,4 +1,9 @@
-"""The results of Li, Chi, Wei and Chen (2022), as code. Numbers in brackets are their equations."""
+"""The results of Li, Chi, Wei and Chen (2022), the paper behind Q-FTRL, as code.
+
+A number in brackets, such as (36), is one of the paper's equations. H is the horizon, S the number
+of states and m the number of players. A is one player's number of actions, and ΣA the sum of those
+over the players. K is the number of rounds at each step.
+"""
 
 from markovgames.theory.freedman import freedman
 from markovgames.theory.ftrl import VarianceBound, WeightedFTRL

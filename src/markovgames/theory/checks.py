@@ -2,13 +2,12 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 from markovgames.errors import GameError
 from markovgames.model.game import Game, require_game
 
 
-def positive(value: Any, name: str, below: float = math.inf) -> float:
+def positive(value: object, name: str, below: float = math.inf) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < below):
         limit = "finite" if below == math.inf else f"below {below:g}"
         raise GameError(f"`{name}` must be above 0 and {limit}, not {value!r}.")

@@ -1,9 +1,9 @@
 """Freedman's inequality, in the form of Theorem 5."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import GameError
 from markovgames.model import limits
@@ -12,16 +12,30 @@ from markovgames.theory.checks import positive
 
 
 def freedman(
-    variance: Any, largest: float, steps: int, delta: float = 0.05, kappa: float | None = None
-) -> Any:
-    """The bound (103), which a martingale's size passes with chance at most `delta`.
+    variance: ArrayLike, largest: float, steps: int, delta: float = 0.05, kappa: float | None = None
+) -> float | np.ndarray:
+    """Bound the size of a martingale by Freedman's inequality, in the form (103) of Theorem 5.
 
     Args:
         variance: W_n, the sum of the steps' conditional variances along the path, or an array of
             such sums. It need not be known in advance.
         largest: R, a bound on the size of every step.
-        steps: n.
-        kappa: If given, the second form of (103), which is weaker but linear in `variance`.
+        steps: n, the number of steps.
+        delta: The probability that the bound fails.
+        kappa: A number above 0. If it is given, the result is the second form of (103), which is
+            weaker but linear in `variance`.
+
+    Returns:
+        A size that the martingale exceeds with probability at most `delta`. It has the shape of
+        `variance`.
+
+    Raises:
+        GameError: If `variance` is negative, if `delta` is not between 0 and 1, or if another
+            argument is not above 0.
+
+    Example:
+        >>> round(mg.theory.freedman(variance=10_000, largest=1, steps=10_000))
+        1098
     """
     variance = as_floats(variance, "`variance`")
     if not (variance >= 0).all():

@@ -12,14 +12,18 @@ from markovgames.verbs.evaluate import evaluate
 
 @dataclass(frozen=True, eq=False)
 class GapSplit:
-    """Arrays are (H, S, m). `gains <= reply_error + regret + policy_error`, which is (44).
+    """Each player's gain, split into the terms of the paper's proof. `split_gap` makes one.
+
+    Every array has the shape `(H, S, m)`, by step, state and player. Inequality (44) says that
+    `gains <= reply_error + regret + policy_error`.
 
     Attributes:
-        gains: What each player truly gains by its best response to the mixture (41).
-        reply_error: That response's true value, less its value on the run's samples (45a).
-        regret: The best value on the samples (45b), less the mixture's value on them (45c).
-        policy_error: The mixture's value on the samples, less its true value.
-        optimism: The run's estimate (20a), less (45b). Lemma 3 says that it is not negative.
+        gains: What each player truly gains by its best response to the output policy (41).
+        reply_error: The true value of that response, minus its value on the run's samples (45a).
+        regret: The best value on the samples (45b), minus the policy's value on them (45c).
+        policy_error: The policy's value on the samples, minus its true value.
+        optimism: The run's own estimate of the value (20a), minus (45b). Lemma 3 says that this is
+            not negative.
     """
 
     gains: np.ndarray
@@ -30,21 +34,39 @@ class GapSplit:
 
     @property
     def bound(self) -> np.ndarray:
-        """The right side of (44)."""
+        """`(H, S, m)`: the right-hand side of (44), which is at least `gains`."""
         return self.reply_error + self.regret + self.policy_error
 
     @property
     def optimistic_bound(self) -> np.ndarray:
-        """The right side of (47), in which the run's estimate stands in for (45b)."""
+        """`(H, S, m)`: the right-hand side of (47), which has the run's estimate for (45b)."""
         return self.bound + self.optimism
 
 
 def split_gap(run: Recording) -> GapSplit:
-    """Split the gap of a recorded run. The true values need a game that `evaluate` takes."""
+    """Compare a recorded run with the true model, and split each player's gain as the proof does.
+
+    Args:
+        run: What `record` returned, for a game that `evaluate` can score.
+
+    Returns:
+        The terms of (44) to (47), by step, state and player.
+
+    Raises:
+        GameError: If `run` is not a `Recording`, or if its game is only a simulator.
+
+    Example:
+        >>> run = mg.theory.record(mg.games.intrusion(horizon=3), rounds=10)
+        >>> split = mg.theory.split_gap(run)
+        >>> bool((split.gains <= split.bound + 1e-12).all())
+        True
+    """
     if not isinstance(run, Recording):
         raise GameError(f"Expected what `record` returns, not {type(run).__name__}.")
-    report, states = evaluate(run.game, run.mixture), np.arange(len(run.game.states))
-    replies, columns = report.responses, [run.columns(player) for player in run.game.players]
+    report = evaluate(run.game, run.mixture)
+    states = np.arange(len(run.game.states))
+    replies = report.responses
+    columns = [run.columns(player) for player in run.game.players]
 
     def on_samples(value: Callable[[int, int, np.ndarray], np.ndarray]) -> np.ndarray:
         """Backward induction, in which `value(t, i, q)` maps player i's (K, S, A_i) to (S,)."""

@@ -107,7 +107,8 @@ def _require_distributions(chances: np.ndarray, sums: np.ndarray) -> None:
 
 
 def _read_certificate(header: dict[str, Any], arrays: Any, policy: Policy) -> Certificate:
-    space, player = policy.space, int(header["player"])
+    space = policy.space
+    player = int(header["player"])
     ranks = stored(arrays, "attack", np.int32, None, len(space.states))
     require((ranks >= 0) & (ranks < space.counts[:, player]), "attack's actions")
     bounds = {name: header[name] for name in BOUNDS} | {"resumed": header.get("resumed", 0)}

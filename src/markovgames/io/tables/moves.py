@@ -24,7 +24,8 @@ def read_moves(sheet: Sheet, states: Labels, may_end: bool) -> tuple[Rows, Scale
 
     An ending that a row states is a move to `END`.
     """
-    column, phis = sheet.column("to_state"), sheet.prefixed("phi_")
+    column = sheet.column("to_state")
+    phis = sheet.prefixed("phi_")
     if (column is None) == (not phis):
         raise GameError(
             f"{sheet.name} needs either a column `to_state` (blank where play ends) or a column "

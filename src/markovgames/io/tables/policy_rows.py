@@ -62,8 +62,10 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     culprit[row[illegal]] = np.flatnonzero(illegal)
 
     def why(k: int) -> str:
-        i, a = who[culprit[k]], action[culprit[k]]
-        name, label = space.players[i], space.actions[i][a]
+        i = who[culprit[k]]
+        a = action[culprit[k]]
+        name = space.players[i]
+        label = space.actions[i][a]
         return f"player {name!r} may not play {label!r} in state {space.states[state[k]]!r}."
 
     sheet.fault(row[illegal], None, why)
@@ -164,7 +166,8 @@ def _space_of(
     if getattr(game, "legal", None) is None:
         return Space.of(states, outline.actions, outline.players)
     # `legal` cannot be asked about a text, so only the actions that the table names are sure.
-    players, width = len(outline.players), max(outline.shape)
+    players = len(outline.players)
+    width = max(outline.shape)
     owners = state * players + who
     silent = np.setdiff1d(np.arange(len(states) * players), owners)  # Reported with its step.
     slots = np.union1d(owners * width + action, silent * width)
@@ -174,7 +177,8 @@ def _space_of(
 
 def _slots(space: Space, state: np.ndarray, who: np.ndarray, action: np.ndarray) -> np.ndarray:
     """The slot of each action, or -1 if it is not legal."""
-    width, counts = max(space.shape), space.counts.ravel()
+    width = max(space.shape)
+    counts = space.counts.ravel()
     keys = np.repeat(np.arange(len(counts)), counts) * width + space.layout.slot_action
     wanted = (state * len(space.players) + who) * width + action
     slots = np.minimum(np.searchsorted(keys, wanted), space.slots - 1)
@@ -189,11 +193,13 @@ def _row_choices(
     who: np.ndarray,
     slot: np.ndarray,
 ) -> np.ndarray:
-    choice, players = np.zeros(len(state), np.int64), len(space.players)
+    choice = np.zeros(len(state), np.int64)
+    players = len(space.players)
     if not own.all():
         limits.whole_number(space.most_cells, "The number of joint actions in a state", 2**62)
         for i in range(players):
-            rows, slots = row[who == i], slot[who == i]
+            rows = row[who == i]
+            slots = slot[who == i]
             ranks = slots - space.layout.slot_start[state[rows] * players + i]
             choice[rows] = choice[rows] * space.counts[state[rows], i] + ranks
     choice[row[own[row]]] = slot[own[row]]

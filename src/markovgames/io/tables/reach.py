@@ -24,7 +24,8 @@ def first_uncovered(game: TabularGame, covered: np.ndarray) -> tuple[int, np.nda
 
 def _layers(game: TabularGame, settled: int) -> Iterator[np.ndarray]:
     """The states that any play can reach at each step; from `settled` on, only the new ones."""
-    layer, seen = game.starts, np.zeros(len(game.states), bool)
+    layer = game.starts
+    seen = np.zeros(len(game.states), bool)
     for t in itertools.islice(itertools.count(), game.horizon):
         if game.stationary and t >= settled:
             layer = layer[~seen[layer]]

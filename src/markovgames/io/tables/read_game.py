@@ -206,7 +206,8 @@ def _space(sheet: Sheet, column: int, acts: dict[str, int]) -> tuple[Space, np.n
     orders = sheet.prefixed("order_")
     own = [_actions(sheet, k, orders.get(name)) for name, k in acts.items()]
     actions = tuple(labels for _, labels in own)
-    owners, width = states[:, None] * len(acts) + np.arange(len(acts)), max(map(len, actions))
+    owners = states[:, None] * len(acts) + np.arange(len(acts))
+    width = max(map(len, actions))
     keys = owners * width + np.stack([codes for codes, _ in own], axis=1)
     slots, slot_of_row = np.unique(keys, return_inverse=True)
     slot_start = offsets(np.bincount(slots // width))
@@ -244,7 +245,8 @@ def _actions(sheet: Sheet, column: int, order_column: int | None) -> tuple[np.nd
         places = np.zeros(len(names))
         places[codes] = sheet.numbers(order_column, blank=np.inf)
         order = np.argsort(places, kind="stable")
-        codes, names = np.argsort(order)[codes], [names[k] for k in order]
+        codes = np.argsort(order)[codes]
+        names = [names[k] for k in order]
     return codes, Labels.of(names, "action", limits.MAX_ACTIONS)
 
 
@@ -290,7 +292,8 @@ def _row_of_each_cell(sheet: Sheet, body: _Body, length: int, steps: np.ndarray)
     local = np.zeros(len(states), np.int64)
     for counts, own in zip(space.counts.T, ranks.T, strict=True):
         local = local * counts[states] + own
-    cell, count = space.cell_start[states] + local, int(space.cell_start[-1])
+    cell = space.cell_start[states] + local
+    count = int(space.cell_start[-1])
     # Rows with a blank step go in an extra last layer, which then fills the gaps in the others.
     rows = np.full((length + 1, count), -1)
     _, earliest = np.unique(steps * count + cell, return_index=True)

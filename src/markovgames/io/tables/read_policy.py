@@ -38,7 +38,8 @@ def policy_from_frame(frame: pd.DataFrame, game: Game) -> Policy:
 
 def _policy_of(sheet: Sheet, game: Game) -> Policy:
     rows = read_rows(sheet, game)
-    space, steps = rows.space, _steps(rows, game)
+    space = rows.space
+    steps = _steps(rows, game)
     order = np.argsort(rows.step, kind="stable")
     listed, first = np.unique(rows.step[order], return_index=True)
     by_step = dict(zip(listed.tolist(), np.split(order, first[1:]), strict=True))
@@ -65,7 +66,8 @@ def _policy_of(sheet: Sheet, game: Game) -> Policy:
 
 def _steps(rows: PolicyRows, game: Game) -> int:
     """How many rules the policy has. With no horizon, the last step listed repeats."""
-    last, has_blanks = int(rows.step.max()), bool(rows.step.min() < 0)
+    last = int(rows.step.max())
+    has_blanks = bool(rows.step.min() < 0)
     listed = last + 1 + has_blanks
     return game.duration.horizon_or(listed) if last >= 0 else listed
 
@@ -98,7 +100,8 @@ def _overriding(rows: PolicyRows, own: np.ndarray, standing: np.ndarray) -> np.n
     replaced[rows.state[own], rows.player[own]] = True
     shared = (rows.player[own] < 0) | (rows.component[own] >= 0)
     replaced[rows.state[own[shared]]] = True
-    state, player = rows.state[standing], rows.player[standing]
+    state = rows.state[standing]
+    player = rows.player[standing]
     shared = (player < 0) | (rows.component[standing] >= 0)
     dropped = np.where(shared, replaced[state].any(axis=1), replaced[state, player])
     return np.concatenate([own, standing[~dropped]])
@@ -108,9 +111,11 @@ def _rule(
     sheet: Sheet, rows: PolicyRows, which: np.ndarray, t: int | None
 ) -> tuple[Rule, np.ndarray]:
     """One step's rule, uniform in the states that have no rows, and which states have rows."""
-    space, is_joint = rows.space, rows.player[which] < 0
+    space = rows.space
+    is_joint = rows.player[which] < 0
     covered = np.bincount(rows.state[which], minlength=len(space.states)) > 0
-    own, joint = which[~is_joint], which[is_joint]
+    own = which[~is_joint]
+    joint = which[is_joint]
     sheet.fault(
         joint[np.isin(rows.state[joint], rows.state[own])],
         None,
@@ -140,7 +145,8 @@ def _shares(
 
 
 def _mixture(sheet: Sheet, rows: PolicyRows, own: np.ndarray, t: int | None) -> Mixture:
-    space, state = rows.space, rows.state[own]
+    space = rows.space
+    state = rows.state[own]
     states, players = space.counts.shape
     # A part is one component of one state. Each state numbers its own parts from 0.
     keys = state * (len(sheet) + 1) + rows.component[own] + 1
@@ -184,7 +190,8 @@ def _weights(
 
 def _joint(sheet: Sheet, rows: PolicyRows, listed: np.ndarray, rest: Mixture) -> Joint:
     """The listed joint actions, and `rest` in the states that have none."""
-    space, state = rows.space, rows.state[listed]
+    space = rows.space
+    state = rows.state[listed]
     chances = _shares(sheet, listed, state, rows.chance[listed], "probability")
     others = np.setdiff1d(np.arange(len(space.states)), state)
     limits.require_memory(64 * space.cell_counts[others].sum(), f"Joint actions for {sheet.name}")

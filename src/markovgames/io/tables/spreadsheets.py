@@ -24,7 +24,8 @@ from markovgames.model import limits
 
 TITLE_ROWS = 100
 """How far down the header may be."""
-XLSX_ROWS, XLSX_TEXT = 1_048_576, 32_767
+XLSX_ROWS = 1_048_576
+XLSX_TEXT = 32_767
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+$)[-+=@]")
 
 

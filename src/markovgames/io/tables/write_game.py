@@ -17,7 +17,8 @@ from markovgames.model.tabular import TabularGame
 def game_to_frame(game: Game) -> pd.DataFrame:
     """A known model as a game table, with its discounts, horizon and start."""
     model = require_game(game).tabular()
-    space, by_step = model.space, not model.stationary or model.known is not None
+    space = model.space
+    by_step = not model.stationary or model.known is not None
     length = model.duration.horizon_or(1) if by_step else 1
     size = sum(200.0 * len(model.table(t).successors) for t in range(length))
     size += length * space.cell_counts.sum() * (100 + 32 * len(space.players))
@@ -25,7 +26,8 @@ def game_to_frame(game: Game) -> pd.DataFrame:
     states, actions = space.cells()
     known = np.ones((length, len(space.states)), bool) if model.known is None else model.known
     listed = [np.flatnonzero(known[min(t, len(known) - 1), states]) for t in range(length)]
-    cell, players = np.concatenate(listed), cells.cells_of(space.players)
+    cell = np.concatenate(listed)
+    players = cells.cells_of(space.players)
     names = _state_cells(model)
     columns: dict[str, Any] = {}
     if by_step:

@@ -20,7 +20,8 @@ Columns = dict[str, np.ndarray]
 def policy_to_frame(policy: Policy) -> pd.DataFrame:
     """One row for each player and action, or for each joint action that is played."""
     policy.require_listed()
-    space, known = policy.space, policy.known
+    space = policy.space
+    known = policy.known
     varies = len(policy.rules) > 1 or (known is not None and (known != known[0]).any())
     listed = max(len(policy.rules), 0 if known is None else len(known))
     steps = range(policy.horizon or listed if varies else 1)
@@ -28,7 +29,8 @@ def policy_to_frame(policy: Policy) -> pd.DataFrame:
     limits.require_memory(size, "This policy's table", "Save the solution as .npz.")
     parts = []
     for t in steps:
-        rule, states = policy.rule(t), known_states(policy, t)
+        rule = policy.rule(t)
+        states = known_states(policy, t)
         part = (
             _joint_rows(space, rule, states)
             if isinstance(rule, Joint)

@@ -1,1 +1,1 @@
-"""Methods that learn from simulator calls, one a file, and the parts that they share."""
+"""The methods that learn from simulator calls, one per file or folder."""

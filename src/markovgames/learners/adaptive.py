@@ -12,7 +12,7 @@ from markovgames.collection.budgets import (
     rollout_calls,
 )
 from markovgames.collection.collector import Collector
-from markovgames.collection.correction import EPISODE_SHARE, THIN
+from markovgames.collection.correction import EPISODE_SHARE, THIN_CALLS
 from markovgames.collection.explore import has_few_starts
 from markovgames.collection.finish import finish
 from markovgames.execution.run import Run
@@ -22,43 +22,97 @@ from markovgames.planning.influence import error_margins, influence
 from markovgames.planning.plan import PLAN_PRECISION, Plan, draft_plan
 from markovgames.results.solution import Solution
 
+# No recorded measurement sets the numbers in this file. Each is a judgement, for the reason given.
+# benchmarks/calls.py shows what a change does to the calls that are needed.
+
 MOST_ROUNDS = 8
+"""The most rounds of planning. In so many, each raises the calls by only a third."""
 FIRST_SHARE = 0.1
-"""The share of the budget that is spent evenly, before the first plan."""
+"""The share of the budget that is spent evenly, so that the first plan knows each cell's noise."""
 EVEN_SHARE = 0.05
 """The share of each later round that is spent evenly, since any cell may hide a rare event."""
-POWER = 0.7
-"""Calls go by influence to this power. Below 1, as errors fall faster than 1 / sqrt(calls)."""
-LATE_STATES = 0.03
-"""The share of the budget held back to cover states that the last round may find."""
-LATER_STEPS = 0.1
-"""The share of each round for a last layer that stands for all later steps."""
+INFLUENCE_POWER = 0.7
+"""Calls go by influence to this power. The best power is 1 if errors fall as 1 / sqrt(calls), and
+lower if they fall faster, as stratified ones do."""
+LATE_STATES_SHARE = 0.03
+"""The share of the budget that is held back to cover states that the last round may find."""
+LATER_STEPS_SHARE = 0.1
+"""The further share of each round for a last layer that stands for all later steps."""
 MOST_PARTS = 4
 """A round goes in parts while its calls keep finding states, so that those can still be covered."""
-CHEAP = 16
-"""One call to every cell is cheap if the budget pays for this many."""
+CHEAP_COVERAGE = 16
+"""One call to every cell, reachable or not, is cheap if the budget pays for this many."""
+INFLUENCE_PRECISION = 0.02
+"""Influence is traced until this share of a discounted return is left. It only guides the calls."""
+FEWEST_TRACED_STEPS = 20
+"""In an endless stationary game, a small budget never cuts that tracing below this many steps."""
+
+# The cost model of `affordable_rounds`. Its times are rough figures in nanoseconds, and are fixed,
+# so that no result depends on the machine.
+
+NS_PER_CALL = 1000
+"""The time for planning that each call of the budget allows."""
+SMALL_BUDGET = 1e6
+"""A smaller budget gets the time of this one, about a second, which nobody minds."""
+NS_PER_TRANSITION = 4
+"""The time to back up one player's value over one successor of a cell."""
+PIVOT_ENTRIES_PER_NS = 3
+"""The cells that one pivot of a stage's simplex passes over in a nanosecond."""
+NS_PER_CELL = 200
+"""The time to merge the counts of one cell in one layer, and to allocate its calls."""
+NS_PER_LAYER = 5e5
+"""The fixed cost in Python of each layer."""
+NS_PER_STEP = 1e5
+"""The fixed cost in Python of each step over which influence is traced."""
+TIMED_SUCCESSORS = 4
+"""The most successors that a cell is taken to have."""
+STATIONARY_SOLVES = 8
+"""A discounted zero-sum plan iterates on one rule. It is taken to solve each stage this often."""
 
 
 @dataclass(frozen=True)
 class Adaptive:
-    """Cover every reachable joint action, then solve and sample in rounds, by influence on the gap.
+    """Estimate the model, and sample most where an error would add most to the gap.
+
+    It first calls every joint action that play can reach. Then, in up to eight rounds, it solves
+    the estimate, and lets that solution direct the next calls. In a stationary game all steps
+    share their samples. If play reaches more states than the budget can cover, the policy is
+    uniform in the rest, and the solution's `unlearnt` counts those that were met.
 
     Args:
-        stratified: Spread the random numbers of each cell's calls evenly.
+        stratified: Spread the random numbers of the calls to each state and joint action evenly
+            over their range, which usually reduces the sampling error.
+
+    Example:
+        >>> game = mg.games.random(3, (2, 2), horizon=2)
+        >>> solution = mg.learn(game, 5_000, method=mg.Adaptive(), seed=0)
+        >>> solution.method
+        'adaptive plug-in'
+        >>> mg.evaluate(game, solution).gap < 0.1
+        True
     """
 
     stratified: bool = True
 
     @property
     def name(self) -> str:
+        """The method's label in results, tables and plots."""
         return "adaptive plug-in" if self.stratified else "adaptive plug-in (unstratified)"
 
     def fit(self, run: Run, samples: int) -> Solution:
+        """Learn `run.game` with at most `samples` more calls.
+
+        :meta private:
+        """
         stop = run.calls + samples
-        return self.refine(self.cover(run, samples, samples), stop, samples)
+        collector = self.cover(run, samples, samples)
+        return self.refine(collector, stop, samples)
 
     def cover(self, run: Run, samples: int, most: int) -> Collector:
-        """Call each joint action that play can reach, as far as `most` of the `samples` go."""
+        """Call each joint action that play can reach, using up to `most` of the `samples`.
+
+        :meta private:
+        """
         game = run.game
         before = run.calls
         if samples < least_budget(run):
@@ -68,13 +122,17 @@ class Adaptive:
         calls = collector.counts.calls
         can_cover_all = not game.discovers_states and calls.size <= samples
         stop = before + samples if can_cover_all else covering_stop(run, samples)
-        if can_cover_all and CHEAP * calls.size <= samples:
+        if can_cover_all and CHEAP_COVERAGE * calls.size <= samples:
             collector.sample(np.ones_like(calls))
-        collector.cover_frontier(min(stop, before + max(most, int(least_to_begin(run)))))
+        allowance = max(most, int(least_to_begin(run)))
+        collector.cover_frontier(min(stop, before + allowance))
         return collector
 
     def refine(self, collector: Collector, stop: int, samples: int) -> Solution:
-        """Go on until the run has `stop` calls, of which `samples` are this method's."""
+        """Sample in rounds until the run has `stop` calls, of which `samples` are this method's.
+
+        :meta private:
+        """
         rounds = _Rounds(collector, stop, samples)
         plan = rounds.play()
         margins = error_margins(collector.estimate, plan)
@@ -83,7 +141,7 @@ class Adaptive:
 
 
 class _Rounds:
-    """Spends a budget, but for the calls that rollouts and episodes will need.
+    """Spends a budget in rounds, apart from the calls that rollouts and episodes will need.
 
     Attributes:
         is_partial: Whether play reaches more states than can be covered. The calls then do more
@@ -106,7 +164,7 @@ class _Rounds:
         return self.stop - self.run.calls
 
     def play(self) -> Plan | None:
-        """Returns the last plan that guided the calls."""
+        """Play all the rounds, and return the last plan that guided the calls."""
         collector = self.collector
         steps = _steps_that_matter(self.run, self.samples)
         rounds = affordable_rounds(self.run, self.samples)
@@ -128,21 +186,21 @@ class _Rounds:
         return plan
 
     def _priorities(self, plan: Plan | None, steps: int) -> np.ndarray:
-        """(layers, cells): the shares of all calls that the cells should have."""
+        """(layers, cells): the share of all calls that each cell should have."""
         estimate = self.collector.estimate
         is_covered = estimate.counts.calls > 0
         priorities = is_covered / is_covered.sum()
         if plan is not None:
-            weights = influence(estimate, plan, steps, self.run.threads) ** POWER
+            weights = influence(estimate, plan, steps, self.run.threads) ** INFLUENCE_POWER
             priorities = EVEN_SHARE * priorities + (1 - EVEN_SHARE) * weights / weights.sum()
         if estimate.last_layer_repeats:
-            priorities[-1] += LATER_STEPS * is_covered[-1] / max(is_covered[-1].sum(), 1)
+            priorities[-1] += LATER_STEPS_SHARE * is_covered[-1] / max(is_covered[-1].sum(), 1)
         return priorities
 
     def _keep_episode_calls(self) -> None:
         """Set calls aside for episodes, if the budget leaves the found states thin on average."""
         counts = self.collector.counts
-        is_thin = self.samples < THIN * np.count_nonzero(counts.calls)
+        is_thin = self.samples < THIN_CALLS * np.count_nonzero(counts.calls)
         is_needed = self.run.game.discovers_states and is_thin and not counts.is_deterministic()
         wanted = min(int(EPISODE_SHARE * self.samples), self.calls_left // 2)
         self.episode_calls = wanted if is_needed else 0
@@ -153,8 +211,9 @@ class _Rounds:
         return self.stop - self.episode_calls
 
     def _target(self, share: float) -> int:
-        """The run's calls at which so large a share of the budget is spent, or a reserve begins."""
-        for_late_states = min(self._uncovered(), LATE_STATES * self.samples + self.rollout_calls)
+        """The run's calls once `share` of the budget is spent, or sooner if a reserve begins."""
+        most_for_late_states = LATE_STATES_SHARE * self.samples + self.rollout_calls
+        for_late_states = min(self._uncovered(), most_for_late_states)
         reserve = self.rollout_calls if self.is_partial else for_late_states
         return int(min(self.stop - (1 - share) * self.samples, self._end - reserve))
 
@@ -184,7 +243,8 @@ class _Rounds:
         frontier = estimate.frontier
         # States of the last step lead to no others, so covering them all leaves nothing to price.
         are_last = (estimate.first_visits[frontier] + 1 == estimate.game.duration.most_steps).all()
-        if are_last and self.run.calls + (frontier * estimate.space.cell_counts).sum() <= self._end:
+        frontier_cells = (frontier * estimate.space.cell_counts).sum()
+        if are_last and self.run.calls + frontier_cells <= self._end:
             collector.cover_frontier(self._end)
 
     def _uncovered(self) -> float:
@@ -201,7 +261,7 @@ def cells_to_cover(run: Run, samples: int) -> float:
 
 
 def least_budget(run: Run) -> float:
-    """Fewer calls are refused. Covering all the states that play reaches may take more."""
+    """The smallest budget that is accepted. Covering all that play reaches may take more."""
     if run.game.discovers_states:
         return least_to_begin(run)
     everything = cells_to_cover(run, 1)
@@ -209,48 +269,55 @@ def least_budget(run: Run) -> float:
 
 
 def steps_to_solve(run: Run, samples: int) -> int:
-    """All steps that count. Fewer, in a discounted game, if each needs calls of its own."""
-    game, affordable = run.game, int(samples // run.space.cell_counts.sum())
-    steps = game.duration.truncation_horizon(PLAN_PRECISION)
+    """All the steps that count, or fewer in a discounted game if each needs calls of its own."""
+    game = run.game
+    duration = game.duration
+    steps = duration.truncation_horizon(PLAN_PRECISION)
     if game.stationary:
         return steps
-    if not game.discovers_states and CHEAP * game.duration.most_steps <= affordable:
-        return game.duration.horizon_or(steps)
-    if not game.discovers_states and steps <= affordable:
-        return steps
-    return max(
-        game.duration.truncation_horizon(COARSEST),
-        min(steps, affordable // 2, game.duration.truncation_horizon(max(samples, 1) ** -0.5)),
-    )
+    affordable = int(samples // run.space.cell_counts.sum())
+    if not game.discovers_states:
+        if CHEAP_COVERAGE * duration.most_steps <= affordable:
+            return duration.horizon_or(steps)
+        if steps <= affordable:
+            return steps
+    # Keep two calls for each cell, and stop where the sampling error outweighs what is left.
+    above_noise = duration.truncation_horizon(max(samples, 1) ** -0.5)
+    useful = min(steps, affordable // 2, above_noise)
+    return max(duration.truncation_horizon(COARSEST), useful)
 
 
 def affordable_rounds(run: Run, samples: int) -> int:
-    """As many rounds as keep the learner's own time near a microsecond a call.
+    """As many rounds as keep the learner's own time near a microsecond per call."""
+    allowed = NS_PER_CALL * max(samples, SMALL_BUDGET)
+    return int(min(MOST_ROUNDS, allowed // _nanoseconds_per_round(run, samples)))
 
-    The times are rough figures for one cell, fixed so that results never depend on the machine.
-    """
-    space, game = run.space, run.game
-    cells, players, steps = (
-        space.cell_counts.sum(),
-        len(space.players),
-        _steps_that_matter(run, samples),
-    )
-    solves = steps_to_solve(run, samples)
-    layers = 1 if game.stationary else solves
-    width = min(4, len(space.states), 1 + samples / (layers * cells))
-    pivots = space.counts.sum(axis=1).max()
-    solving = 4 * width * players + (pivots / 3 if game.has_minimax_value else pivots**2 / 3)
-    if game.is_discounted_zero_sum:
-        solves = 8
-    nanoseconds = cells * (solves * solving + 4 * steps * width * players + 200 * layers)
-    return int(
-        min(MOST_ROUNDS, 1000 * max(samples, 1e6) // (nanoseconds + 5e5 * layers + 1e5 * steps))
-    )
+
+def _nanoseconds_per_round(run: Run, samples: int) -> float:
+    """A rough time to solve the estimate, trace the influence and allocate the calls."""
+    game = run.game
+    space = run.space
+    cells = space.cell_counts.sum()
+    players = len(space.players)
+    traced_steps = _steps_that_matter(run, samples)
+    solved_steps = steps_to_solve(run, samples)
+    layers = 1 if game.stationary else solved_steps
+    solves = STATIONARY_SOLVES if game.is_discounted_zero_sum else solved_steps
+    successors = min(TIMED_SUCCESSORS, len(space.states), 1 + samples / (layers * cells))
+    # A stage takes about one pivot per action. For a CCE, each pivot has a row per action too.
+    actions = space.counts.sum(axis=1).max()
+    pivoting = (actions if game.has_minimax_value else actions**2) / PIVOT_ENTRIES_PER_NS
+    solving = NS_PER_TRANSITION * successors * players + pivoting
+    tracing = NS_PER_TRANSITION * traced_steps * successors * players
+    per_cell = solves * solving + tracing + NS_PER_CELL * layers
+    return cells * per_cell + NS_PER_LAYER * layers + NS_PER_STEP * traced_steps
 
 
 def _steps_that_matter(run: Run, samples: int) -> int:
     """How far ahead to trace influence."""
-    steps = min(run.game.duration.truncation_horizon(0.02), steps_to_solve(run, samples))
-    if run.game.duration.is_endless and run.game.stationary:
-        return min(steps, max(20, int(samples / run.space.cell_counts.sum())))
+    duration = run.game.duration
+    steps = min(duration.truncation_horizon(INFLUENCE_PRECISION), steps_to_solve(run, samples))
+    if duration.is_endless and run.game.stationary:
+        calls_per_cell = int(samples / run.space.cell_counts.sum())
+        return min(steps, max(FEWEST_TRACED_STEPS, calls_per_cell))
     return steps

@@ -1,6 +1,7 @@
 """A user's own learner, run on a black box whose calls are counted and capped."""
 
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,10 +16,16 @@ from markovgames.policies.policy import Policy, policy_for
 from markovgames.results.solution import Solution
 
 CALLS_PER_REPORT = 64
+"""Progress is reported once in this many calls. A judgement, which keeps reporting cheap."""
 
 
 class BlackBox(Simulator):
-    """A game with its model hidden. `step` works on labels, and refuses calls past the budget."""
+    """The game that a `Learner` is given: a simulator, with any known model hidden.
+
+    `learn` and `compare` make it. It has the players, states, actions, horizon, discount and
+    reward range of the game behind it. Its `step(t, state, actions, rng)` takes and returns labels,
+    and counts each call. Once the budget is spent, `step` raises `BudgetError`.
+    """
 
     def __init__(self, run: Run, samples: int) -> None:
         game = run.game
@@ -27,16 +34,29 @@ class BlackBox(Simulator):
         self.function = self._call
         self.legal = getattr(game, "legal", None)
         self.max_states = getattr(game, "max_states", limits.MAX_FOUND_STATES)
-        self._run, self._samples, self._stop = run, samples, run.calls + samples
+        self._run = run
+        self._samples = samples
+        self._stop = run.calls + samples
         # A lock cannot be pickled, so no copy in another process can escape the count.
         self._lock = threading.Lock()
 
     @property
     def calls_left(self) -> int:
+        """The number of calls that may still be made."""
         return self._stop - self._run.calls
 
-    def legal_actions(self, state: Any) -> list[list[Any]]:
-        """For each player, the labels of the actions that it may play."""
+    def legal_actions(self, state: Hashable) -> list[list[Hashable]]:
+        """List what each player may do in a state. This does not count as a call.
+
+        Args:
+            state: A state's label.
+
+        Returns:
+            One list per player, with the labels of its legal actions.
+
+        Raises:
+            GameError: If the game's states are listed, and `state` is not among them.
+        """
         if self.discovers_states:
             return [list(own) for own in (self.legal(state) if self.legal else self.actions)]
         return self.space.legal_labels(self.states.index(state))
@@ -54,17 +74,51 @@ class BlackBox(Simulator):
 
 @runtime_checkable
 class Learner(Protocol):
-    """What `compare` and `learn` need of your own learner."""
+    """What `learn` and `compare` need of your own learner: a `name`, and a method `learn`.
+
+    There is no need to inherit from this class. Pass an instance as `method=`. It should keep no
+    state between runs.
+
+    Example:
+        >>> class Greedy:
+        ...     name = "greedy"
+        ...
+        ...     def learn(self, game, samples, seed):
+        ...         rng = np.random.default_rng(seed)
+        ...         [actions] = game.legal_actions(0)
+        ...         best = max(actions, key=lambda a: game.step(0, 0, [a], rng)[1][0])
+        ...         return lambda t, state: [best]
+        >>> game = mg.games.random(1, (3,), horizon=1)
+        >>> solution = mg.learn(game, 100, method=Greedy())
+        >>> solution.method, solution.samples
+        ('greedy', 3)
+    """
 
     @property
     def name(self) -> str:
-        """Its label in tables and plots."""
+        """The learner's label in results, tables and plots."""
 
-    def learn(self, game: BlackBox, samples: int, seed: int) -> Any:
-        """Return a `Policy`, or anything else that `evaluate` takes.
+    def learn(
+        self, game: BlackBox, samples: int, seed: int
+    ) -> Policy | Solution | Callable[..., object]:
+        """Learn a policy from calls to `game.step`.
 
-        Call `game.step(t, state, actions, rng)` at most `samples` times, with all randomness
-        drawn from `seed`. Raise `BudgetError` if the calls are too few.
+        Args:
+            game: A simulator, with any known model hidden. `game.step(t, state, actions, rng)`
+                plays one move by label, and returns the next state (None if play ends) and the
+                rewards. `game.calls_left` is the number of calls that remain, and
+                `game.legal_actions(state)` has one list of legal actions per player.
+            samples: The most calls to make. After that many, `game.step` raises `BudgetError`.
+            seed: The source of all the learner's randomness.
+
+        Returns:
+            A policy in any form that `evaluate` takes: a `Policy`, a `Solution`, or a function of
+            `(t, state)` or of `state`. Only a `Solution` gives the result values; otherwise they
+            are NaN.
+
+        Raises:
+            BudgetError: Raise it if `samples` is too small, and `compare` notes that in the run's
+                row. Any other exception reaches the caller as a `GameError`.
         """
 
 
@@ -79,14 +133,17 @@ class Custom:
         return str(self.learner.name)
 
     def __repr__(self) -> str:
-        described = repr(self.learner)  # An address would differ when a checkpoint is resumed.
-        return self.name if " at 0x" in described else f"{self.name}: {described}"
+        # A checkpoint is tied to this text. An address in it would differ in the next process.
+        described = repr(self.learner)
+        has_address = " at 0x" in described
+        return self.name if has_address else f"{self.name}: {described}"
 
     def fit(self, run: Run, samples: int) -> Solution:
         try:
             given = self.learner.learn(BlackBox(run, samples), samples, run.seed)
             policy = getattr(given, "policy", given)
-            if not (run.game.discovers_states and isinstance(policy, Policy)):
+            has_own_states = run.game.discovers_states and isinstance(policy, Policy)
+            if not has_own_states:
                 policy = policy_for(run.game, policy)
         except BudgetError:
             raise

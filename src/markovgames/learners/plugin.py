@@ -19,24 +19,42 @@ from markovgames.planning.plan import PLAN_PRECISION
 from markovgames.results.solution import Solution
 
 STAGES = 0.3, 0.8, 0.8
-"""Where states are found: the share of the calls left that each stage spends. Not tuned."""
+"""If states are discovered, the share of the remaining calls that each stage spends. It is a
+judgement: the first stage is small, so that most calls are left for the states that it finds."""
 
 
 @dataclass(frozen=True)
 class PlugIn:
     """Call every state and joint action equally often, then solve the estimate exactly.
 
+    This is the textbook baseline. It needs at least one call for each state and joint action, at
+    every step unless the steps share their samples. With fewer, `learn` raises `BudgetError`.
+
     Args:
-        share: In a stationary game, let all steps use the same samples.
+        share: In a stationary game, let all steps use the same samples. They always do if the
+            game is stationary and has no horizon.
+
+    Example:
+        >>> game = mg.games.random(3, (2, 2), horizon=2)
+        >>> solution = mg.learn(game, 12_000, method=mg.PlugIn(), seed=0)
+        >>> solution.method
+        'plug-in'
+        >>> mg.evaluate(game, solution).gap < 0.1
+        True
     """
 
     share: bool = True
 
     @property
     def name(self) -> str:
+        """The method's label in results, tables and plots."""
         return "plug-in" if self.share else "plug-in (unshared)"
 
     def fit(self, run: Run, samples: int) -> Solution:
+        """Learn `run.game` with at most `samples` more calls.
+
+        :meta private:
+        """
         game = run.game
         stop = run.calls + samples
         shared = game.stationary and (self.share or game.duration.is_endless)
@@ -69,7 +87,7 @@ def _steps_to_estimate(run: Run, samples: int, shared: bool) -> int:
 
 
 def _find_and_sample(collector: Collector, stop: int) -> None:
-    """Level all cells up in stages, so that states that are met late can catch up."""
+    """Raise all cells to the same number of calls, in stages, so that late states can catch up."""
     collector.cover_frontier(stop)
     for share in STAGES:
         calls = collector.counts.calls

@@ -24,18 +24,21 @@ METHODS: dict[str, Method] = {
 }
 
 
+OTHER_SPELLINGS = {
+    "auto": "default",
+    "paper": "qftrl-paper",
+    "plug-in": "plugin",
+    "q-ftrl": "qftrl",
+    "nash-vi": "nashvi",
+    "v-learning": "vlearning",
+}
+
+
 def method_of(given: Any) -> Method:
-    """A method object, from itself, its name, a user's `Learner` or None."""
+    """The method that `given` stands for: a method, its name, a user's `Learner` or None."""
     if given is None or isinstance(given, str):
         name = (given or "default").lower().replace("_", "-")
-        name = {
-            "auto": "default",
-            "paper": "qftrl-paper",
-            "plug-in": "plugin",
-            "q-ftrl": "qftrl",
-            "nash-vi": "nashvi",
-            "v-learning": "vlearning",
-        }.get(name, name)
+        name = OTHER_SPELLINGS.get(name, name)
         if name not in METHODS:
             raise GameError(f"Unknown method {given!r}. The methods are {', '.join(METHODS)}.")
         return METHODS[name]
@@ -49,5 +52,5 @@ def method_of(given: Any) -> Method:
 
 def needs_every_call(learner: Method) -> bool:
     """Whether a method's calls are laid down: by the paper, as whole episodes, or by a user."""
-    is_papers = isinstance(learner, QFTRL) and learner.c_alpha is not None
-    return is_papers or isinstance(learner, NashVI | VLearning | Custom)
+    follows_paper = isinstance(learner, QFTRL) and learner.c_alpha is not None
+    return follows_paper or isinstance(learner, NashVI | VLearning | Custom)

@@ -26,13 +26,32 @@ from markovgames.sampling.streams import random_bits, unit_interval
 
 @dataclass(frozen=True)
 class VLearning:
-    """Each player runs an adversarial bandit in every step and state. For zero-sum pairs.
+    """V-learning (Jin, Liu, Wang and Yu 2021), a baseline that plays episodes.
+
+    Each player runs an adversarial bandit at every step and state. The game must be a two-player
+    zero-sum one whose states are listed, or `learn` raises `UnsuitedError`.
+
+    Below, n is the number of visits so far, and A the player's number of actions. The defaults of
+    the first three settings come from coarse grid searches on small games, so the paper's guarantee
+    does not hold.
 
     Args:
-        bonus: c in the bonus c·sqrt(H·A/n) after n visits. It takes in the paper's factor H.
-        rate: Multiplies the paper's step size, sqrt(H·log A/(A·n)).
-        exploration: Multiplies the same, where it is added to an action's probability.
-        batching: After k episodes, play `batching`·sqrt(k) side by side. 0 plays one at a time.
+        bonus: The factor c in the exploration bonus c·sqrt(H·A / n). It includes the paper's
+            factor H.
+        rate: The factor on the paper's step size, η = sqrt(H·log A / (A·n)).
+        exploration: The factor on η where it is added to an action's probability, before the loss
+            is divided by that probability.
+        batching: After k episodes, play `batching`·sqrt(k) more side by side. With 0, it plays one
+            at a time.
+
+    Raises:
+        GameError: If a setting is not a finite number from 0 up.
+
+    Example:
+        >>> game = mg.games.random(3, (2, 2), horizon=2)
+        >>> solution = mg.learn(game, 2_000, method=mg.VLearning(), seed=0)
+        >>> solution.method, solution.samples
+        ('V-learning', 2000)
     """
 
     bonus: float = 2.4
@@ -45,9 +64,14 @@ class VLearning:
 
     @property
     def name(self) -> str:
+        """The method's label in results, tables and plots."""
         return "V-learning"
 
     def fit(self, run: Run, samples: int) -> Solution:
+        """Learn `run.game` with at most `samples` more calls.
+
+        :meta private:
+        """
         game, space = run.game, run.space
         if not game.zero_sum:
             raise UnsuitedError(
@@ -56,12 +80,13 @@ class VLearning:
             )
         timeline = episode_timeline(game, samples, self.name)
         steps, repeating = timeline
+        # `_Tables` has four entries per slot and seven per state, at each step.
         size = 8.0 * steps * (4 * space.slots + 7 * len(space.states))
         limits.require_memory(size, "V-learning's tables", "Use a shorter horizon.")
         stop, tail_calls = run.calls + samples, timeline.tail_calls(samples, steps)
-        spare = timeline.tail_calls(samples - tail_calls, steps)
-        [job] = run.map([_Episodes(self, run, samples - tail_calls - spare, steps)])
-        rules = [Mixture.product(shares, len(space.states)) for shares in job.arrays["output"]]
+        correction_calls = timeline.tail_calls(samples - tail_calls, steps)
+        [job] = run.map([_Episodes(self, run, samples - tail_calls - correction_calls, steps)])
+        rules = [Mixture.product(own, len(space.states)) for own in job.arrays["output"]]
         values = job.in_game_units(game, job.arrays["estimates"][:-1])
         policy = Policy(space, rules, horizon=game.horizon)
         if repeating is not None:
@@ -77,10 +102,10 @@ class _Tables(NamedTuple):
     running: np.ndarray  # (H, S, 2): the paper's V-tilde
     upper: np.ndarray  # (H + 1, S, 2): V, which never rises
     estimates: np.ndarray  # (H + 1, S, 2): the same average with no bonus, to report
-    losses: np.ndarray  # (H, slots), as are the rest
-    policy: np.ndarray
-    average: np.ndarray
-    output: np.ndarray
+    losses: np.ndarray  # (H, slots): the average estimated loss of each action
+    policy: np.ndarray  # (H, slots): what the bandits play next
+    average: np.ndarray  # (H, slots): the weighted average of what they have played
+    output: np.ndarray  # (H, slots): that average, when the other player's V last fell
 
 
 class _Settings(NamedTuple):
@@ -95,14 +120,22 @@ class _Episodes(Online):
         super().__init__(run, samples, steps)
         constants = method.bonus, method.rate, method.exploration, self.discounts[0]
         self.settings, self.batching = _Settings(*map(float, constants)), method.batching
-        self.chances: np.ndarray = np.zeros((2, 0))  # Of the actions, when they were drawn.
+        self.probabilities: np.ndarray = np.zeros((2, 0))  # Of the actions, when they were drawn.
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         upper = np.repeat(self.ceilings[:, None], len(space.states), axis=1)
         uniform = np.repeat(Mixture.uniform(space).probabilities, self.steps, axis=0)
         visits = np.zeros((self.steps, len(space.states)), np.int64)
-        policies = uniform, uniform.copy(), uniform.copy()
-        tables = _Tables(visits, upper[:-1].copy(), upper, upper / 2, 0 * uniform, *policies)
+        tables = _Tables(
+            visits=visits,
+            running=upper[:-1].copy(),
+            upper=upper,
+            estimates=upper / 2,
+            losses=np.zeros_like(uniform),
+            policy=uniform,
+            average=uniform.copy(),
+            output=uniform.copy(),
+        )
         return tables._asdict()
 
     def next_wave(self, game: Game, episodes: int) -> int:
@@ -111,13 +144,13 @@ class _Episodes(Online):
 
     def choose(self, space: Space, batch: Batch, call: int) -> None:
         policy, key = self.arrays["policy"][batch.t], np.uint64(self.action_key)
-        self.chances = np.empty(batch.ranks.shape[1:])
-        _choose(policy, space.layout.slot_start, batch, key, call, self.chances)
+        self.probabilities = np.empty(batch.ranks.shape[1:])
+        _choose(policy, space.layout.slot_start, batch, key, call, self.probabilities)
 
     def observe(self, space: Space, batch: Batch) -> None:
         tables = _Tables(*(self.arrays[name] for name in _Tables._fields))
         ceiling = self.ceilings[batch.t, 0]
-        _observe(tables, self.settings, space.layout.slot_start, batch, self.chances, ceiling)
+        _observe(tables, self.settings, space.layout.slot_start, batch, self.probabilities, ceiling)
 
 
 @kernel_noalloc
@@ -127,14 +160,14 @@ def _choose(
     batch: Batch,
     key: np.uint64,
     call: int,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
 ) -> None:
     for lane in range(len(batch.states)):
         for i in range(2):
             at = 2 * batch.states[lane] + i
             own = policy[slot_start[at] : slot_start[at + 1]]
             rank = pick(own, unit_interval(random_bits(key, call + lane, i, False)))
-            batch.ranks[0, i, lane], chances[i, lane] = rank, own[rank]
+            batch.ranks[0, i, lane], probabilities[i, lane] = rank, own[rank]
 
 
 @kernel_noalloc
@@ -143,9 +176,10 @@ def _observe(
     settings: _Settings,
     slot_start: np.ndarray,
     batch: Batch,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     ceiling: float,
 ) -> None:
+    """Update both players' values and bandits by each call of the batch."""
     t, steps = batch.t, len(tables.visits)
     for lane in range(len(batch.states)):
         s, successor = batch.states[lane], batch.successors[0, lane]
@@ -170,11 +204,10 @@ def _observe(
                 for slot in range(slot_start[2 * s + 1 - i], slot_start[2 * s + 2 - i]):
                     tables.output[t, slot] = tables.average[t, slot]
             eta = np.sqrt(steps * np.log(actions) / (actions * visits))
-            loss = (1 - earned / ceiling) / (chances[i, lane] + settings.exploration * eta)
+            loss = (1 - earned / ceiling) / (probabilities[i, lane] + settings.exploration * eta)
             losses, policy = tables.losses[t, first:last], tables.policy[t, first:last]
-            _follow_leader(
-                losses, policy, batch.ranks[0, i, lane], loss, alpha, settings.rate * eta
-            )
+            played = batch.ranks[0, i, lane]
+            _follow_leader(losses, policy, played, loss, alpha, settings.rate * eta)
 
 
 @inline

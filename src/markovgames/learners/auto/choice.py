@@ -1,6 +1,7 @@
 """Which method the default takes, as a pure function of sizes and named thresholds.
 
-Where a threshold says "tuned", it was set on the tuning games of benchmarks/calls.py.
+The thresholds are judgements: no recorded measurement sets them. benchmarks/calls.py shows what a
+change does to the calls that are needed.
 """
 
 from dataclasses import dataclass
@@ -9,16 +10,19 @@ from enum import Enum, auto
 MOST_BYTES = 4e9
 """The largest estimate that is picked. It is fixed, so that no result depends on the machine."""
 FEWEST_ROUNDS = 4
-"""Where states are found, Q-FTRL gains only if a state's joint actions would pay for so many of its
-rounds. A judgement: with fewer rounds it has hardly left uniform play."""
+"""If states are discovered, Q-FTRL gains only if a state's joint actions would pay for this many of
+its rounds. With fewer rounds it has hardly left uniform play."""
 THIN_COVERAGE = 1.25
-"""Calls per reachable joint action, below which a noisy estimate is rough. Tuned."""
+"""Calls per reachable joint action, below which a noisy estimate is rough. Most of its cells then
+have a single call, which cannot show their noise."""
 FEWEST_REFINEMENTS = 2
-"""With fewer rounds of planning than this, a noisy estimate is rough too. Tuned."""
+"""With fewer rounds of planning than this, a noisy estimate is rough too, since few of its calls
+can be directed."""
 AMPLE_ROUNDS = 100
-"""With this many rounds, Q-FTRL beats a rough estimate of a general-sum game. Tuned."""
+"""With this many rounds, Q-FTRL is taken to beat a rough estimate of a general-sum game."""
 NOISE_PROBES = 32
-"""The cells that are called twice to see noise. They miss a fair coin once in 2**32 tries."""
+"""The cells that are called twice to see noise. If each tossed a fair coin independently, they
+would all miss it once in 2**32 tries."""
 
 
 class Choice(Enum):
@@ -70,6 +74,7 @@ class Sizes:
 
 
 def choose(sizes: Sizes) -> Choice:
+    """The method to run, or what must be found out first."""
     if sizes.budget < sizes.least_for_adaptive:
         return Choice.QFTRL
     fits_memory = sizes.estimate_bytes <= MOST_BYTES
@@ -100,4 +105,5 @@ def _noise_decides(sizes: Sizes, reachable: float) -> bool:
         return False
     is_rough = sizes.budget < THIN_COVERAGE * reachable or sizes.refinements < FEWEST_REFINEMENTS
     has_ample_rounds = sizes.budget >= AMPLE_ROUNDS * sizes.least_for_qftrl
-    return is_rough and has_ample_rounds and sizes.budget >= reachable + 2 * NOISE_PROBES
+    can_probe = sizes.budget >= reachable + 2 * NOISE_PROBES
+    return is_rough and has_ample_rounds and can_probe

@@ -21,26 +21,47 @@ from markovgames.sampling.batch import deviation_groups
 from markovgames.sampling.streams import keys_for
 
 LOOK_ONE_IN = 32
-"""One call in this many goes to a look at which states play can reach: 3%, at most, is lost."""
+"""One call in this many goes to a look at which states play can reach. A judgement: it loses at
+most about 3% of the budget."""
 LOOK_DEPTH = 0.01
-"""The look goes on until this share of a discounted return is left. Later states hardly matter."""
+"""The look goes on until this share of a discounted return is left. A judgement."""
 UNSEEN_FACTOR = 2
 """Play is taken to reach this many times the cells that so short a look saw. A judgement."""
 KEPT_ONE_IN = 3
 """Where covering all that play reaches is not sure, one call in this many is kept for what follows:
 for Q-FTRL, or for more calls to the first states. A judgement."""
 UNBOUNDED_BYTES = 1e17
+"""Stands for no bound on a policy's size. `QFTRL` takes only a finite `memory`."""
 
 
 @dataclass(frozen=True)
 class Auto:
-    """`Adaptive` where the budget covers the joint actions, and coupled `QFTRL` where it cannot."""
+    """The default method, which picks `Adaptive` or coupled `QFTRL` for the game and the budget.
+
+    It runs `Adaptive` if the budget pays for a call to every joint action that play can reach, and
+    the estimated model fits in 4 GB. Otherwise it runs `QFTRL(coupled=True)`, whose cost does not
+    grow with the number of joint actions. There are two exceptions. It prefers Q-FTRL for a noisy
+    general-sum game whose many joint actions would barely be covered. It prefers a partial result
+    of `Adaptive` where Q-FTRL would save too few calls, or needs more than the budget.
+
+    The solution's `method` says which was picked, and why.
+
+    Example:
+        >>> game = mg.games.random(3, (2, 2), horizon=2)
+        >>> mg.learn(game, 5_000, method=mg.Auto(), seed=0).method
+        'adaptive plug-in, picked because the budget covers the joint actions'
+    """
 
     @property
     def name(self) -> str:
+        """The method's label in tables and plots."""
         return "default"
 
     def fit(self, run: Run, samples: int) -> Solution:
+        """Learn `run.game` with at most `samples` more calls.
+
+        :meta private:
+        """
         stop = run.calls + samples
         sizes = _sizes_of(run, samples)
         _require_least(run, sizes)
@@ -126,12 +147,14 @@ def _is_noisy(run: Run) -> bool:
     ranks = rng.integers(run.space.counts[states])
     keys = keys_for(key, np.arange(NOISE_PROBES))
     zeros = np.zeros(NOISE_PROBES, np.int64)
-    totals = tally(run, Requests(zeros, states, ranks, keys, zeros, zeros + 2), stratified=True)
-    return len(totals.times) > NOISE_PROBES or bool(totals.squares.any())
+    requests = Requests(zeros, states, ranks, keys, offsets=zeros, repeats=zeros + 2)
+    totals = tally(run, requests, stratified=True)
+    has_two_successors = len(totals.times) > NOISE_PROBES
+    return has_two_successors or bool(totals.squares.any())
 
 
 def _adaptive_if_covered(run: Run, stop: int, least_for_qftrl: int) -> Solution | None:
-    """None if the states that play reaches cannot be covered. Q-FTRL then has calls enough."""
+    """Run `Adaptive`, or return None, with calls left for Q-FTRL, if it cannot cover the game."""
     left = stop - run.calls
     is_sure = not run.game.discovers_states and adaptive.cells_to_cover(run, left) <= left
     most = left if is_sure else left - max(left // KEPT_ONE_IN, least_for_qftrl)

@@ -24,17 +24,33 @@ from markovgames.sampling.batch import Batch
 
 @dataclass(frozen=True)
 class NashVI:
-    """Keep upper and lower values on an estimated model, and play a CCE of the upper ones.
+    """Optimistic Nash value iteration (Liu, Yu, Bai and Jin 2021), a baseline that plays episodes.
 
-    The constants multiply the terms of the bonus after n visits, with R still to be earned at most.
-    A zero-sum pair or one player uses the first three, and any other game the fourth.
+    It keeps upper and lower values on an estimated model, and plays a coarse correlated equilibrium
+    of the upper ones. It returns the policy whose bounds were closest together at the start. The
+    game's states must be listed, or `learn` raises `UnsuitedError`.
+
+    The first four settings multiply the terms of the exploration bonus after n visits, where R is
+    the most that can still be earned. A zero-sum or one-player game uses the first three, and any
+    other game the fourth. Their defaults come from coarse grid searches on small games, so the
+    paper's guarantee does not hold.
 
     Args:
-        variance: For sqrt(Var/n), the noise of one call.
-        burn_in: For R/n.
-        width: For the next step's upper less lower value, over H.
-        general: For R/sqrt(n).
-        growth: Plan again once the episodes have grown by this share. 0 plans after every one.
+        variance: The factor on sqrt(Var / n), where Var is the variance of one call's result.
+        burn_in: The factor on R / n.
+        width: The factor on the next step's upper value minus its lower value, divided by H.
+        general: The factor on R / sqrt(n).
+        growth: Plan again once the number of episodes has grown by this share. With 0, it plans
+            after every episode.
+
+    Raises:
+        GameError: If a setting is not a finite number from 0 up.
+
+    Example:
+        >>> game = mg.games.random(3, (2, 2), horizon=2)
+        >>> solution = mg.learn(game, 2_000, method=mg.NashVI(), seed=0)
+        >>> solution.method, solution.samples
+        ('Nash-VI', 2000)
     """
 
     variance: float = 0.5
@@ -48,9 +64,14 @@ class NashVI:
 
     @property
     def name(self) -> str:
+        """The method's label in results, tables and plots."""
         return "Nash-VI"
 
     def fit(self, run: Run, samples: int) -> Solution:
+        """Learn `run.game` with at most `samples` more calls.
+
+        :meta private:
+        """
         game, space = run.game, run.space
         timeline = episode_timeline(game, samples, self.name)
         steps, repeating = timeline
@@ -58,7 +79,7 @@ class NashVI:
         _require_room(space, steps, samples)
         [job] = run.map([_Episodes(self, run, samples - tail_calls, steps)])
         job.plan(game)
-        rules = [Joint.from_dense(space, chances) for chances in job.arrays["best"]]
+        rules = [Joint.from_dense(space, dense) for dense in job.arrays["best"]]
         policy = Policy(space, rules, horizon=game.horizon)
         policy = policy.independent() if game.has_minimax_value else policy
         values = job.in_game_units(game, job.best_values(space))
@@ -67,25 +88,29 @@ class NashVI:
             policy, values = extended(run, policy, values, visits, repeating, tail_calls)
         return solution_of(run, policy, values, self.name)
 
-    def bonus_for(self, game: Game, steps: int) -> Bonus:
-        if game.has_minimax_value:
-            return Bonus(float(self.variance), float(self.burn_in), self.width / steps, 0.0)
-        return Bonus(0.0, 0.0, 0.0, float(self.general))
+
+def _bonus(method: NashVI, game: Game, steps: int) -> Bonus:
+    if game.has_minimax_value:
+        return Bonus(float(method.variance), float(method.burn_in), method.width / steps, 0.0)
+    return Bonus(0.0, 0.0, 0.0, float(method.general))
 
 
 def _require_room(space: Space, steps: int, samples: int) -> None:
+    """Refuse a game whose arrays would not fit in memory. Each entry takes 8 bytes."""
     cells, players = space.cell_counts.sum(), len(space.players)
+    # Each step has `visits`, `heads`, two policies and two sums per player. One step has bounds.
     tables = steps * cells * (4 + 2 * players) + 2 * cells * players
+    # A move has three columns, and their array doubles as it grows.
     moves = 6 * min(samples, steps * cells * len(space.states))
-    stage = 2 * (sum(space.shape) + 2) * space.cell_counts.max()
+    tableau = 2 * (sum(space.shape) + 2) * space.cell_counts.max()
     remedy = "Use QFTRL, which does not list joint actions."
-    limits.require_memory(8.0 * (tables + moves + stage), "Nash-VI's model", remedy)
+    limits.require_memory(8.0 * (tables + moves + tableau), "Nash-VI's model", remedy)
 
 
 class _Episodes(Online):
     def __init__(self, method: NashVI, run: Run, samples: int, steps: int) -> None:
         super().__init__(run, samples, steps)
-        self.bonus, self.growth = method.bonus_for(run.game, steps), method.growth
+        self.bonus, self.growth = _bonus(method, run.game, steps), method.growth
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         sizes = np.diff(space.cell_start)
@@ -129,6 +154,7 @@ class _Episodes(Online):
             ceilings = self.ceilings[t]
             optimism.bound(counts, t, bounds[t + 1], self.discounts, ceilings, self.bonus, q)
             for s in optimism.solve(q[0], ceilings, space.counts, space.cell_start, policy[t]):
+                # Floats could not solve this state's stage.
                 own = slice(*space.cell_start[s : s + 2])
                 stage = Stage(q[0, :, own].ravel(), space.counts[s], own.stop - own.start, True)
                 rescue_correlated(stage, ANY, policy[t, own])

@@ -1,4 +1,4 @@
-"""The kernels of Nash-VI: count moves, bound each cell's worth, and play a CCE of the bounds.
+"""The kernels of Nash-VI: count moves, bound each cell's value, and play a CCE of the bounds.
 
 Every player has an upper and a lower value. In a zero-sum pair one's upper value mirrors the
 other's lower, so a CCE of the upper values is the paper's CCE of (upper Q, minus lower Q).
@@ -17,6 +17,7 @@ from markovgames.sampling.batch import Batch
 from markovgames.sampling.streams import random_bits, unit_interval
 
 SUCCESSOR, COUNT, NEXT = range(3)
+"""The columns of `VisitCounts.moves`."""
 
 
 class VisitCounts(NamedTuple):
@@ -40,6 +41,8 @@ class VisitCounts(NamedTuple):
 
 
 class Bonus(NamedTuple):
+    """The factors on the terms of the bonus, as in `NashVI`. Here `width` is divided by H."""
+
     variance: float
     burn_in: float
     width: float
@@ -50,6 +53,7 @@ class Bonus(NamedTuple):
 def choose(
     policy: np.ndarray, cell_start: np.ndarray, batch: Batch, key: np.uint64, call: int
 ) -> None:
+    """Draw a joint action in each lane, and write its ranks to the batch."""
     for lane in range(len(batch.states)):
         s, uniform = batch.states[lane], unit_interval(random_bits(key, call + lane, 0, False))
         cell = pick(policy[cell_start[s] : cell_start[s + 1]], uniform)
@@ -59,7 +63,7 @@ def choose(
 
 @kernel_noalloc
 def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
-    """`moves` needs a free row for each lane."""
+    """Add the batch's calls to the counts. `moves` needs a free row for each lane."""
     t, players, moves = batch.t, len(batch.counts), counts.moves
     for lane in range(len(batch.states)):
         cell = 0
@@ -78,22 +82,23 @@ def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
         if not row:
             row = counts.used[0]
             moves[row, SUCCESSOR], moves[row, NEXT] = successor, counts.heads[t, cell]
-            counts.heads[t, cell], counts.used[0] = row, row + 1
+            counts.heads[t, cell] = row
+            counts.used[0] = row + 1
         moves[row, COUNT] += 1
 
 
 # Not `inline`, which may fuse products: tied bounds would then differ from one compile to the next.
 @kernel_noalloc
 def _onward(
-    moves: np.ndarray, row: int, later: np.ndarray, player: int, share: float
+    moves: np.ndarray, row: int, later: np.ndarray, player: int, per_visit: float
 ) -> tuple[float, float, float]:
     """The means of the next upper and lower values, and the variance of their midpoint."""
     upper = lower = square = 0.0
     while row:
-        chance, successor = share * moves[row, COUNT], moves[row, SUCCESSOR]
+        probability, successor = per_visit * moves[row, COUNT], moves[row, SUCCESSOR]
         high, low = later[successor, player, 0], later[successor, player, 1]
-        upper, lower = upper + chance * high, lower + chance * low
-        square += chance * (high + low) ** 2
+        upper, lower = upper + probability * high, lower + probability * low
+        square += probability * (high + low) ** 2
         row = moves[row, NEXT]
     return upper, lower, (square - (upper + lower) ** 2) / 4
 
@@ -115,13 +120,13 @@ def bound(
             if not counts.visits[t, cell]:
                 q[0, i, cell], q[1, i, cell] = ceiling, 0.0
                 continue
-            share = 1 / counts.visits[t, cell]
-            upper, lower, variance = _onward(counts.moves, counts.heads[t, cell], later, i, share)
-            reward = share * counts.sums[t, cell, i, 0]
-            variance = discount**2 * variance + share * counts.sums[t, cell, i, 1] - reward**2
+            per_visit = 1 / counts.visits[t, cell]
+            upper, lower, variance = _onward(counts.moves, counts.heads[t, cell], later, i, per_visit)
+            reward = per_visit * counts.sums[t, cell, i, 0]
+            variance = discount**2 * variance + per_visit * counts.sums[t, cell, i, 1] - reward**2
             margin = (
-                bonus.variance * np.sqrt(max(variance, 0.0) * share)
-                + ceiling * (bonus.burn_in * share + bonus.general * np.sqrt(share))
+                bonus.variance * np.sqrt(max(variance, 0.0) * per_visit)
+                + ceiling * (bonus.burn_in * per_visit + bonus.general * np.sqrt(per_visit))
                 + bonus.width * discount * (upper - lower)
             )
             q[0, i, cell] = min(reward + discount * upper + margin, ceiling)
@@ -129,16 +134,16 @@ def bound(
 
 
 @inline
-def _share_the_top(upper: np.ndarray, first: int, ceilings: np.ndarray, p: np.ndarray) -> bool:
+def _share_the_top(upper: np.ndarray, first: int, ceilings: np.ndarray, probabilities: np.ndarray) -> bool:
     """Any mix of cells that are at everyone's ceiling is a CCE. An even one explores fastest."""
     total = 0.0
-    for cell in range(len(p)):
-        p[cell] = 1.0
+    for cell in range(len(probabilities)):
+        probabilities[cell] = 1.0
         for i in range(len(ceilings)):
-            p[cell] *= upper[i, first + cell] == ceilings[i]
-        total += p[cell]
-    for cell in range(len(p)):
-        p[cell] /= max(total, 1.0)
+            probabilities[cell] *= upper[i, first + cell] == ceilings[i]
+        total += probabilities[cell]
+    for cell in range(len(probabilities)):
+        probabilities[cell] /= max(total, 1.0)
     return total > 0
 
 
@@ -164,13 +169,13 @@ def solve(
     failed = np.zeros(len(actions), np.bool_)
     select: Any = np.int64(ANY)  # A literal would have Numba compile the solver once more.
     for s in range(len(actions)):
-        first, p = cell_start[s], policy[cell_start[s] : cell_start[s + 1]]
-        if not _share_the_top(upper, first, ceilings, p):
+        first, probabilities = cell_start[s], policy[cell_start[s] : cell_start[s + 1]]
+        if not _share_the_top(upper, first, ceilings, probabilities):
             for i in range(len(upper)):
-                for cell in range(len(p)):
-                    payoffs[i * len(p) + cell] = upper[i, first + cell]
-            stage = Stage(payoffs, actions[s].copy(), len(p), True)
-            failed[s] = not solve_correlated(stage, select, p, work)
+                for cell in range(len(probabilities)):
+                    payoffs[i * len(probabilities) + cell] = upper[i, first + cell]
+            stage = Stage(payoffs, actions[s].copy(), len(probabilities), True)
+            failed[s] = not solve_correlated(stage, select, probabilities, work)
     return np.flatnonzero(failed)
 
 

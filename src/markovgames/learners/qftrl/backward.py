@@ -11,6 +11,8 @@ from markovgames.policies.rules import Rule
 
 
 class StepLearner(Protocol):
+    """What a backward pass needs of the method that it drives."""
+
     fewest_rounds: int
 
     def round_costs(self, space: Space) -> np.ndarray:
@@ -39,14 +41,11 @@ def learn_all(
     values = np.zeros((steps + 1, *space.counts.shape))
     rules = []
     for t in reversed(range(steps)):
-        blocks = run.map(
-            [
-                block
-                for states, count in rounds[t]
-                if len(states)
-                for block in learner.blocks(t, states, count, values[t + 1], None)
-            ]
-        )
+        jobs = []
+        for states, count in rounds[t]:
+            if len(states):
+                jobs += learner.blocks(t, states, count, values[t + 1], None)
+        blocks = run.map(jobs)
         for block in blocks:
             values[t, block.states] = learner.values(block)
         rules.append(learner.rule(space, blocks))

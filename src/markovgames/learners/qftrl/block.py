@@ -20,9 +20,20 @@ from markovgames.sampling.batch import (
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import keys_for
 
+GAME_STREAMS = 0x5EED
+"""Sets the game's random streams apart from those of the actions. Any number but 0 would do."""
+
 
 class Block(Job):
-    """A unit is one pass. Each state takes `copies` lanes, and so makes that many rounds a pass."""
+    """The rounds of some states that have the same numbers of actions.
+
+    A unit of work is one pass. Each state takes `copies` lanes, and so makes that many rounds in
+    each pass.
+
+    Attributes:
+        weights: The weights of the components that are kept.
+        joint: Whether to add up the distribution over joint actions.
+    """
 
     def __init__(
         self,
@@ -49,8 +60,8 @@ class Block(Job):
     def _begin(self) -> Learners:
         states, slots, players = len(self.states), self.counts.sum(), len(self.counts)
         return Learners(
-            np.zeros((slots, states * self.copies)),
-            np.repeat(1 / self.counts, self.counts * states).reshape(slots, states),
+            sums=np.zeros((slots, states * self.copies)),
+            policy=np.repeat(1 / self.counts, self.counts * states).reshape(slots, states),
             q_average=np.zeros((slots, states)),
             q_last=np.zeros((slots, states)),
             marginals=np.zeros((slots, states)),
@@ -63,7 +74,7 @@ class Block(Job):
 
     def new_batch(self, sampler: Sampler) -> Batch:
         states = np.tile(self.states, self.copies)
-        keys = keys_for(int(self.schedule.key) ^ 0x5EED, np.arange(len(states)))
+        keys = keys_for(int(self.schedule.key) ^ GAME_STREAMS, np.arange(len(states)))
         batch = new_batch(sampler.space, self.step, states, keys, self.groups, self.coupling)
         if self.coupling == INDEPENDENT:
             batch.only_player[:] = np.repeat(np.arange(len(self.counts)), self.counts)
@@ -75,22 +86,25 @@ class Block(Job):
         state = Learners(*(self.arrays[name] for name in Learners._fields))
         batch = batch or self.new_batch(sampler)
         lanes = len(batch.states)
-        bits = np.zeros(lanes if self.coupling else (lanes + 1) // 2, np.uint64)
+        # The paper's sampling takes two uniforms from each random word.
+        words = (lanes + 1) // 2 if self.coupling == INDEPENDENT else lanes
+        bits = np.zeros(words, np.uint64)
         scratch = Scratch(
-            np.zeros(state.sums.shape, np.int32),
-            bits,
-            bits.view(np.int32),
-            np.zeros(lanes),
-            np.zeros_like(state.policy),
-            np.zeros((4, len(self.states))),
-            np.zeros_like(state.joint),
+            cumulative=np.zeros(state.sums.shape, np.int32),
+            bits=bits,
+            uniforms=bits.view(np.int32),
+            later=np.zeros(lanes),
+            q=np.zeros_like(state.policy),
+            rows=np.zeros((4, len(self.states))),
+            product=np.zeros_like(state.joint),
         )
         source: Any = sampler.source(batch, self.found)
         if self.state_filter is not None:
             source = replace(self.state_filter, source=source, arrays=self.arrays)
         schedule, done = self.schedule, first
         stops = [update * schedule.passes for update in pauses(schedule.trial)]
-        for stop in sorted({last, *(stop for stop in stops if first < stop < last)}):
+        stops_ahead = {stop for stop in stops if first < stop < last}
+        for stop in sorted(stops_ahead | {last}):
             succeeded = run_loop(run_passes, source, batch, schedule, state, scratch, done, stop)
             sampler.require(succeeded, source, batch)
             if stop in stops:

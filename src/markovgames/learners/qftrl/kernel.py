@@ -26,17 +26,21 @@ from markovgames.sampling.streams import GOLDEN, mix, random_bits
 CERTAIN = 2**31 - 1
 """Action probabilities are compared as fractions of this."""
 ROUNDING = 1e-14
-"""Gains that differ by less than this share of their size count as equal."""
+"""Gains that differ by less than this share of their size, some 50 roundings, count as equal."""
+LEAST_VARIANCE = 1e-200
+"""Keeps the step size finite where all gains are 0."""
 
 
 class Schedule(NamedTuple):
+    """What stays fixed while a block runs."""
+
     passes: int  # between updates
-    memory: float  # c_alpha log K of (22)
-    step: float  # the constant in eta
-    tuned: bool  # whether to bet on the last gains, and scale eta by the variance
-    key: Any
+    recency: float  # c_alpha log K of (22)
+    step_size: float  # the constant in eta
+    tuned: bool  # whether to count the last gains twice, and scale eta by the variance
+    key: np.uint64
     first_slot: np.ndarray  # (m + 1,)
-    units: np.ndarray  # (m,): 1 / the range of each player's rewards
+    reward_scales: np.ndarray  # (m,): 1 / the range of each player's rewards
     onward: np.ndarray  # (m, S + 2): 0 for END, each state's discounted value, 0 for an exit
     kept: np.ndarray  # the updates whose policies are kept as components, rising
     trial: int  # the first updates, which the output leaves out
@@ -59,8 +63,10 @@ class Learners(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """Room to work in, since the kernels allocate nothing."""
+
     cumulative: np.ndarray  # int32 (slots, L)
-    bits: np.ndarray  # uint64 (L // 2 + 1,)
+    bits: np.ndarray  # uint64: room for L uniforms
     uniforms: np.ndarray  # int32: a view of `bits`
     later: np.ndarray  # (L,)
     q: np.ndarray  # (slots, n)
@@ -78,6 +84,7 @@ def run_passes(
     first: int,
     last: int,
 ) -> bool:
+    """Run the passes from `first` up to `last`. Returns False if a call to the game failed."""
     _accumulate_policy(schedule, state, scratch)
     for number in range(first, last):
         if batch.coupling == INDEPENDENT:
@@ -108,13 +115,13 @@ def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) ->
     """Each player's distribution function, in every lane."""
     states, lanes = state.policy.shape[1], scratch.cumulative.shape[1]
     total = scratch.rows[0]
-    for i in range(len(schedule.units)):
+    for i in range(len(schedule.reward_scales)):
         for s in range(states):
             total[s] = 0.0
         for slot in range(schedule.first_slot[i], schedule.first_slot[i + 1]):
-            row, shares = scratch.cumulative[slot], state.policy[slot]
+            row, probabilities = scratch.cumulative[slot], state.policy[slot]
             for s in range(states):
-                total[s] += shares[s]
+                total[s] += probabilities[s]
                 row[s] = np.int32(min(total[s], 1.0) * CERTAIN)
             filled = states
             while filled < lanes:
@@ -159,9 +166,8 @@ def _propose_afresh(batch: Batch, schedule: Schedule, scratch: Scratch, number: 
                 seed = mix(schedule.key + uint64(index * players + j) * GOLDEN)
                 for k in range(len(bits)):
                     bits[k] = mix(seed + uint64(k) * GOLDEN)
-                _invert(
-                    scratch.cumulative[first_slot[j] : first_slot[j + 1]], scratch.uniforms, ranks
-                )
+                own = scratch.cumulative[first_slot[j] : first_slot[j + 1]]
+                _invert(own, scratch.uniforms, ranks)
 
 
 @kernel_fastmath
@@ -209,21 +215,23 @@ def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarr
 
 @kernel_fastmath
 def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) -> None:
-    alpha = learning_rate(number, schedule.memory)
-    share = alpha  # This update's, of the output.
-    if number > schedule.trial > 0:  # The tuned weights rise in proportion to k.
-        share = 2 * number / ((number - schedule.trial) * (number + schedule.trial + 1.0))
-    _record(schedule, state, scratch, number, share)
+    """Turn the sums since the last update into gains, and move every player's policy."""
+    alpha = learning_rate(number, schedule.recency)
+    output_weight = alpha
+    if number > schedule.trial > 0:
+        # The tuned weights rise in proportion to k, and the output starts again after the trial.
+        output_weight = 2 * number / ((number - schedule.trial) * (number + schedule.trial + 1.0))
+    _record(schedule, state, scratch, number, output_weight)
     states = state.policy.shape[1]
     mean, variance, eta, value = scratch.rows[0], scratch.rows[1], scratch.rows[2], scratch.rows[3]
-    for i in range(len(schedule.units)):
+    for i in range(len(schedule.reward_scales)):
         first, last = schedule.first_slot[i], schedule.first_slot[i + 1]
         policy, q = state.policy[first:last], scratch.q[first:last]
         average, previous = state.q_average[first:last], state.q_last[first:last]
         rounds = schedule.passes * (state.sums.shape[1] // states)
-        _take_means(state.sums[first:last], schedule.units[i] / rounds, q)
+        _take_means(state.sums[first:last], schedule.reward_scales[i] / rounds, q)
         moments(policy, q, value, variance)
-        blend(state.values[i], value, share)
+        blend(state.values[i], value, output_weight)
         for a in range(last - first):
             blend(average[a], q[a], alpha)
         if schedule.tuned:
@@ -236,15 +244,17 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
             blend(state.variances[i], variance, alpha)
             for a in range(last - first):
                 for s in range(states):
-                    previous[a, s], q[a, s] = q[a, s], average[a, s] + alpha * q[a, s]
+                    latest = q[a, s]
+                    q[a, s] = average[a, s] + alpha * latest
+                    previous[a, s] = latest
             reach = np.log(last - first) / alpha
             for s in range(states):
-                floor = (ROUNDING * value[s]) ** 2 + 1e-200
-                eta[s] = schedule.step * np.sqrt(reach / (state.variances[i, s] + floor))
+                floor = (ROUNDING * value[s]) ** 2 + LEAST_VARIANCE
+                eta[s] = schedule.step_size * np.sqrt(reach / (state.variances[i, s] + floor))
         else:
             blend(state.variances[i], variance, alpha)
             for s in range(states):
-                eta[s] = schedule.step / np.sqrt(alpha)  # (23)
+                eta[s] = schedule.step_size / np.sqrt(alpha)  # (23)
         softmax(q if schedule.tuned else average, eta, policy, scratch.rows[:2])
     _accumulate_policy(schedule, state, scratch)
 
@@ -274,10 +284,14 @@ def _record(
     slots, states = state.policy.shape
     for slot in range(slots):
         blend(state.marginals[slot], state.policy[slot], alpha)
+    # Search for this update among those that are kept.
     place, above = 0, len(schedule.kept)
     while place < above:
         middle = (place + above) // 2
-        place, above = (middle + 1, above) if schedule.kept[middle] < number else (place, middle)
+        if schedule.kept[middle] < number:
+            place = middle + 1
+        else:
+            above = middle
     if place < len(schedule.kept) and schedule.kept[place] == number:
         for slot in range(slots):
             for s in range(states):
@@ -290,7 +304,7 @@ def _record(
 def _record_joint(
     first_slot: np.ndarray, state: Learners, product: np.ndarray, alpha: float
 ) -> None:
-    """Here cells are innermost, since there are many of them."""
+    """Add the product of the players' policies to the joint distribution. Cells are innermost."""
     for s in range(len(product)):
         row, size = product[s], 1
         row[0] = 1.0

@@ -1,5 +1,6 @@
 """Learn backwards over states that are found by playing, and go back for those met late."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,23 +15,31 @@ from markovgames.planning.exits import Exits, ExitValues
 from markovgames.policies.policy import Policy
 from markovgames.sampling.batch import Batch
 
-RESERVE = 0.15
-"""The share of the budget held back for states that are met late."""
+# Each of these numbers is a judgement, for the reason given.
+
+RESERVE_SHARE = 0.15
+"""The share of the budget that is held back for states that are met late."""
 MOST_NOTED = 4096
 """The exits that one block notes. With more, their states are too many to go back for."""
-RARE = 0.01
-"""Where fewer calls than this share meet a new state, going back soon comes to an end."""
+RARE_SHARE = 0.01
+"""If fewer calls than this share meet a new state, going back soon comes to an end."""
 LEAST_SHARE = 1 / 4
-"""Of their usual rounds, the share that going back must leave to the other states."""
+"""Going back must leave the other states this share of their usual rounds, or `LEAST_ROUNDS`."""
 LEAST_ROUNDS = 4
-"""Or else it must leave them this many."""
+"""Rounds that are enough to leave them, even where that share would be more."""
 USEFUL_ROUNDS = 16
-"""Where not all states can be learnt, only as many are as can get these rounds."""
+"""If not all states can be learnt, only as many are kept as can get this many rounds."""
+FIRST_ROLLOUT_SHARE = 1 / 4
+"""The share of the rollouts' calls that is held back at first. Going back may spare the rest."""
+SPARE_ROLLOUT_SHARE = 1 / 4
+"""Once going back is given up, the most of the spare calls that is added to those for rollouts."""
+NARROWING = 3 / 4
+"""The share of a step's states that each attempt to fit the budget keeps."""
 
 
 @dataclass
 class UnlearntStateFilter:
-    """A source that notes moves to states with no value, and pays their estimated value at once."""
+    """Wraps a source of calls. It notes each move to an unlearnt state, and adds its price."""
 
     source: Any
     learnt: np.ndarray  # (S + 2,): by state, then for any new state, then for END
@@ -54,7 +63,8 @@ class UnlearntStateFilter:
         noted = self.arrays.get("exits", exits[:0])
         if len(noted) < MOST_NOTED:
             noted = np.concatenate([noted, exits])
-            _, first = np.unique((noted[:, 0] << 32) + noted[:, 1], return_index=True)
+            pairs = (noted[:, 0] << 32) + noted[:, 1]
+            _, first = np.unique(pairs, return_index=True)
             self.arrays["exits"] = noted[first]
 
 
@@ -93,7 +103,7 @@ class ReachedStates:
         self.learner = learner
         self.stop = stop
         self.wanted_for_rollouts = rollout_calls
-        self.rollout_calls = -(-rollout_calls // 4)  # Going back may yet make the rest needless.
+        self.rollout_calls = math.ceil(FIRST_ROLLOUT_SHARE * rollout_calls)
         self.room = room
         self.pending = {t: states for t, states in enumerate(layers) if len(states)}
         self.blocks: list[list[Any]] = [[] for _ in layers]
@@ -135,15 +145,18 @@ class ReachedStates:
         return rounds * self._cost(*more) <= self._left
 
     def _rounds(self, *more: np.ndarray) -> int:
-        # Where there is no going back, each state may be learnt twice.
-        spare = int((1 - RESERVE) * self._left) if self.goes_back else self._left // 2
+        """The rounds that the pending states, and these, can each have."""
+        # Once there is no going back, each state may be learnt twice.
+        spare = int((1 - RESERVE_SHARE) * self._left) if self.goes_back else self._left // 2
         return max(self.learner.fewest_rounds, spare // self._cost(*more))
 
     def _is_worth_going_back(self, t: int, exits: Exits, rounds: int, usual: int) -> bool:
         again = np.unique(exits.states)
         late = np.unique(exits.successors)
         calls = rounds * self.learner.round_costs(self.run.space)[again].sum()
-        is_ending = len(late) <= max(1, RARE * calls, self.late_before.get(t, np.inf) / 2)
+        # The late states will run out if they are few, or half as many as the last time.
+        half_as_many = self.late_before.get(t, np.inf) / 2
+        is_ending = len(late) <= max(1, RARE_SHARE * calls, half_as_many)
         self.late_before[t] = len(late)
         least = max(self.learner.fewest_rounds, min(int(LEAST_SHARE * usual), LEAST_ROUNDS))
         return is_ending and late.max() < self.room and self._affords(least, again, late)
@@ -153,16 +166,17 @@ class ReachedStates:
         self.goes_back = False
         costs = self.learner.fewest_rounds * self.learner.round_costs(self.run.space)
         spare = self._left - int(costs[self.pending.get(0, [])].sum())
-        self.rollout_calls = min(self.wanted_for_rollouts, self.rollout_calls + spare // 4)
+        more = math.floor(SPARE_ROLLOUT_SHARE * spare)
+        self.rollout_calls = min(self.wanted_for_rollouts, self.rollout_calls + more)
         everything = self.pending
         width = max(map(len, everything.values()), default=0)
         while width and not self._affords(2 * USEFUL_ROUNDS):
-            width = width * 3 // 4
+            width = int(NARROWING * width)
             if not width and self._affords(self.learner.fewest_rounds):
                 break
             kept = max(width, 1)
             self.pending = {t: own[:kept] if t else own for t, own in everything.items()}
-        # If not even one state a step can be paid for, the last steps go.
+        # If not even one state per step can be paid for, the last steps are dropped.
         steps = sorted(self.pending)
         fits = np.cumsum([costs[self.pending[t]].sum() for t in steps]) <= self._left
         self.pending = {t: self.pending[t] for t, fit in zip(steps, fits, strict=True) if fit}
@@ -173,7 +187,7 @@ class ReachedStates:
         if self.goes_back:
             self._narrow()
         before = run.calls
-        budget = -(-self.rollout_calls // (t + 1))
+        budget = math.ceil(self.rollout_calls / (t + 1))  # The earlier steps need theirs too.
         self.exit_values = roll_out(run, self.exit_values, exits, budget)
         self.rollout_calls -= run.calls - before
         if self._affords(self.learner.fewest_rounds, again):
@@ -181,13 +195,12 @@ class ReachedStates:
         self.unlearnt.update((t + 1, state) for state in exits.successors.tolist())
 
     def _learn_states(self, t: int, states: np.ndarray, rounds: int) -> Exits | None:
-        """Returns the exits that their calls took, if there were any."""
+        """Learn these states at step `t`, and return the exits that their calls took, if any."""
         run, known = self.run, len(self.run.space.states)
         is_last = t + 1 == len(self.blocks)
         onward, learnt = self._values(run.space, [] if is_last else self.blocks[t + 1])
-        state_filter = UnlearntStateFilter(
-            None, np.append(learnt, [False, True]), self.exit_values, {}
-        )
+        has_value = np.append(learnt, [False, True])  # A new state has none, and END is worth 0.
+        state_filter = UnlearntStateFilter(None, has_value, self.exit_values, {})
         finished = run.map(self.learner.blocks(t, states, rounds, onward, state_filter))
         self.blocks[t] += finished
         leaving = [block for block in finished if "exits" in block.arrays]
@@ -209,9 +222,8 @@ class ReachedStates:
     def _result(self) -> tuple[Policy, np.ndarray, int]:
         size = 1 + max(int(block.states.max()) for own in self.blocks for block in own)
         space = first_states(self.run.space, size)
-        values, known = map(
-            np.array, zip(*(self._values(space, own) for own in self.blocks), strict=True)
-        )
+        by_step = [self._values(space, own) for own in self.blocks]
+        values, known = map(np.array, zip(*by_step, strict=True))
         rules = [self.learner.rule(space, own) for own in self.blocks]
         policy = Policy(space, rules, known, partial=True, horizon=self.run.game.horizon)
         unlearnt = sum(state >= size or not known[t, state] for t, state in self.unlearnt)

@@ -9,14 +9,17 @@ import numpy as np
 from markovgames._numba import kernel_noalloc
 from markovgames.learners.qftrl.kernel import Learners
 
+# Each of these numbers is a judgement, for the reason given.
+
 TRIAL_SHARE = 1 / 16
-"""The share of the updates that is left out of the output. They carry 0.4% of the weight."""
+"""The share of the updates that is left out of the output. They carry its square, 0.4%, of the
+weight."""
 TRIAL_UPDATES = 6
-"""Enough for a sure penalty to bring its action's probability under 1e-20."""
+"""The fewest that are left out, so that a sure penalty has time to drive its action out of play."""
 CONTENDERS = 1 / 8
-"""The spread of this share of the actions, from the best down, is what is at stake."""
+"""What is at stake is the spread of the payoffs over this share of the actions, from the best."""
 REMOTE = 100.0
-"""A payoff that is this many times further away is not."""
+"""A payoff that lies this many such spreads away comes from a penalty or a windfall."""
 ABANDONED = 1e-5
 """An action that has fallen below this probability in the first updates is not played next."""
 

@@ -4,19 +4,26 @@ import numpy as np
 
 from markovgames._numba import inline, kernel_fastmath
 
+LOG2_OF_E = 1.4426950408889634
+LOG_OF_2 = 0.6931471805599453
+
 
 @inline
-def learning_rate(round_: int, memory: float) -> float:
-    """alpha_k of (22), with `memory` for c_alpha log K. It is 1 in round 1."""
-    return memory / (round_ - 1 + memory)
+def learning_rate(round_: int, recency: float) -> float:
+    """alpha_k of (22), the weight of round k in a running average. It is 1 in round 1.
+
+    `recency` is the paper's c_alpha log K. The larger it is, the more the latest rounds count.
+    """
+    return recency / (round_ - 1 + recency)
 
 
 @inline
 def exp_of_negative(x: float) -> float:
     """exp(x) for x <= 0, to about 12 digits, in a form that LLVM vectorises."""
-    x = max(x, -700.0)
-    power = np.floor(x * 1.4426950408889634 + 0.5)
-    r = x - power * 0.6931471805599453
+    x = max(x, -700.0)  # Not far below this, the power of two would leave a float's range.
+    # Write x = power log 2 + r. Then exp(r) is a short Taylor series, and 2**power an exponent.
+    power = np.floor(x * LOG2_OF_E + 0.5)
+    r = x - power * LOG_OF_2
     high = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r / 3628800)))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * high)))))
     return series * np.int64((np.int64(power) + 1023) << 52).view(np.float64)

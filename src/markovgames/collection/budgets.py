@@ -7,26 +7,36 @@ from markovgames.execution.run import Run
 from markovgames.model.game import Game
 
 ROLLOUT_SHARE = 0.04
-"""The share of the budget that is held back, where some states may be left unlearnt."""
+"""The share of the budget that is held back if some states may be left unlearnt. A judgement."""
 COARSEST = 0.1
-"""The largest share of a discounted return that may lie past the steps that a rule looks at."""
+"""The largest share of a discounted return that may lie past the steps that a rule looks at.
+A judgement."""
 FEWEST_CALLS = 2
-"""One for a rollout, and one for an episode."""
+"""The calls that every budget keeps: one for a rollout, and one for an episode."""
+ADVICE_FACTOR = 4
+"""If the least budget is only a lower bound, an error advises this many times as much. A guess."""
+HORIZON_ITERATIONS = 3
+"""The steps and the rounds depend on each other, but so weakly that a few iterations will do."""
 
 
 def require_budget(samples: int, least: float, what: str, certain: bool = True) -> None:
-    """`certain` is false where more calls may find more states, which then need more calls."""
-    if samples < (least := math.ceil(least)):
-        advice = f"The least that works is {least:,}." if certain else f"Try {4 * least:,} or more."
-        raise BudgetError(
-            f"{samples:,} calls are too few for {what}. {advice}", least if certain else None
-        )
+    """Raise `BudgetError` if `samples` is below `least`.
+
+    `certain` is false where more calls may find more states, which then need more calls.
+    """
+    least = math.ceil(least)
+    if samples >= least:
+        return
+    fault = f"{samples:,} calls are too few for {what}."
+    if certain:
+        raise BudgetError(f"{fault} The least that works is {least:,}.", least)
+    raise BudgetError(f"{fault} Try {ADVICE_FACTOR * least:,} or more.", None)
 
 
 def steps_to_learn(game: Game, samples: int, calls_per_round: float) -> int:
     """A horizon past which discounting leaves less than the sampling error."""
     steps = game.duration.truncation_horizon(COARSEST)
-    for _ in range(3):
+    for _ in range(HORIZON_ITERATIONS):
         rounds = max(1, samples / (steps * calls_per_round))
         steps = game.duration.truncation_horizon(COARSEST / math.sqrt(rounds))
     return steps

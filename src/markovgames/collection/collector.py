@@ -21,7 +21,7 @@ class Collector:
 
     Attributes:
         estimate: On the run's space, unless more states have been found than memory holds.
-        exit_values: What moves to unlearnt states are worth, as far as rollouts have shown.
+        exit_values: The values of moves to unlearnt states, as far as rollouts have shown them.
     """
 
     def __init__(self, run: Run, steps: int, shared: bool, stratified: bool) -> None:
@@ -124,6 +124,7 @@ class Collector:
     def _call(
         self, steps: np.ndarray, cells: np.ndarray, repeats: np.ndarray, earlier_calls: np.ndarray
     ) -> Samples:
+        """Call each cell `repeats` times, going on in its stream after its `earlier_calls`."""
         layers = np.minimum(steps, self._layers - 1)
         states, ranks = self._space.moves_of(cells)
         keys = keys_for(self._key, cells * self._layers + layers)

@@ -17,13 +17,15 @@ from markovgames.planning.exits import FEWEST_ROLLOUTS
 from markovgames.policies.policy import Policy
 from markovgames.sampling.streams import keys_for
 
-THIN = 64
+# Each of these numbers is a judgement.
+
+THIN_CALLS = 64
 """A state's own value is in doubt if it has fewer calls than this for each action that is tried."""
 EPISODE_SHARE = 0.08
 """The further share of the budget for episodes, if found states are thin on average."""
-OFTEN = 0.05
+DOUBTFUL_SHARE = 0.05
 """If fewer episodes than this share meet a thin or unlearnt state, the learner's values stand."""
-SIGNIFICANT = 2.0
+SIGNIFICANT_ERRORS = 2.0
 """The standard errors by which episodes must differ from a later value in order to move it."""
 FEWEST_EPISODES = 16
 """A start with fewer episodes of its own takes the mean error of all starts."""
@@ -51,9 +53,8 @@ def corrected(
         thin: (steps, S) the pairs that had few calls. The last step repeats.
     """
     game = run.game
-    steps = doubtful_steps or min(
-        game.duration.horizon_or(budget), 2 * game.duration.truncation_horizon(NEGLIGIBLE)
-    )
+    worth_playing = 2 * game.duration.truncation_horizon(NEGLIGIBLE)
+    steps = doubtful_steps or min(game.duration.horizon_or(budget), worth_playing)
     steps = min(steps, budget)
     if steps < 1:
         return Correction(values, 0)
@@ -66,7 +67,7 @@ def corrected(
     # Each episode that is followed stands for those that were dropped before its first doubt.
     first_doubts = is_doubtful.argmax(axis=0)[is_doubtful.any(axis=0)]
     doubtful_share = (1 / np.append(counts[0], counts)[first_doubts]).sum()
-    if doubtful_steps is None and doubtful_share < OFTEN:
+    if doubtful_steps is None and doubtful_share < DOUBTFUL_SHARE:
         return Correction(values, unlearnt)
 
     # Where an episode was cut short, the rest is its state's value, or else its own mean reward.
@@ -92,6 +93,8 @@ def corrected(
         # A rare penalty is never significant, yet may be nearly all of the value.
         paid = [own[:count] for own, count in zip(rewards, counts, strict=True)]
         shifts[0, game.starts] = _start_shifts(game, states[0], [*paid, rest(steps)], values[0])
+
+    # No correction may take a value beyond what the rewards allow.
     lengths = game.duration.length_left(np.arange(len(values)))
     was_followed = np.arange(counts[0]) < counts[:, None]
     saw_an_end = bool(((states[:-1] == END) & was_followed).any())
@@ -189,6 +192,8 @@ def _significant_mean(errors: np.ndarray) -> np.ndarray:
     """(m,): the mean of (n, m) errors, shrunk to 0 as far as noise can explain it."""
     mean = errors.mean(axis=0)
     size = np.abs(errors).max(axis=0) + 1e-300  # Squares of rewards may overflow.
-    noise = SIGNIFICANT * size * (errors / size).std(axis=0) / np.sqrt(max(len(errors) - 1, 1))
+    noise = (
+        SIGNIFICANT_ERRORS * size * (errors / size).std(axis=0) / np.sqrt(max(len(errors) - 1, 1))
+    )
     explained = np.divide(noise, np.abs(mean), out=np.ones_like(mean), where=noise < np.abs(mean))
     return mean * (1 - explained**2)

@@ -12,6 +12,9 @@ from markovgames.sampling.batch import INDEPENDENT, new_batch
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import keys_for
 
+FEWEST_JOB_CALLS = 256
+"""A step is not cut into smaller jobs than this, since each has a fixed cost. A judgement."""
+
 
 class Moves(NamedTuple):
     """One step of the episodes that are still going."""
@@ -25,9 +28,14 @@ class Moves(NamedTuple):
 
 
 class EpisodeCalls(Job):
+    """One call for each of some episodes, all at step `t`."""
+
     def __init__(self, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray) -> None:
         super().__init__(1, len(states))
-        self.t, self.states, self.ranks, self.keys = t, states, ranks, keys
+        self.t = t
+        self.states = states
+        self.ranks = ranks
+        self.keys = keys
 
     def advance(self, sampler: Sampler, first: int, last: int) -> int:
         batch = new_batch(sampler.space, self.t, self.states, self.keys, 1, INDEPENDENT)
@@ -41,7 +49,7 @@ def move(
     run: Run, t: int, states: np.ndarray, ranks: np.ndarray, keys: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make one call from each state. Returns the rewards (n, m) and the successors (n,)."""
-    size = max(256, CALLS_PER_UNIT[run.sampler.kind])
+    size = max(FEWEST_JOB_CALLS, CALLS_PER_UNIT[run.sampler.kind])
     known = len(run.space.states)
     parts = (slice(first, first + size) for first in range(0, len(states), size))
     jobs = run.map([EpisodeCalls(t, states[part], ranks[part], keys[part]) for part in parts])
@@ -58,8 +66,12 @@ def play(
     key: int,
     known_states: float = np.inf,
 ) -> Iterator[Moves]:
-    """`choose(t, states)` gives the ranks. Episodes stop at states from `known_states` up."""
-    episodes, states = np.arange(len(starts)), starts
+    """Play one episode from each of the `starts`, and yield the moves step by step.
+
+    `choose(t, states)` gives the ranks. An episode stops at any state from `known_states` up.
+    """
+    episodes = np.arange(len(starts))
+    states = starts
     for t in range(steps):
         if not len(states):
             return
@@ -67,4 +79,5 @@ def play(
         rewards, successors = move(run, t, states, ranks, keys_for(key, episodes * steps + t))
         yield Moves(t, episodes, states, ranks, rewards, successors)
         going = (successors >= 0) & (successors < known_states)
-        episodes, states = episodes[going], successors[going]
+        episodes = episodes[going]
+        states = successors[going]

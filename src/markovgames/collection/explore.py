@@ -11,7 +11,8 @@ from markovgames.sampling.streams import keys_for
 MOST_CELLS = 1 << 20
 """The most cells to try at one step, which bounds the memory."""
 FEWEST_TRIES = 4
-"""The joint actions to try in a state, if `first_found` says that not all states need be tried."""
+"""The joint actions to try in a state, if `first_found` lets other states go untried. A
+judgement."""
 
 
 def has_few_starts(game: Game) -> bool:
@@ -26,26 +27,32 @@ def explore(
 
     With `first_found`, a step that has too many states goes on only from those found first.
     """
-    layers, stop = [run.game.starts], run.calls + budget
+    layers = [run.game.starts]
+    stop = run.calls + budget
     for t in range(steps - 1):
-        states, left = layers[-1], stop - run.calls
+        states = layers[-1]
+        calls_left = stop - run.calls
+        step_calls = calls_left // (steps - 1 - t)
         if first_found:
             tries = np.minimum(run.space.cell_counts[states], FEWEST_TRIES).cumsum()
-            states = states[: max(1, np.count_nonzero(tries <= left // (steps - 1 - t)))]
-        each = max(
-            left // (steps - 1 - t) // max(len(states), 1), min(left // max(len(states), 1), 1)
-        )
+            states = states[: max(1, np.count_nonzero(tries <= step_calls))]
+        # Each state gets one call if that can be paid for, even at the cost of later steps.
+        width = max(len(states), 1)
+        each = max(step_calls // width, min(calls_left // width, 1))
         if each == 0 or not len(states):
             layers.append(states[:0])
             continue
-        key, space = run.key(purpose, "explore", t), run.space
+        key = run.key(purpose, "explore", t)
+        space = run.space
         cells = space.cell_counts[states]
         tried = np.minimum(cells, min(each, max(1, MOST_CELLS // len(states)))).astype(np.int64)
         owners = np.repeat(states, tried)
         ranks = np.random.default_rng(key).integers(space.counts[owners])
+        # Where all of a state's joint actions can be tried, they are listed instead of drawn.
         complete = np.repeat(tried == cells, tried)
         ranks[complete] = space.ranks(owners[complete], runs(tried * 0, tried)[complete])
-        keys, zeros = keys_for(key, np.arange(len(owners))), np.zeros(len(owners), np.int64)
+        keys = keys_for(key, np.arange(len(owners)))
+        zeros = np.zeros(len(owners), np.int64)
         requests = Requests(zeros + t, owners, ranks, keys, zeros, np.repeat(each // tried, tried))
         seen = np.unique(tally(run, requests, stratified=True).successor)
         layers.append(seen[seen >= 0])

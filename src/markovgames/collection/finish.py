@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.collection.collector import Collector
-from markovgames.collection.correction import THIN, corrected
+from markovgames.collection.correction import THIN_CALLS, corrected
 from markovgames.planning.plan import final_plan, policy_of
 from markovgames.policies.policy import Policy
 
 
 class Learnt(NamedTuple):
+    """What a model-based learner needs for its `Solution`."""
+
     policy: Policy
     values: np.ndarray  # (steps, S, m)
     unlearnt: int  # The pairs of step and state that were met, and that the policy lacks.
@@ -33,10 +35,10 @@ def finish(
     policy = policy_of(estimate, plan)
     thin = np.zeros_like(counts.covered)
     if run.game.discovers_states and not counts.is_deterministic():
-        thin = counts.covered & (counts.calls_per_cell() < THIN)
-    has_gaps = not counts.covered.all() or run.game.discovers_states
+        thin = counts.covered & (counts.calls_per_cell() < THIN_CALLS)
+    may_be_partial = not counts.covered.all() or run.game.discovers_states
     # One call to a cell cannot show whether it leads anywhere else.
-    may_miss_states = has_gaps and (counts.calls == 1).any()
+    may_miss_states = may_be_partial and (counts.calls == 1).any()
     if not (collector.exit_values.is_sampled or thin.any() or may_miss_states):
         return Learnt(policy, plan.values, estimate.unlearnt)
     values, met = corrected(run, policy, plan.values, stop - run.calls, thin=thin)

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,15 @@ from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import keys_for
 
 MOST_EPISODES = 4096
-"""In one wave."""
+"""The most episodes in one wave. A judgement."""
+UNIT_CALLS = 1024
+"""The calls between two points at which the job can pause. A judgement."""
+PLAIN_UNIT_CALLS = 128
+"""The same for a plain step function, which is slower."""
 
 
-def require_settings(method: Any) -> None:
+def require_settings(method: object) -> None:
+    """Raise `GameError` unless each of the method's settings is a finite number from 0 up."""
     for name, value in vars(method).items():
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise GameError(
@@ -48,34 +52,40 @@ def episode_timeline(game: Game, samples: int, name: str) -> Timeline:
 
 
 @inline
-def pick(chances: np.ndarray, uniform: float) -> int:
+def pick(probabilities: np.ndarray, uniform: float) -> int:
     """Invert a distribution. An entry with no mass is never picked."""
     picked = 0
-    for k in range(len(chances)):
-        if chances[k] > 0:
-            picked, uniform = k, uniform - chances[k]
+    for k in range(len(probabilities)):
+        if probabilities[k] > 0:
+            picked = k
+            uniform = uniform - probabilities[k]
             if uniform < 0:
                 break
     return picked
 
 
 class Online(Job):
-    """A unit is a fixed number of calls. Learners see rewards in [0, 1], and END as worth 0.
+    """Plays waves of episodes, while a subclass chooses the actions and learns from the results.
+
+    A unit of work is a fixed number of calls. The subclass sees rewards in [0, 1], and the end of
+    a play has the value 0.
 
     Attributes:
         ceilings: (steps + 1, m) the most that is still to be earned from each step, on that scale.
     """
 
     def __init__(self, run: Run, samples: int, steps: int) -> None:
-        size = 128 if run.sampler.kind == "plain" else 1024
+        size = PLAIN_UNIT_CALLS if run.sampler.kind == "plain" else UNIT_CALLS
         super().__init__(-(-samples // size), size)
-        self.samples, self.steps, self.discounts = samples, steps, run.game.discounts
+        self.samples = samples
+        self.steps = steps
+        self.discounts = run.game.discounts
         self.ceilings = np.array(
             [run.game.duration.discounted_length(n) for n in range(steps, -1, -1)], float
         )
-        self.start_key, self.action_key, self.call_key = (
-            run.key("online", purpose, run.calls) for purpose in ("start", "action", "call")
-        )
+        self.start_key = run.key("online", "start", run.calls)
+        self.action_key = run.key("online", "action", run.calls)
+        self.call_key = run.key("online", "call", run.calls)
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         """The learner's arrays before it has seen anything."""
@@ -90,6 +100,7 @@ class Online(Job):
         raise NotImplementedError
 
     def observe(self, space: Space, batch: Batch) -> None:
+        """Learn from the batch's rewards and successors."""
         raise NotImplementedError
 
     def advance(self, sampler: Sampler, first: int, last: int) -> int:
@@ -114,21 +125,26 @@ class Online(Job):
         if len(arrays["waiting"]):
             return True
         if len(arrays["moved"]) and t + 1 < self.steps:
-            waiting, t = arrays["moved"], t + 1
+            waiting = arrays["moved"]
+            t = t + 1
         elif calls_left >= self.steps:
             size = min(max(1, self.next_wave(game, episodes)), calls_left // self.steps)
             numbers = episodes + np.arange(min(size, MOST_EPISODES))
             uniforms = keys_for(self.start_key, numbers) * 2.0**-64
             waiting = game.starts[np.searchsorted(game.start_weights[:-1].cumsum(), uniforms)]
-            t, episodes = 0, episodes + len(numbers)
+            t = 0
+            episodes = episodes + len(numbers)
         else:
             return False
         arrays.update(waiting=waiting, moved=waiting[:0], clock=np.array([t, episodes]))
         return True
 
     def _move(self, sampler: Sampler, call: int, most: int) -> int:
-        arrays, space = self.arrays, sampler.space
-        states, arrays["waiting"] = arrays["waiting"][:most], arrays["waiting"][most:]
+        """Move up to `most` of the waiting episodes, and return the number of calls."""
+        arrays = self.arrays
+        space = sampler.space
+        states = arrays["waiting"][:most]
+        arrays["waiting"] = arrays["waiting"][most:]
         keys = keys_for(self.call_key, call + np.arange(len(states)))
         batch = new_batch(space, arrays["clock"][0], states, keys, 1, INDEPENDENT)
         self.choose(space, batch, call)
@@ -136,11 +152,13 @@ class Online(Job):
         ended = batch.successors[0] == END
         arrays["moved"] = np.concatenate([arrays["moved"], batch.successors[0, ~ended]])
         if batch.t + 1 < self.steps and ended.any():
-            # Room for 0 wastes most of the scale of rewards far from it, so it is made only now.
-            if not np.array_equal(bounds := sampler.game.reward_bounds(), arrays["bounds"]):
+            # The scale must now hold 0, which an ended play earns. Widening it at the outset would
+            # waste most of it in a game that never ends early, and whose rewards are far from 0.
+            bounds = sampler.game.reward_bounds()
+            if not np.array_equal(bounds, arrays["bounds"]):
                 self._reset(space, bounds)
                 return len(states)
-            # An ended play keeps earning the image of 0.
+            # An ended play keeps earning 0, which is not 0 on the learner's scale. Pay that now.
             rest = bounds[:, 0] * self.discounts * self.ceilings[batch.t + 1]
             batch.rewards[0] -= rest[:, None] * ended
         low, span = self._scale()

@@ -9,9 +9,12 @@ from markovgames.planning.exits import FEWEST_ROLLOUTS, Exits, ExitValues, Rollo
 from markovgames.sampling.streams import keys_for
 
 MOST_PLAYS = 4096
-"""Rollouts or episodes at once. Their mean is then within 2% of one play's spread."""
+"""The most rollouts or episodes at once. The standard error of their mean is then under 2% of one
+play's standard deviation."""
 NEGLIGIBLE = 0.02
-"""The share of a discounted return that a play need not wait for."""
+"""The share of a discounted return that a play need not wait for. A judgement."""
+GOLDEN_FRACTION = 0.6180339887498949
+"""The first multiples of this, modulo 1, are evenly spread, however many are taken."""
 
 
 def roll_out(
@@ -20,7 +23,7 @@ def roll_out(
     """`known`, with the rollouts of as many of the exits as the budget pays for.
 
     Args:
-        exits: None of them is at the last step.
+        exits: The moves to price. None of them may be at the last step.
         repeats: Marks the exits that can also be taken at any later step.
     """
     if budget < 1 or not len(exits.steps):
@@ -34,9 +37,8 @@ def roll_out(
         later = rng.integers(exits.steps, duration.horizon_or(0) - 1)
         exits = exits._replace(steps=np.where(repeats[chosen], later, exits.steps))
     steps_left = duration.most_steps - exits.steps - 1
-    longest = min(
-        run.game.duration.truncation_horizon(NEGLIGIBLE), max(1, budget // FEWEST_ROLLOUTS)
-    )
+    worth_playing = run.game.duration.truncation_horizon(NEGLIGIBLE)
+    longest = min(worth_playing, max(1, budget // FEWEST_ROLLOUTS))
     steps = np.minimum(steps_left, longest).astype(np.int64)
     affordable = steps.cumsum() <= budget
     exits = exits.take(affordable)
@@ -55,9 +57,10 @@ def _sample(exits: Exits, starts: int, rng: np.random.Generator) -> np.ndarray:
     order = np.lexsort((rng.random(len(cells)), cells))
     _, group, counts = np.unique(cells[order], return_inverse=True, return_counts=True)
     # States that were found early lie near the start, or on likely paths, so they matter most.
-    shares = (1 / (counts[group] * np.maximum(exits.states[order] + 1, starts))).cumsum()
-    golden_steps = (rng.random() + np.arange(MOST_PLAYS) * 0.6180339887498949) % 1
-    return order[np.searchsorted(shares, golden_steps * shares[-1])]
+    weights = 1 / (counts[group] * np.maximum(exits.states[order] + 1, starts))
+    cumulative = weights.cumsum()
+    uniforms = (rng.random() + np.arange(MOST_PLAYS) * GOLDEN_FRACTION) % 1
+    return order[np.searchsorted(cumulative, uniforms * cumulative[-1])]
 
 
 def _uniform_returns(

@@ -17,6 +17,10 @@ from markovgames.policies.policy_function import PolicyFunction
 if TYPE_CHECKING:
     import pandas as pd
 
+BYTES_PER_ROW = 120
+BYTES_PER_ROW_AND_PLAYER = 60
+"""Round figures for the memory that a move takes while the frame is built."""
+
 
 def simulated_moves(run: Run, policy: Any, episodes: int, steps: int) -> "pd.DataFrame":
     """The frame that `simulate` returns."""
@@ -36,15 +40,16 @@ def simulated_moves(run: Run, policy: Any, episodes: int, steps: int) -> "pd.Dat
 
 
 def _require_room(game: Game, rows: int) -> None:
-    size = rows * (120 + 60 * len(game.players))
+    size = rows * (BYTES_PER_ROW + BYTES_PER_ROW_AND_PLAYER * len(game.players))
     limits.require_memory(size, f"A frame of {rows:,} moves", "Ask for fewer episodes or steps.")
 
 
 class _Players:
-    """Follows a policy through a space that may grow, and notes where it had something to say."""
+    """Follows a policy through a space that may grow, and notes which states the policy knew."""
 
     def __init__(self, run: Run, given: Any) -> None:
-        self.run, self.rng = run, np.random.default_rng(run.key("players"))
+        self.run = run
+        self.rng = np.random.default_rng(run.key("players"))
         self.known: list[np.ndarray] = []
         self.policy = policy = policy_in(given)
         self.function = PolicyFunction(policy) if callable(policy) else None
@@ -74,7 +79,7 @@ class _Players:
         return now.rules[0].draw(space, states, self.rng)
 
     def _at(self, t: int) -> Policy:
-        """One step alone, so that a growing space never makes us renumber them all."""
+        """The policy for step `t` alone, so that a growing space renumbers only one rule."""
         whole = self.policy
         known = None if whole.known is None else whole.known[None, min(t, len(whole.known) - 1)]
         return replace(whole, rules=[whole.rule(t)], known=known).on(self.run.space)
@@ -87,7 +92,8 @@ def _frame(space: Space, played: list[Moves], known: np.ndarray) -> "pd.DataFram
     order = np.argsort(np.concatenate(parts[0]), kind="stable")
     episodes, states, ranks, rewards, successors = (np.concatenate(part)[order] for part in parts)
     steps = np.repeat([moves.t for moves in played], [len(moves.states) for moves in played])
-    actions, names = space.positions(states, ranks).astype(np.int64), space.players.texts()
+    actions = space.positions(states, ranks).astype(np.int64)
+    names = space.players.texts()
     following = _labelled(space.states, successors)
     if space.states.numbered:
         following = pd.arrays.IntegerArray(successors, successors == END)

@@ -21,11 +21,15 @@ from markovgames.policies.rules import Joint, Mixture, Rule
 from markovgames.sampling.streams import keys_for
 
 TAIL_SHARE = 0.04
-"""The share of the budget that estimates the value of the repeating rule."""
+"""The share of the budget that estimates the value of the repeating rule. A judgement."""
 MOST_CALLS = 1 << 22
-"""For that estimate, whose calls are all held in memory."""
+"""The most calls for that estimate, since they are all held in memory."""
 SETTLED = 1e-12
-"""The share of a discounted return below which later steps no longer change a value."""
+"""The share of a discounted return below which later steps are left out: close to rounding."""
+MASS_TOLERANCE = 1e-9
+"""Less missing probability than this is put down to rounding."""
+FAR_SIGHTED_ONE_IN = 3
+"""Of the steps after the repeating one, the first third still looks far ahead. A judgement."""
 
 
 class Timeline(NamedTuple):
@@ -38,7 +42,12 @@ class Timeline(NamedTuple):
     def of(cls, game: Game, lookahead: int, single_rule: bool = False) -> "Timeline":
         """Steps in which every rule that is kept looks `lookahead` steps ahead, or to the end."""
         # Where the game never changes, the repeating rule is as good as any, and can begin sooner.
-        repeating = 0 if single_rule else lookahead // 2 if game.stationary else lookahead - 1
+        if single_rule:
+            repeating = 0
+        elif game.stationary:
+            repeating = lookahead // 2
+        else:
+            repeating = lookahead - 1
         if game.duration.most_steps <= repeating + lookahead:
             return cls(game.duration.capped(repeating + lookahead))
         return cls(repeating + lookahead, repeating)
@@ -64,7 +73,7 @@ class _Chain(NamedTuple):
 
     @property
     def ends(self) -> bool:
-        return bool(self.probabilities.sum() < len(self.rewards) - 1e-9)
+        return bool(self.probabilities.sum() < len(self.rewards) - MASS_TOLERANCE)
 
     def expected(self, values: np.ndarray) -> np.ndarray:
         """(S, m): the mean of the next state's values."""
@@ -83,9 +92,12 @@ def extended(
         repeating: The step whose rule repeats. With a horizon, the later rules end the game.
         budget: The most calls to make.
     """
-    game, space = run.game, policy.space
+    game = run.game
+    space = policy.space
     discounts = game.discounts
     steps = len(values)
+
+    # Build the repeating rule, and estimate its Markov chain.
     sources = _nearest_learnt(visits, repeating)
     states = np.arange(len(space.states))
     is_learnt = visits[sources, states] > 0
@@ -93,6 +105,7 @@ def extended(
     rates = values[sources, states] / game.duration.discounted_length(steps - sources)
     chain = _sampled_chain(run, space, rule, np.where(is_learnt, sources, -1), rates, budget)
 
+    # Work backwards: first the steps that end the game, then those at which the rule repeats.
     rules = [*policy.rules[:repeating], rule]
     whole = np.zeros((game.duration.horizon_or(repeating + 1), *values.shape[1:]))
     known = np.tile(is_learnt, (len(whole), 1))
@@ -103,7 +116,8 @@ def extended(
         last_repeat += horizon - steps
         rules += [rule] * (horizon - repeating - 1)
         for step in reversed(range(repeating + 1, steps)):
-            t, has_own = step + horizon - steps, visits[step] > 0
+            t = step + horizon - steps
+            has_own = visits[step] > 0
             rules[t] = _patched(space, [rule, policy.rules[step]], has_own.astype(np.int64))
             known[t] |= has_own
             whole[t] = chain.rewards + discounts * chain.expected(later)
@@ -145,7 +159,8 @@ def _nearest_learnt(visits: np.ndarray, repeating: int) -> np.ndarray:
 
     Play may reach a state only at every other step, say.
     """
-    far_sighted = np.arange(repeating + 1 + (len(visits) - repeating - 1) // 3)
+    later_steps = len(visits) - repeating - 1
+    far_sighted = np.arange(repeating + 1 + later_steps // FAR_SIGHTED_ONE_IN)
     closeness = 1 / (1 + np.abs(far_sighted - repeating))
     return (visits[far_sighted] * closeness[:, None]).argmax(axis=0)
 
@@ -157,16 +172,26 @@ def _patched(space: Space, rules: Sequence[Rule], sources: np.ndarray) -> Rule:
         return rules[used[0]]
     mixtures = {k: rule for k in used if isinstance(rule := rules[k], Mixture)}
     if mixtures:
-        components = max(len(rule.weights) for rule in mixtures.values())
-        weights = np.zeros((components, len(sources)))
-        shares = np.repeat(Mixture.uniform(space).probabilities, components, axis=0)
-        slot_sources = np.repeat(sources, space.counts.sum(axis=1))
-        for k, mixture in mixtures.items():
-            count = len(mixture.weights)
-            weights[:count, sources == k] = mixture.weights[:, sources == k]
-            shares[:count, slot_sources == k] = mixture.probabilities[:, slot_sources == k]
-        return Mixture(weights, shares)
+        return _patched_mixture(space, mixtures, sources)
     joints = {k: rule for k in used if isinstance(rule := rules[k], Joint)}
+    return _patched_joint(joints, sources)
+
+
+def _patched_mixture(space: Space, mixtures: dict[int, Mixture], sources: np.ndarray) -> Mixture:
+    components = max(len(rule.weights) for rule in mixtures.values())
+    weights = np.zeros((components, len(sources)))
+    probabilities = np.repeat(Mixture.uniform(space).probabilities, components, axis=0)
+    slot_sources = np.repeat(sources, space.counts.sum(axis=1))
+    for k, mixture in mixtures.items():
+        count = len(mixture.weights)
+        states = sources == k
+        slots = slot_sources == k
+        weights[:count, states] = mixture.weights[:, states]
+        probabilities[:count, slots] = mixture.probabilities[:, slots]
+    return Mixture(weights, probabilities)
+
+
+def _patched_joint(joints: dict[int, Joint], sources: np.ndarray) -> Joint:
     sizes = np.zeros_like(sources)
     for k, joint in joints.items():
         sizes[sources == k] = np.diff(joint.start)[sources == k]
@@ -201,7 +226,8 @@ def _sampled_chain(
         paid, successors = move(run, t, states, ranks, keys_for(key, np.arange(len(states))))
         rewards[own] = paid.reshape(len(own), each, -1).mean(axis=1)
         going = successors != END
-        states, successors = states[going], successors[going]
+        states = states[going]
+        successors = successors[going]
         # A state that the learner never met is rare, and counts as the one that led to it.
         is_met = (successors < size) & is_called[np.minimum(successors, size - 1)]
         pairs = states * size + np.where(is_met, successors, states)

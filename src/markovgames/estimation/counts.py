@@ -37,9 +37,9 @@ class Counts:
 
     Attributes:
         reward_scales: (m,) the factors on rewards in `squares`, which keep those from overflowing.
-        calls: (layers, cells) the coverage of each cell.
+        calls: (layers, cells) how often each cell was called.
         means: (layers, cells, m) the mean rewards.
-        squares: (layers, cells, m) the sums of the scaled rewards' squared distances from those.
+        squares: (layers, cells, m) the sums of squared distances from the means, after scaling.
         transitions: Where the calls led. A successor may lie past the states of `space`.
     """
 
@@ -52,6 +52,7 @@ class Counts:
 
     @classmethod
     def empty(cls, space: Space, layers: int, reward_scales: np.ndarray) -> "Counts":
+        """The counts before any call."""
         cells = int(space.cell_start[-1])
         calls = np.zeros((layers, cells), np.int64)
         rewards = np.zeros((layers, cells, len(space.players)))

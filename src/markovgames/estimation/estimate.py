@@ -13,10 +13,16 @@ from markovgames.model.space import Space
 TYPICAL_SUCCESSORS = 16
 """How many distinct successors of a cell to allow for, when memory is forecast. A guess."""
 
+# Round upper figures for the arrays that are alive in one round of sampling and planning.
+BYTES_PER_CELL = 120
+BYTES_PER_CELL_AND_PLAYER = 64
+BYTES_PER_TRANSITION = 80
+BYTES_PER_SLOT_AND_RULE = 48.0
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A value: more calls make a new one.
+    """A game as its counts show it. It never changes: more calls make a new estimate.
 
     Attributes:
         game: The game's outline, which cannot be called.
@@ -73,13 +79,11 @@ class Estimate:
 
 
 def bytes_needed(game: Game, space: Space, cells: float, samples: float, steps: int) -> float:
-    """The memory, at its peak, of an estimate with so many cells, and of its plans.
-
-    The bytes for each item are round upper figures for the arrays that are alive in one round.
-    """
-    for_cells = cells * (120 + 64 * len(space.players))
+    """The memory, at its peak, of an estimate with so many cells, and of its plans."""
+    for_cells = cells * (BYTES_PER_CELL + BYTES_PER_CELL_AND_PLAYER * len(space.players))
     transitions = min(samples, cells * min(len(space.states) + 1, TYPICAL_SUCCESSORS))
     rules = 1 if game.is_discounted_zero_sum else steps
     # Several plans are in memory while sampling, but only the last spans a whole long horizon.
-    per_slot = max(48.0 * rules, 8.0 * game.duration.horizon_or(0))
-    return for_cells + 80 * transitions + per_slot * (space.slots + space.counts.size)
+    per_slot = max(BYTES_PER_SLOT_AND_RULE * rules, 8.0 * game.duration.horizon_or(0))
+    for_plans = per_slot * (space.slots + space.counts.size)
+    return for_cells + BYTES_PER_TRANSITION * transitions + for_plans

@@ -17,46 +17,53 @@ class Transitions(NamedTuple):
 
 @kernel
 def merged(
-    start: np.ndarray,
+    row_start: np.ndarray,
     successors: np.ndarray,
-    counts: np.ndarray,
-    row: np.ndarray,
-    to: np.ndarray,
-    more: np.ndarray,
+    times: np.ndarray,
+    added_rows: np.ndarray,
+    added_successors: np.ndarray,
+    added_times: np.ndarray,
     states: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Compressed rows of counts, with the entries (row, to, more) added. END is left out."""
-    rows = len(start) - 1
-    head, chain = np.full(rows, -1), np.empty(len(row), np.int64)
-    for k in range(len(row)):
-        chain[k], head[row[k]] = head[row[k]], k
-    new_start, size = np.zeros(rows + 1, np.int64), len(successors) + len(row)
-    new_successors, new_counts = np.empty(size, np.int32), np.zeros(size)
-    place, used = np.full(states, -1), 0
-    for r in range(rows):
-        for entry in range(start[r], start[r + 1]):
-            place[successors[entry]], new_successors[used], new_counts[used] = (
-                used,
-                successors[entry],
-                counts[entry],
-            )
+    """The fields of `Transitions`, with more entries added in any order. END is left out."""
+    rows = len(row_start) - 1
+    # Link the added entries into one list for each row.
+    head = np.full(rows, -1)
+    following = np.empty(len(added_rows), np.int64)
+    for k in range(len(added_rows)):
+        following[k] = head[added_rows[k]]
+        head[added_rows[k]] = k
+    size = len(successors) + len(added_rows)
+    new_start = np.zeros(rows + 1, np.int64)
+    new_successors = np.empty(size, np.int32)
+    new_times = np.zeros(size)
+    latest_entry = np.full(states, -1)  # By successor. It may belong to an earlier row.
+    used = 0
+    for row in range(rows):
+        for entry in range(row_start[row], row_start[row + 1]):
+            successor = successors[entry]
+            latest_entry[successor] = used
+            new_successors[used] = successor
+            new_times[used] = times[entry]
             used += 1
-        k = head[r]
+        k = head[row]
         while k >= 0:
-            if to[k] >= 0:
-                if place[to[k]] < new_start[r]:
-                    place[to[k]], new_successors[used] = used, to[k]
+            added = added_successors[k]
+            if added >= 0:
+                if latest_entry[added] < new_start[row]:
+                    latest_entry[added] = used
+                    new_successors[used] = added
                     used += 1
-                new_counts[place[to[k]]] += more[k]
-            k = chain[k]
-        new_start[r + 1] = used
-    return new_start, new_successors[:used].copy(), new_counts[:used].copy()
+                new_times[latest_entry[added]] += added_times[k]
+            k = following[k]
+        new_start[row + 1] = used
+    return new_start, new_successors[:used].copy(), new_times[:used].copy()
 
 
 @kernel
 def first_steps(
     cell_start: np.ndarray,
-    start: np.ndarray,
+    row_start: np.ndarray,
     successors: np.ndarray,
     starts: np.ndarray,
     layers: int,
@@ -68,8 +75,9 @@ def first_steps(
     for s in starts:
         first[0, s] = 0
     for t, s in queue:
-        base, later = min(t, layers - 1) * cell_start[-1], min(t + 1, layers - 1)
-        for entry in range(start[base + cell_start[s]], start[base + cell_start[s + 1]]):
+        base = min(t, layers - 1) * cell_start[-1]
+        later = min(t + 1, layers - 1)
+        for entry in range(row_start[base + cell_start[s]], row_start[base + cell_start[s + 1]]):
             is_held = successors[entry] < first.shape[1]
             if is_held and t + 1 < first[later, successors[entry]]:
                 first[later, successors[entry]] = t + 1

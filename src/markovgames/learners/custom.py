@@ -141,10 +141,11 @@ class Custom:
     def fit(self, run: Run, samples: int) -> Solution:
         try:
             given = self.learner.learn(BlackBox(run, samples), samples, run.seed)
-            policy = getattr(given, "policy", given)
-            has_own_states = run.game.discovers_states and isinstance(policy, Policy)
-            if not has_own_states:
-                policy = policy_for(run.game, policy)
+            returned = getattr(given, "policy", given)
+            if run.game.discovers_states and isinstance(returned, Policy):
+                policy = returned  # It has states of its own, which the game does not list.
+            else:
+                policy = policy_for(run.game, returned)
         except BudgetError:
             raise
         except (Exception, SystemExit) as error:

@@ -72,7 +72,8 @@ class VLearning:
 
         :meta private:
         """
-        game, space = run.game, run.space
+        game = run.game
+        space = run.space
         if not game.zero_sum:
             raise UnsuitedError(
                 "V-learning has a Markov output only for two-player zero-sum games, and this game "
@@ -83,7 +84,8 @@ class VLearning:
         # `_Tables` has four entries per slot and seven per state, at each step.
         size = 8.0 * steps * (4 * space.slots + 7 * len(space.states))
         limits.require_memory(size, "V-learning's tables", "Use a shorter horizon.")
-        stop, tail_calls = run.calls + samples, timeline.tail_calls(samples, steps)
+        stop = run.calls + samples
+        tail_calls = timeline.tail_calls(samples, steps)
         correction_calls = timeline.tail_calls(samples - tail_calls, steps)
         [job] = run.map([_Episodes(self, run, samples - tail_calls - correction_calls, steps)])
         rules = [Mixture.product(own, len(space.states)) for own in job.arrays["output"]]
@@ -119,7 +121,8 @@ class _Episodes(Online):
     def __init__(self, method: VLearning, run: Run, samples: int, steps: int) -> None:
         super().__init__(run, samples, steps)
         constants = method.bonus, method.rate, method.exploration, self.discounts[0]
-        self.settings, self.batching = _Settings(*map(float, constants)), method.batching
+        self.settings = _Settings(*map(float, constants))
+        self.batching = method.batching
         self.probabilities: np.ndarray = np.zeros((2, 0))  # Of the actions, when they were drawn.
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
@@ -143,7 +146,8 @@ class _Episodes(Online):
         return int(self.batching * math.sqrt(episodes))
 
     def choose(self, space: Space, batch: Batch, call: int) -> None:
-        policy, key = self.arrays["policy"][batch.t], np.uint64(self.action_key)
+        policy = self.arrays["policy"][batch.t]
+        key = np.uint64(self.action_key)
         self.probabilities = np.empty(batch.ranks.shape[1:])
         _choose(policy, space.layout.slot_start, batch, key, call, self.probabilities)
 
@@ -167,7 +171,8 @@ def _choose(
             at = 2 * batch.states[lane] + i
             own = policy[slot_start[at] : slot_start[at + 1]]
             rank = pick(own, unit_interval(random_bits(key, call + lane, i, False)))
-            batch.ranks[0, i, lane], probabilities[i, lane] = rank, own[rank]
+            batch.ranks[0, i, lane] = rank
+            probabilities[i, lane] = own[rank]
 
 
 @kernel_noalloc
@@ -180,16 +185,19 @@ def _observe(
     ceiling: float,
 ) -> None:
     """Update both players' values and bandits by each call of the batch."""
-    t, steps = batch.t, len(tables.visits)
+    t = batch.t
+    steps = len(tables.visits)
     for lane in range(len(batch.states)):
-        s, successor = batch.states[lane], batch.successors[0, lane]
+        s = batch.states[lane]
+        successor = batch.successors[0, lane]
         tables.visits[t, s] += 1
         visits = tables.visits[t, s]
         alpha = learning_rate(visits, steps + 1.0)
         for slot in range(slot_start[2 * s], slot_start[2 * s + 2]):
             tables.average[t, slot] += alpha * (tables.policy[t, slot] - tables.average[t, slot])
         for i in range(2):
-            first, last = slot_start[2 * s + i], slot_start[2 * s + i + 1]
+            first = slot_start[2 * s + i]
+            last = slot_start[2 * s + i + 1]
             actions = last - first
             earned = expected = batch.rewards[0, i, lane]
             if successor >= 0:
@@ -205,7 +213,8 @@ def _observe(
                     tables.output[t, slot] = tables.average[t, slot]
             eta = np.sqrt(steps * np.log(actions) / (actions * visits))
             loss = (1 - earned / ceiling) / (probabilities[i, lane] + settings.exploration * eta)
-            losses, policy = tables.losses[t, first:last], tables.policy[t, first:last]
+            losses = tables.losses[t, first:last]
+            policy = tables.policy[t, first:last]
             played = batch.ranks[0, i, lane]
             _follow_leader(losses, policy, played, loss, alpha, settings.rate * eta)
 
@@ -215,7 +224,8 @@ def _follow_leader(
     losses: np.ndarray, policy: np.ndarray, played: int, loss: float, alpha: float, eta: float
 ) -> None:
     """Weighted FTRL with entropy, on the loss of one action."""
-    least, total = np.inf, 0.0
+    least = np.inf
+    total = 0.0
     for a in range(len(losses)):
         losses[a] += alpha * (loss * (a == played) - losses[a])
         least = min(least, losses[a])

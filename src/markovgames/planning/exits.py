@@ -1,4 +1,4 @@
-"""What play is worth once it leaves the states that were learnt.
+"""The value of play once it takes an *exit*: a move out of the states that were learnt.
 
 A policy is uniform in those states. Rollouts of uniform play price the moves that lead to them,
 for the plan.
@@ -11,10 +11,14 @@ import numpy as np
 
 from markovgames.model.duration import Duration, return_bounds
 
+# Each of these numbers is a judgement.
+
 FEWEST_ROLLOUTS = 4
 """Rollouts are cut short, and their returns scaled up, rather than fall below this number."""
 KEPT_ROLLOUTS = 1 << 15
-"""The latest so many serve the next fit too. It bounds the time of a fit."""
+"""So many of the latest rollouts are kept for the next fit. This bounds the time of a fit."""
+LEAST_LENGTH_SPREAD = 1 / 8
+"""A line gets an intercept only if its lengths deviate by more than this share of their mean."""
 ASSUMED_NOISE = 0.8
 """The share of the rollouts' variance that counts as noise, if too few moves have two to tell."""
 
@@ -52,6 +56,7 @@ class _Lines(NamedTuple):
     def fitted(
         cls, keys: np.ndarray, lengths: np.ndarray, returns: np.ndarray, coarser: np.ndarray | None
     ) -> "_Lines":
+        """Least squares for each key. `coarser` holds the returns that a coarser fit predicts."""
         distinct, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
 
         def mean(columns: np.ndarray) -> np.ndarray:
@@ -63,7 +68,8 @@ class _Lines(NamedTuple):
         variance = mean(centred**2)
         covariance = mean(centred * (returns - mean_return[group]))
         # Few lengths, or nearly equal ones, cannot tell the intercept from the slope.
-        is_spread = (counts[:, None] >= FEWEST_ROLLOUTS) & (variance > (mean_length / 8) ** 2)
+        has_enough = counts[:, None] >= FEWEST_ROLLOUTS
+        is_spread = has_enough & (variance > (LEAST_LENGTH_SPREAD * mean_length) ** 2)
         slopes = np.divide(covariance, variance, out=mean_return / mean_length, where=is_spread)
         intercepts = np.where(is_spread, mean_return - slopes * mean_length, 0)
         if coarser is None:
@@ -132,6 +138,7 @@ class ExitValues:
         return self.duration.discounts * values.clip(*bounds)
 
     def with_rollouts(self, more: Rollouts, saw_an_end: bool) -> "ExitValues":
+        """The values, fitted again to the rollouts that were kept and to `more`."""
         if self.rollouts is not None:
             more = Rollouts(*map(np.concatenate, zip(self.rollouts, more, strict=True)))
         lines: list[_Lines] = []

@@ -19,12 +19,20 @@ from markovgames.model.table import Table
 from markovgames.planning.plan import Plan
 from markovgames.planning.stakes import Stakes, stakes_of
 
-UNSEEN = 0.2
-"""How much of one outcome, as far off as any, each cell's variance allows for."""
-DOUBT = 0.15
+# No recorded measurement sets these numbers. benchmarks/calls.py shows what a change does.
+
+UNSEEN_WEIGHT = 0.2
+"""Each cell's variance allows for an outcome that was never seen, weighted as so many calls."""
+PLAUSIBLE_SHORTFALL = 0.15
 """An action is half plausible when its squared shortfall is this share of its variance."""
+LATER_ERROR_WEIGHT = 0.5
+"""The weight on the next states' squared error, beside the variance of an action's own calls."""
+ENDLESS_BACKUPS = 6
+"""In a discounted zero-sum game, errors are carried back over at most this many steps."""
 STANDARD_ERRORS = 1.5
 """The standard errors that a CCE must have to spare."""
+WIDEST_MARGIN = 0.9
+"""The largest error margin, as a share of a state's range of payoffs."""
 DRIFT = 0.3
 """The weight on the others' plausible actions, beside those that they play now."""
 KEPT_CELLS = 1 << 20
@@ -38,10 +46,10 @@ class _Step(NamedTuple):
     slot_start: np.ndarray
     start: np.ndarray  # the rule, as a list of cells
     cells: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
     calls: np.ndarray  # (cells,)
     variances: np.ndarray  # (cells,): of one call, with room for an outcome that was never seen
-    unseen: float  # the square of what an outcome that was never seen could be worth
+    unseen: float  # the weighted square of how far off an outcome that was never seen could be
     discount: float
 
 
@@ -73,30 +81,38 @@ def _onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
 
 @kernel
 def _others(step: _Step, s: int, stride: int, count: int, out: np.ndarray) -> None:
-    """The chance of each joint action of all players but one."""
+    """Fill `out` with the probability of each joint action of all players but one.
+
+    That player has `count` actions, whose cells lie `stride` apart.
+    """
     out[:] = 0.0
     for entry in range(step.start[s], step.start[s + 1]):
         cell = step.cells[entry]
-        out[cell // (stride * count) * stride + cell % stride] += step.chances[entry]
+        out[cell // (stride * count) * stride + cell % stride] += step.probabilities[entry]
 
 
 @kernel
 def _look_back(
     step: _Step,
     payoffs: np.ndarray,
-    units: np.ndarray,
-    later_doubt: np.ndarray,
+    scales: np.ndarray,
+    later_errors: np.ndarray,
     plausible: np.ndarray,
     most_cells: int,
 ) -> np.ndarray:
-    """Fill `plausible` (slots,), from 0 to 1, and return the doubt (S,) in each state's value."""
-    table, players = step.table, len(units)
-    doubt, others = np.zeros(len(later_doubt)), np.empty(most_cells)
-    errors = np.zeros((2, most_cells))
-    for s in range(len(doubt)):
-        base, size = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+    """Fill `plausible` (slots,), from 0 to 1, and return the error (S,) of each state's value."""
+    table = step.table
+    players = len(scales)
+    errors = np.zeros(len(later_errors))
+    others = np.empty(most_cells)
+    # For each action: the variance of its payoff, and the mean error of the states it leads to.
+    variances = np.zeros(most_cells)
+    inherited = np.zeros(most_cells)
+    for s in range(len(errors)):
+        base = table.cell_start[s]
+        size = table.cell_start[s + 1] - table.cell_start[s]
         if step.calls[base] == 0:
-            doubt[s] = np.sqrt(step.unseen)
+            errors[s] = np.sqrt(step.unseen)
             continue
         stride = size
         for i in range(players):
@@ -104,27 +120,24 @@ def _look_back(
             count = step.slot_start[s * players + i + 1] - slot
             stride //= count
             _others(step, s, stride, count, others[: size // count])
-            errors[:, :count] = 0.0
+            variances[:count] = 0.0
+            inherited[:count] = 0.0
             for line in range(size // count):
                 for a in range(count if others[line] > 0 else 0):
                     cell = base + (line // stride * count + a) * stride + line % stride
-                    errors[0, a] += others[line] ** 2 * step.variances[cell] / step.calls[cell]
+                    variances[a] += others[line] ** 2 * step.variances[cell] / step.calls[cell]
                     for entry in range(table.row_start[cell], table.row_start[cell + 1]):
-                        errors[1, a] += (
-                            others[line]
-                            * table.probabilities[entry]
-                            * later_doubt[table.successors[entry]]
-                        )
-            best = slot + payoffs[slot : slot + count].argmax()
+                        probability = others[line] * table.probabilities[entry]
+                        inherited[a] += probability * later_errors[table.successors[entry]]
+            best = payoffs[slot : slot + count].argmax()
             for a in range(count):
-                errors[0, a] += 0.5 * (step.discount * errors[1, a]) ** 2
-            doubt[s] += np.sqrt(errors[0, best - slot]) / players
+                variances[a] += LATER_ERROR_WEIGHT * (step.discount * inherited[a]) ** 2
+            errors[s] += np.sqrt(variances[best]) / players
             for a in range(count):
-                behind = (payoffs[best] - payoffs[slot + a]) * units[i]
-                plausible[slot + a] = 1 / (
-                    1 + behind**2 / (DOUBT * (errors[0, a] + errors[0, best - slot]) + 1e-300)
-                )
-    return doubt
+                shortfall = (payoffs[slot + best] - payoffs[slot + a]) * scales[i]
+                tolerated = PLAUSIBLE_SHORTFALL * (variances[a] + variances[best]) + 1e-300
+                plausible[slot + a] = 1 / (1 + shortfall**2 / tolerated)
+    return errors
 
 
 @kernel
@@ -136,36 +149,43 @@ def _look_ahead(
     most_cells: int,
 ) -> np.ndarray:
     """Add this step's part to `weights` (cells,), and return the next step's visits (S, m)."""
-    table, players = step.table, visits.shape[1]
-    later, scratch = np.zeros_like(visits), np.empty((3, most_cells))
+    table = step.table
+    players = visits.shape[1]
+    later = np.zeros_like(visits)
+    scratch = np.empty((3, most_cells))
     for s in range(len(visits)):
-        base, size = table.cell_start[s], table.cell_start[s + 1] - table.cell_start[s]
+        base = table.cell_start[s]
+        size = table.cell_start[s + 1] - table.cell_start[s]
         if step.calls[base] == 0 or visits[s].sum() == 0:
             continue
-        own, stride = step.slot_start[s * players : (s + 1) * players + 1], size
+        own = step.slot_start[s * players : (s + 1) * players + 1]
+        stride = size
         weight = scratch[2, :size]
         weight[:] = 0.0
         for i in range(players):
             count = own[i + 1] - own[i]
             stride //= count
-            others, possible = scratch[0, : size // count], scratch[1, : size // count]
+            others = scratch[0, : size // count]
+            possible = scratch[1, : size // count]
             _others(step, s, stride, count, others)
             # The others' play may yet drift to any of their plausible actions.
-            possible[0], filled = 1.0, 1
+            possible[0] = 1.0
+            filled = 1
             for j in range(players - 1, -1, -1):
                 if j != i:
                     multiply_out(possible, filled, plausible[own[j] : own[j + 1]])
                     filled *= own[j + 1] - own[j]
-            scale, tries = DRIFT / possible.sum(), 1 / plausible[own[i] : own[i + 1]].sum()
+            scale = DRIFT / possible.sum()
+            tries = 1 / plausible[own[i] : own[i + 1]].sum()
             for line in range(size // count):
                 mass = visits[s, i] * ((1 - DRIFT) * others[line] + scale * possible[line])
                 first = line // stride * count * stride + line % stride
                 for a in range(count):
-                    local, share = first + a * stride, mass * plausible[own[i] + a]
+                    local = first + a * stride
+                    share = mass * plausible[own[i] + a]
                     weight[local] += share
-                    for entry in range(
-                        table.row_start[base + local], table.row_start[base + local + 1]
-                    ):
+                    cell = base + local
+                    for entry in range(table.row_start[cell], table.row_start[cell + 1]):
                         later[table.successors[entry], i] += (
                             step.discount * share * tries * table.probabilities[entry]
                         )
@@ -176,7 +196,7 @@ def _look_ahead(
 
 def _reward_variances(estimate: Estimate, stakes: Stakes) -> np.ndarray:
     """(layers, cells): the variance of one call's reward, averaged over the players."""
-    factors = np.minimum(stakes.units / estimate.game.inverse_reward_ranges(), 1e150) ** 2
+    factors = np.minimum(stakes.scales / estimate.game.inverse_reward_ranges(), 1e150) ** 2
     return estimate.counts.squares @ (factors / len(factors)) / np.maximum(estimate.counts.calls, 1)
 
 
@@ -185,42 +205,47 @@ def error_margins(estimate: Estimate, plan: Plan | None) -> np.ndarray:
 
     Among very many cells some look good by luck alone, and a CCE would be built on those.
     """
-    game, calls, first = estimate.game, estimate.counts.calls, estimate.space.cell_start[:-1]
+    game = estimate.game
+    calls = estimate.counts.calls
+    first = estimate.space.cell_start[:-1]
     if game.has_minimax_value or plan is None:
         return np.zeros((estimate.counts.layers, 0))
     stakes = stakes_of(estimate, plan)
     onward = np.zeros((estimate.counts.states_named, len(game.players)))
-    onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * stakes.units
+    onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * stakes.scales
     noise = _reward_variances(estimate, stakes)
     tables = estimate.counts.tables()
     for table, own in zip(tables, noise, strict=True):
         own += _onward_variances(table, onward)
-    noise = calls * np.minimum(noise, stakes.reach**2)
+    noise = calls * np.minimum(noise, stakes.widest_spread**2)
     freedom = np.add.reduceat(np.maximum(calls - 1, 0), first, axis=1)
     pooled = np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
     if stakes.has_remote_payoffs:
-        # A caution is a share of its state's range of payoffs, which a penalty widens.
-        ranges = np.array([_payoff_ranges(table, stakes.units, onward) for table in tables])
+        # A margin is a share of its state's range of payoffs, which a penalty widens.
+        ranges = np.array([_payoff_ranges(table, stakes.scales, onward) for table in tables])
         pooled = (np.sqrt(pooled) / np.maximum(ranges, 1)) ** 2
-    return np.minimum(
-        STANDARD_ERRORS * np.sqrt(estimate.counts.by_cell(pooled) / np.maximum(calls, 1)), 0.9
-    )
+    standard_errors = np.sqrt(estimate.counts.by_cell(pooled) / np.maximum(calls, 1))
+    return np.minimum(STANDARD_ERRORS * standard_errors, WIDEST_MARGIN)
 
 
-def _payoff_ranges(table: Table, units: np.ndarray, onward: np.ndarray) -> np.ndarray:
+def _payoff_ranges(table: Table, scales: np.ndarray, onward: np.ndarray) -> np.ndarray:
     """(S,): the widest range of any player's payoffs among each state's cells."""
     own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
     weighted = table.probabilities[own, None] * onward[table.successors[own]]
     later = row_sums(table.row_start - own.start, weighted)
-    payoffs, first = table.rewards * units + later, table.cell_start[:-1]
+    payoffs = table.rewards * scales + later
+    first = table.cell_start[:-1]
     return (np.maximum.reduceat(payoffs, first) - np.minimum.reduceat(payoffs, first)).max(axis=1)
 
 
 def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.ndarray:
     """(layers, cells): each cell's weight on the gap, times the noise of one call to it."""
-    game, space = estimate.game, estimate.space
+    game = estimate.game
+    space = estimate.space
     stakes = stakes_of(estimate, plan)
-    units, states, players = stakes.units, len(space.states), len(game.players)
+    scales = stakes.scales
+    states = len(space.states)
+    players = len(game.players)
     endless = game.is_discounted_zero_sum
     payoffs = np.zeros((len(plan.rules), space.slots))
     values_and_replies(plan.model, plan.rules, payoffs=payoffs, workers=workers)
@@ -228,16 +253,17 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
 
     @lru_cache(maxsize=max(1, KEPT_CELLS // estimate.counts.calls.shape[1]))
     def step(t: int) -> _Step:
-        layer, rule = min(t, estimate.counts.layers - 1), plan.rules[t]
+        layer = min(t, estimate.counts.layers - 1)
+        rule = plan.rules[t]
         later = 0 if endless else t + 1
-        onward = (
-            plan.values[later] * game.discounts * units
-            if later < len(plan.values)
-            else np.zeros((states, players))
-        )
-        unseen = UNSEEN * (1 + min(np.ptp(onward, axis=0).max(), stakes.reach)) ** 2
+        if later < len(plan.values):
+            onward = plan.values[later] * game.discounts * scales
+        else:
+            onward = np.zeros((states, players))
+        spread = min(np.ptp(onward, axis=0).max(), stakes.widest_spread)
+        unseen = UNSEEN_WEIGHT * (1 + spread) ** 2
         noise = variances[layer] + _onward_variances(plan.model.table(t), onward)
-        noise = np.minimum(noise, stakes.reach**2)
+        noise = np.minimum(noise, stakes.widest_spread**2)
         noise += unseen / np.maximum(estimate.counts.calls[layer], 1)
         cells = played_cells(space, rule, 0, states)
         return _Step(
@@ -250,13 +276,16 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
             game.discounts.max(),
         )
 
-    plausible, doubt = np.zeros_like(payoffs), np.zeros(states)
-    for t in reversed(range(min(steps, 6) if endless else steps)):
+    plausible = np.zeros_like(payoffs)
+    errors = np.zeros(states)
+    for t in reversed(range(min(steps, ENDLESS_BACKUPS) if endless else steps)):
         k = 0 if endless else t
-        doubt = _look_back(step(k), payoffs[k], units, doubt, plausible[k], space.most_cells)
-    weights, visits = np.zeros(estimate.counts.calls.shape), np.zeros((states, players))
+        errors = _look_back(step(k), payoffs[k], scales, errors, plausible[k], space.most_cells)
+    weights = np.zeros(estimate.counts.calls.shape)
+    visits = np.zeros((states, players))
     visits[game.starts] = 1  # The gap is the worst over the starts, however unlikely.
     for t in range(steps):
-        k, own = 0 if endless else t, weights[min(t, estimate.counts.layers - 1)]
+        k = 0 if endless else t
+        own = weights[min(t, estimate.counts.layers - 1)]
         visits = _look_ahead(step(k), plausible[k], visits, own, space.most_cells)
     return weights

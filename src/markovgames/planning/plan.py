@@ -16,11 +16,11 @@ from markovgames.solvers.protocol import Request
 PLAN_PRECISION = 1e-5
 """The share of a discounted return that a plan may miss: far below the sampling error."""
 FINAL_PRECISION = 1e-9
-"""For a finished zero-sum plan, where it costs little, and makes a deterministic game exact."""
+"""The same for a final zero-sum plan. It costs little, and makes a deterministic game exact."""
 
 
 class Plan(NamedTuple):
-    """The last rule repeats. `values` is (len(rules), S, m)."""
+    """A model and its equilibrium. The last rule repeats, and `values` is (len(rules), S, m)."""
 
     model: Model
     rules: list[Rule]

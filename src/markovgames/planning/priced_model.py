@@ -10,11 +10,12 @@ from markovgames.model.model import Model
 from markovgames.model.table import Table
 from markovgames.planning.exits import ExitValues
 
-SCATTERED = 8
+SCATTERED_FINDS = 8
 """A cell that found so many states by one call each will find more; fewer may be all that it has.
-It lies above the few successors of a move in a board or card game."""
+A judgement: it lies above the few successors of a move in a board or card game."""
 SETTLED = 1e-9
-"""Where less than this share of a discounted return lies past the horizon, prices stop changing."""
+"""Where less than this share of a discounted return lies past the horizon, prices are taken to stop
+changing. It is far below their sampling error."""
 
 
 class ExitEntries(NamedTuple):
@@ -26,6 +27,7 @@ class ExitEntries(NamedTuple):
 
 
 def exit_entries(estimate: Estimate) -> ExitEntries:
+    """The transitions to uncovered states, and those that stand in for states not yet seen."""
     counts = estimate.counts
     row_start, successors, times = counts.transitions
     if counts.covered.all() and not estimate.game.discovers_states:
@@ -44,7 +46,7 @@ def exit_entries(estimate: Estimate) -> ExitEntries:
     finds = counts.by_cell(estimate.first_visits)[layers, cells] < first_visits[targets]
     times_found = np.bincount(targets, times * finds, len(covered))
     is_single = finds & (times_found[targets] == 1)
-    is_scattered = np.bincount(rows, is_single, len(row_start))[rows] >= SCATTERED
+    is_scattered = np.bincount(rows, is_single, len(row_start))[rows] >= SCATTERED_FINDS
     is_exit = ~covered[targets] | (is_single & is_scattered)
     if estimate.game.duration.is_last(counts.layers - 1):
         is_exit &= (layers < counts.layers - 1) | (successors >= states)
@@ -76,9 +78,8 @@ def _with_prices(
     """Near a horizon each step needs a table, since an exit's value depends on the steps left."""
     counts = estimate.counts
     whole = estimate.game.duration
-    probabilities = (
-        counts.transitions.times[exits.entries] / counts.calls[exits.layers, exits.cells]
-    )
+    times = counts.transitions.times[exits.entries]
+    probabilities = times / counts.calls[exits.layers, exits.cells]
     steps = len(tables) if whole.is_endless else duration.horizon_or(len(tables))
     settled_before = whole.horizon_or(0) - whole.truncation_horizon(SETTLED)
     priced: list[Table] = []

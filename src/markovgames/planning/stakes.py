@@ -9,61 +9,65 @@ from markovgames.evaluation.markov_chain import played_cells
 from markovgames.model.space import runs
 from markovgames.planning.plan import Plan
 
-STEPS = 3
+# Each of these numbers is a judgement.
+
+FOLLOWED_STEPS = 3
 """How far to follow the plan. What comes later shows in the values."""
 UNPLAYED = 1e-6
-"""A joint action that is less likely than this at most deters, and is not played for its reward."""
-REMOTE = 16.0
+"""A joint action less likely than this may be a threat, but is not played for its reward."""
+REMOTE_RATIO = 16.0
 """A range that is this many times wider than what is played comes from payoffs that are avoided."""
-MARGIN = 2.0
-"""How much wider than what is played the range then counts."""
+RANGE_MARGIN = 2.0
+"""Such a range is replaced by this multiple of the spread of what is played."""
 
 
 class Stakes(NamedTuple):
     """Scales that a huge penalty, which nobody pays, does not set."""
 
-    units: np.ndarray  # (m,): the factors that give the rewards at stake a range of 1
+    scales: np.ndarray  # (m,): the factors that give the rewards at stake a range of 1
     has_remote_payoffs: bool
 
     @property
-    def reach(self) -> float:
-        """In those units, the widest spread of values or of noise that counts in full."""
+    def widest_spread(self) -> float:
+        """After scaling, the widest spread of values or of noise that counts in full."""
         return 1.0 if self.has_remote_payoffs else np.inf
 
 
 def stakes_of(estimate: Estimate, plan: Plan) -> Stakes:
+    """The declared reward ranges, narrowed for each player whose plan uses very little of one."""
     declared = estimate.game.inverse_reward_ranges()
     played = _played_spread(estimate, plan) * declared
-    is_remote = (played > 0) & (REMOTE * played < 1)
-    units = declared / np.where(is_remote, MARGIN * played, 1)
-    return Stakes(units, bool(is_remote.any()))
+    is_remote = (played > 0) & (REMOTE_RATIO * played < 1)
+    scales = declared / np.where(is_remote, RANGE_MARGIN * played, 1)
+    return Stakes(scales, bool(is_remote.any()))
 
 
 def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
     """(m,): how far the rewards, their noise and the next values spread in the first steps."""
-    game, space = estimate.game, plan.model.space
+    game = estimate.game
+    counts = estimate.counts
+    space = plan.model.space
     states = game.starts
     declared = game.inverse_reward_ranges()
     rewards = []
     spread = np.zeros(len(game.players))
-    for t in range(min(STEPS, estimate.steps)):
-        layer = min(t, estimate.counts.layers - 1)
+    for t in range(min(FOLLOWED_STEPS, estimate.steps)):
+        layer = min(t, counts.layers - 1)
         start, cells, probabilities = played_cells(space, plan.rule(t), 0, len(space.states))
         sizes = np.diff(start)[states]
         entries = runs(start[states], sizes)
         cells = cells[entries] + np.repeat(space.cell_start[states], sizes)
-        cells = cells[
-            (probabilities[entries] > UNPLAYED) & (estimate.counts.calls[layer, cells] > 0)
-        ]
+        is_played = probabilities[entries] > UNPLAYED
+        cells = cells[is_played & (counts.calls[layer, cells] > 0)]
         if not len(cells):
             break
-        rewards.append(estimate.counts.means[layer, cells])
-        variances = (
-            estimate.counts.squares[layer, cells] / estimate.counts.calls[layer, cells, None]
-        )
+        rewards.append(counts.means[layer, cells])
+        variances = counts.squares[layer, cells] / counts.calls[layer, cells, None]
         spread = np.maximum(spread, 2 * np.sqrt(variances.max(axis=0)) / declared)
         spread = np.maximum(spread, np.ptp(rewards[-1], axis=0))
-        if (REMOTE * spread * declared >= 1).all():  # Later steps cannot make any payoff remote.
+        if (
+            REMOTE_RATIO * spread * declared >= 1
+        ).all():  # Later steps cannot make any payoff remote.
             return spread
         table = plan.model.table(t)
         moves = runs(table.row_start[cells], np.diff(table.row_start)[cells])
@@ -77,6 +81,6 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
     if spread.all():
         return spread
     # Where play earns one sure reward, the nearest other reward is what is at stake.
-    distances = np.abs(estimate.counts.means[estimate.counts.calls > 0] - rewards[0][0])
+    distances = np.abs(counts.means[counts.calls > 0] - rewards[0][0])
     nearest = np.where(distances > 0, distances, np.inf).min(axis=0)
     return np.where((spread == 0) & np.isfinite(nearest), nearest, spread)

@@ -1,7 +1,7 @@
 """Which method the default takes, as a pure function of sizes and named thresholds.
 
-The thresholds are judgements: no recorded measurement sets them. benchmarks/calls.py shows what a
-change does to the calls that are needed.
+No recorded measurement sets the thresholds, so take them as judgements. To see what a change does
+to the calls that are needed, without using the held-out games, run `benchmarks/calls.py tuning`.
 """
 
 from dataclasses import dataclass

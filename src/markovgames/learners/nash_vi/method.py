@@ -72,7 +72,8 @@ class NashVI:
 
         :meta private:
         """
-        game, space = run.game, run.space
+        game = run.game
+        space = run.space
         timeline = episode_timeline(game, samples, self.name)
         steps, repeating = timeline
         tail_calls = timeline.tail_calls(samples, steps)
@@ -97,7 +98,8 @@ def _bonus(method: NashVI, game: Game, steps: int) -> Bonus:
 
 def _require_room(space: Space, steps: int, samples: int) -> None:
     """Refuse a game whose arrays would not fit in memory. Each entry takes 8 bytes."""
-    cells, players = space.cell_counts.sum(), len(space.players)
+    cells = space.cell_counts.sum()
+    players = len(space.players)
     # Each step has `visits`, `heads`, two policies and two sums per player. One step has bounds.
     tables = steps * cells * (4 + 2 * players) + 2 * cells * players
     # A move has three columns, and their array doubles as it grows.
@@ -110,7 +112,8 @@ def _require_room(space: Space, steps: int, samples: int) -> None:
 class _Episodes(Online):
     def __init__(self, method: NashVI, run: Run, samples: int, steps: int) -> None:
         super().__init__(run, samples, steps)
-        self.bonus, self.growth = _bonus(method, run.game, steps), method.growth
+        self.bonus = _bonus(method, run.game, steps)
+        self.growth = method.growth
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         sizes = np.diff(space.cell_start)
@@ -135,7 +138,8 @@ class _Episodes(Online):
         return int(self.arrays["plan_at"]) - episodes
 
     def choose(self, space: Space, batch: Batch, call: int) -> None:
-        policy, key = self.arrays["policy"][batch.t], np.uint64(self.action_key)
+        policy = self.arrays["policy"][batch.t]
+        key = np.uint64(self.action_key)
         optimism.choose(policy, space.cell_start, batch, key, call)
 
     def observe(self, space: Space, batch: Batch) -> None:
@@ -147,7 +151,9 @@ class _Episodes(Online):
 
     def plan(self, game: Game) -> None:
         """Work out the policy to play, and keep it if its bounds are the closest yet."""
-        space, counts, policy = game.space, self.counts, self.arrays["policy"]
+        space = game.space
+        counts = self.counts
+        policy = self.arrays["policy"]
         bounds = np.zeros((self.steps + 1, len(space.states), len(space.players), 2))
         q = np.empty((2, len(space.players), policy.shape[1]))
         for t in reversed(range(self.steps)):
@@ -169,7 +175,8 @@ class _Episodes(Online):
 
         A joint action that was never tried counts as halfway between the least and the most.
         """
-        best, no_bonus = self.arrays["best"], Bonus(0.0, 0.0, 0.0, 0.0)
+        best = self.arrays["best"]
+        no_bonus = Bonus(0.0, 0.0, 0.0, 0.0)
         bounds = np.zeros((self.steps + 1, *space.counts.shape, 2))
         q = np.empty((2, len(space.players), best.shape[1]))
         for t in reversed(range(self.steps)):

@@ -55,7 +55,8 @@ def choose(
 ) -> None:
     """Draw a joint action in each lane, and write its ranks to the batch."""
     for lane in range(len(batch.states)):
-        s, uniform = batch.states[lane], unit_interval(random_bits(key, call + lane, 0, False))
+        s = batch.states[lane]
+        uniform = unit_interval(random_bits(key, call + lane, 0, False))
         cell = pick(policy[cell_start[s] : cell_start[s + 1]], uniform)
         for i in range(len(batch.counts) - 1, -1, -1):
             cell, batch.ranks[0, i, lane] = divmod(cell, batch.counts[i, lane])
@@ -64,7 +65,9 @@ def choose(
 @kernel_noalloc
 def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
     """Add the batch's calls to the counts. `moves` needs a free row for each lane."""
-    t, players, moves = batch.t, len(batch.counts), counts.moves
+    t = batch.t
+    players = len(batch.counts)
+    moves = counts.moves
     for lane in range(len(batch.states)):
         cell = 0
         for i in range(players):
@@ -74,14 +77,16 @@ def record(counts: VisitCounts, cell_start: np.ndarray, batch: Batch) -> None:
         for i in range(players):
             counts.sums[t, cell, i, 0] += batch.rewards[0, i, lane]
             counts.sums[t, cell, i, 1] += batch.rewards[0, i, lane] ** 2
-        successor, row = batch.successors[0, lane], counts.heads[t, cell]
+        successor = batch.successors[0, lane]
+        row = counts.heads[t, cell]
         if successor < 0:
             continue
         while row and moves[row, SUCCESSOR] != successor:
             row = moves[row, NEXT]
         if not row:
             row = counts.used[0]
-            moves[row, SUCCESSOR], moves[row, NEXT] = successor, counts.heads[t, cell]
+            moves[row, SUCCESSOR] = successor
+            moves[row, NEXT] = counts.heads[t, cell]
             counts.heads[t, cell] = row
             counts.used[0] = row + 1
         moves[row, COUNT] += 1
@@ -95,9 +100,12 @@ def _onward(
     """The means of the next upper and lower values, and the variance of their midpoint."""
     upper = lower = square = 0.0
     while row:
-        probability, successor = per_visit * moves[row, COUNT], moves[row, SUCCESSOR]
-        high, low = later[successor, player, 0], later[successor, player, 1]
-        upper, lower = upper + probability * high, lower + probability * low
+        probability = per_visit * moves[row, COUNT]
+        successor = moves[row, SUCCESSOR]
+        high = later[successor, player, 0]
+        low = later[successor, player, 1]
+        upper += probability * high
+        lower += probability * low
         square += probability * (high + low) ** 2
         row = moves[row, NEXT]
     return upper, lower, (square - (upper + lower) ** 2) / 4
@@ -115,13 +123,17 @@ def bound(
 ) -> None:
     """Write the upper and the lower Q, (2, m, cells), from the next step's values (S, m, 2)."""
     for i in range(len(discounts)):
-        ceiling, discount = ceilings[i], discounts[i]
+        ceiling = ceilings[i]
+        discount = discounts[i]
         for cell in range(q.shape[2]):
             if not counts.visits[t, cell]:
-                q[0, i, cell], q[1, i, cell] = ceiling, 0.0
+                q[0, i, cell] = ceiling
+                q[1, i, cell] = 0.0
                 continue
             per_visit = 1 / counts.visits[t, cell]
-            upper, lower, variance = _onward(counts.moves, counts.heads[t, cell], later, i, per_visit)
+            upper, lower, variance = _onward(
+                counts.moves, counts.heads[t, cell], later, i, per_visit
+            )
             reward = per_visit * counts.sums[t, cell, i, 0]
             variance = discount**2 * variance + per_visit * counts.sums[t, cell, i, 1] - reward**2
             margin = (
@@ -134,7 +146,9 @@ def bound(
 
 
 @inline
-def _share_the_top(upper: np.ndarray, first: int, ceilings: np.ndarray, probabilities: np.ndarray) -> bool:
+def _share_the_top(
+    upper: np.ndarray, first: int, ceilings: np.ndarray, probabilities: np.ndarray
+) -> bool:
     """Any mix of cells that are at everyone's ceiling is a CCE. An even one explores fastest."""
     total = 0.0
     for cell in range(len(probabilities)):
@@ -158,18 +172,18 @@ def solve(
     """Write a CCE of each state, and return the states that must go to `matrix_games.precise`."""
     rows = columns = entries = 1
     for s in range(len(actions)):
-        constraints, cells = (
-            deviation_count(actions[s], True) + 1,
-            cell_start[s + 1] - cell_start[s],
-        )
-        rows, columns = max(rows, constraints), max(columns, cells)
+        constraints = deviation_count(actions[s], True) + 1
+        cells = cell_start[s + 1] - cell_start[s]
+        rows = max(rows, constraints)
+        columns = max(columns, cells)
         entries = max(entries, tableau_entries(constraints, cells))
     work = workspace(rows, columns, entries + len(upper))
     payoffs = np.empty(len(upper) * columns)
     failed = np.zeros(len(actions), np.bool_)
     select: Any = np.int64(ANY)  # A literal would have Numba compile the solver once more.
     for s in range(len(actions)):
-        first, probabilities = cell_start[s], policy[cell_start[s] : cell_start[s + 1]]
+        first = cell_start[s]
+        probabilities = policy[cell_start[s] : cell_start[s + 1]]
         if not _share_the_top(upper, first, ceilings, probabilities):
             for i in range(len(upper)):
                 for cell in range(len(probabilities)):

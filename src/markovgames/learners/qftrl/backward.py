@@ -37,7 +37,8 @@ def learn_all(
     run: Run, learner: StepLearner, rounds: list[list[tuple[np.ndarray, int]]]
 ) -> tuple[Policy, np.ndarray]:
     """Learn a game whose states are listed. `rounds[t]` has pairs of states and their rounds."""
-    space, steps = run.space, len(rounds)
+    space = run.space
+    steps = len(rounds)
     values = np.zeros((steps + 1, *space.counts.shape))
     rules = []
     for t in reversed(range(steps)):

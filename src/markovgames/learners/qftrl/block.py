@@ -52,13 +52,21 @@ class Block(Job):
         self.counts = np.diff(schedule.first_slot)
         self.groups = int(deviation_groups(self.counts) if coupled else self.counts.sum())
         super().__init__(updates * schedule.passes, self.groups * len(states) * copies)
-        self.t, self.states, self.copies, self.updates = t, states, copies, updates
-        self.schedule, self.weights, self.state_filter = schedule, weights, state_filter
+        self.t = t
+        self.states = states
+        self.copies = copies
+        self.updates = updates
+        self.schedule = schedule
+        self.weights = weights
+        self.state_filter = state_filter
         self.step = step  # What the game is told. It differs from `t` at the end of a long game.
-        self.coupling, self.joint = STRATIFIED if coupled else INDEPENDENT, joint
+        self.coupling = STRATIFIED if coupled else INDEPENDENT
+        self.joint = joint
 
     def _begin(self) -> Learners:
-        states, slots, players = len(self.states), self.counts.sum(), len(self.counts)
+        states = len(self.states)
+        slots = self.counts.sum()
+        players = len(self.counts)
         return Learners(
             sums=np.zeros((slots, states * self.copies)),
             policy=np.repeat(1 / self.counts, self.counts * states).reshape(slots, states),
@@ -101,7 +109,8 @@ class Block(Job):
         source: Any = sampler.source(batch, self.found)
         if self.state_filter is not None:
             source = replace(self.state_filter, source=source, arrays=self.arrays)
-        schedule, done = self.schedule, first
+        schedule = self.schedule
+        done = first
         stops = [update * schedule.passes for update in pauses(schedule.trial)]
         stops_ahead = {stop for stop in stops if first < stop < last}
         for stop in sorted(stops_ahead | {last}):

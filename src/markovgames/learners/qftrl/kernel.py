@@ -113,13 +113,15 @@ def _has_an_end(batch: Batch) -> bool:
 @kernel_fastmath
 def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) -> None:
     """Each player's distribution function, in every lane."""
-    states, lanes = state.policy.shape[1], scratch.cumulative.shape[1]
+    states = state.policy.shape[1]
+    lanes = scratch.cumulative.shape[1]
     total = scratch.rows[0]
     for i in range(len(schedule.reward_scales)):
         for s in range(states):
             total[s] = 0.0
         for slot in range(schedule.first_slot[i], schedule.first_slot[i + 1]):
-            row, probabilities = scratch.cumulative[slot], state.policy[slot]
+            row = scratch.cumulative[slot]
+            probabilities = state.policy[slot]
             for s in range(states):
                 total[s] += probabilities[s]
                 row[s] = np.int32(min(total[s], 1.0) * CERTAIN)
@@ -134,7 +136,8 @@ def _accumulate_policy(schedule: Schedule, state: Learners, scratch: Scratch) ->
 @kernel_fastmath
 def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> None:
     """Draw an action in each lane by counting the thresholds below its uniform: no branches."""
-    lanes, thresholds = len(ranks), len(cumulative) - 1
+    lanes = len(ranks)
+    thresholds = len(cumulative) - 1
     if thresholds % 2:
         for lane in range(lanes):
             ranks[lane] = uniforms[lane] & CERTAIN > cumulative[0, lane]
@@ -142,7 +145,8 @@ def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> 
         for lane in range(lanes):
             ranks[lane] = 0
     for a in range(thresholds % 2, thresholds, 2):
-        one, two = cumulative[a], cumulative[a + 1]
+        one = cumulative[a]
+        two = cumulative[a + 1]
         for lane in range(lanes):
             uniform = np.int32(uniforms[lane] & CERTAIN)
             ranks[lane] += np.int32(uniform > one[lane]) + np.int32(uniform > two[lane])
@@ -152,7 +156,8 @@ def _invert(cumulative: np.ndarray, uniforms: np.ndarray, ranks: np.ndarray) -> 
 def _propose_afresh(batch: Batch, schedule: Schedule, scratch: Scratch, number: int) -> None:
     """The paper's sampling: for each player and own action, the others' actions are drawn anew."""
     groups, players, lanes = batch.ranks.shape
-    first_slot, bits = schedule.first_slot, scratch.bits
+    first_slot = schedule.first_slot
+    bits = scratch.bits
     for i in range(players):
         for group in range(first_slot[i], first_slot[i + 1]):
             index = number * groups + group
@@ -193,15 +198,14 @@ def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarr
     _, players, lanes = batch.ranks.shape
     afresh = batch.coupling == INDEPENDENT
     for i in range(players):
-        first, onward = schedule.first_slot[i], schedule.onward[i]
+        first = schedule.first_slot[i]
+        onward = schedule.onward[i]
         count = schedule.first_slot[i + 1] - first
         for a in range(count):
             group = first + a if afresh else deviation_group(first, i, a)
-            rewards, successors, own = (
-                batch.rewards[group, i],
-                batch.successors[group],
-                sums[first + a],
-            )
+            rewards = batch.rewards[group, i]
+            successors = batch.successors[group]
+            own = sums[first + a]
             for lane in range(lanes):  # Kept apart, so that the sums below are vectorised.
                 later[lane] = onward[uint64(successors[lane] + 1)]
             if afresh:
@@ -223,11 +227,17 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
         output_weight = 2 * number / ((number - schedule.trial) * (number + schedule.trial + 1.0))
     _record(schedule, state, scratch, number, output_weight)
     states = state.policy.shape[1]
-    mean, variance, eta, value = scratch.rows[0], scratch.rows[1], scratch.rows[2], scratch.rows[3]
+    mean = scratch.rows[0]
+    variance = scratch.rows[1]
+    eta = scratch.rows[2]
+    value = scratch.rows[3]
     for i in range(len(schedule.reward_scales)):
-        first, last = schedule.first_slot[i], schedule.first_slot[i + 1]
-        policy, q = state.policy[first:last], scratch.q[first:last]
-        average, previous = state.q_average[first:last], state.q_last[first:last]
+        first = schedule.first_slot[i]
+        last = schedule.first_slot[i + 1]
+        policy = state.policy[first:last]
+        q = scratch.q[first:last]
+        average = state.q_average[first:last]
+        previous = state.q_last[first:last]
         rounds = schedule.passes * (state.sums.shape[1] // states)
         _take_means(state.sums[first:last], schedule.reward_scales[i] / rounds, q)
         moments(policy, q, value, variance)
@@ -264,7 +274,8 @@ def _take_means(sums: np.ndarray, factor: float, q: np.ndarray) -> None:
     """Add up each state's lanes, whose number is a power of two, and clear them."""
     states = q.shape[1]
     for a in range(len(q)):
-        row, width = sums[a], sums.shape[1]
+        row = sums[a]
+        width = sums.shape[1]
         while width > states:
             width //= 2
             upper = row[width : 2 * width]
@@ -285,7 +296,8 @@ def _record(
     for slot in range(slots):
         blend(state.marginals[slot], state.policy[slot], alpha)
     # Search for this update among those that are kept.
-    place, above = 0, len(schedule.kept)
+    place = 0
+    above = len(schedule.kept)
     while place < above:
         middle = (place + above) // 2
         if schedule.kept[middle] < number:
@@ -306,7 +318,8 @@ def _record_joint(
 ) -> None:
     """Add the product of the players' policies to the joint distribution. Cells are innermost."""
     for s in range(len(product)):
-        row, size = product[s], 1
+        row = product[s]
+        size = 1
         row[0] = 1.0
         for i in range(len(first_slot) - 2, -1, -1):
             multiply_out(row, size, state.policy[first_slot[i] : first_slot[i + 1], s])

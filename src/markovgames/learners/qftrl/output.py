@@ -106,15 +106,20 @@ def thin(
     rest do not fit, their weight is cut into equal parts, and one update is drawn from each part.
     Averaging neighbours instead would destroy the correlation.
     """
-    most, skipped = len(uniforms), _weight_up_to(trial, updates, recency)
-    kept, weights, count = np.empty(most, np.int64), np.zeros(most), 0
+    most = len(uniforms)
+    skipped = _weight_up_to(trial, updates, recency)
+    kept = np.empty(most, np.int64)
+    weights = np.zeros(most)
+    count = 0
     for k in range(most):
         if updates - trial <= most:
             low = trial + k + 1
             weight = _weight_up_to(low, updates, recency) - _weight_up_to(low - 1, updates, recency)
             weight /= 1 - skipped
         else:
-            low, high, weight = trial + 1, updates, 1 / most
+            low = trial + 1
+            high = updates
+            weight = 1 / most
             target = skipped + (1 - skipped) * (k + uniforms[k]) / most
             while low < high:
                 middle = (low + high) // 2

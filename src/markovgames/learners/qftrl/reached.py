@@ -183,7 +183,8 @@ class ReachedStates:
 
     def _price(self, t: int, exits: Exits) -> None:
         """Find what the exits are worth, and learn the states that they start from again."""
-        run, again = self.run, np.unique(exits.states)
+        run = self.run
+        again = np.unique(exits.states)
         if self.goes_back:
             self._narrow()
         before = run.calls
@@ -196,7 +197,8 @@ class ReachedStates:
 
     def _learn_states(self, t: int, states: np.ndarray, rounds: int) -> Exits | None:
         """Learn these states at step `t`, and return the exits that their calls took, if any."""
-        run, known = self.run, len(self.run.space.states)
+        run = self.run
+        known = len(self.run.space.states)
         is_last = t + 1 == len(self.blocks)
         onward, learnt = self._values(run.space, [] if is_last else self.blocks[t + 1])
         has_value = np.append(learnt, [False, True])  # A new state has none, and END is worth 0.

@@ -102,7 +102,9 @@ class Steps:
 
     def __init__(self, method: Settings, run: Run, samples: int, single_rule: bool = False) -> None:
         game = run.game
-        self.method, self.run, self.samples = method, run, samples
+        self.method = method
+        self.run = run
+        self.samples = samples
         self.tuned = method.c_alpha is None
         self.fewest_rounds = 1 if self.tuned else 2  # The paper's schedules need log K > 0.
         self.single_rule = single_rule
@@ -127,7 +129,9 @@ class Steps:
 
     def learn(self) -> Solution:
         """Make the calls, and extend or correct the result where it does not span the game."""
-        run, game, repeating = self.run, self.run.game, self.timeline.repeating
+        run = self.run
+        game = self.run.game
+        repeating = self.timeline.repeating
         require_budget(self.samples, self.least_budget, f"{self.method.name} on this game")
         self.timeline.require_room(game)
         stop = run.calls + self.samples
@@ -164,7 +168,8 @@ class Steps:
 
     def _learn_reached(self, samples: int) -> tuple[Policy, np.ndarray, int]:
         """Learn a game whose states are discovered. The result is as for `ReachedStates.learn`."""
-        run, game = self.run, self.run.game
+        run = self.run
+        game = self.run.game
         starts = len(game.starts)
         # This refuses a bound on memory that is too small, before any call is made.
         self._choose_form(first_states(run.space, starts), samples)
@@ -245,16 +250,19 @@ class Steps:
         state_filter: UnlearntStateFilter | None,
     ) -> list[Block]:
         """The jobs that learn these states at step `t`, from the next step's (S, m) values."""
-        run, method = self.run, self.method
+        run = self.run
+        method = self.method
         per_update = self._rounds_per_update(rounds)
         updates = rounds // per_update
         trial = trial_updates(updates) if self.tuned else 0
         if method.c_alpha is None:
-            recency, step_size = TUNED_RECENCY, TUNED_STEP
+            recency = TUNED_RECENCY
+            step_size = TUNED_STEP
         else:
             recency = method.c_alpha * math.log(rounds)
             step_size = method.c_eta * math.sqrt(math.log(rounds) / self.steps)
-        kept, weights = np.zeros(0, np.int64), np.ones(1)
+        kept = np.zeros(0, np.int64)
+        weights = np.ones(1)
         if self.form.storage is Storage.MIXTURE:
             rng = np.random.default_rng(run.key("thin", t))
             uniforms = rng.random(min(updates - trial, self.form.components))
@@ -310,7 +318,8 @@ class Steps:
 
         If a long game's states are listed, the steps after the repeating one are its last steps.
         """
-        game, repeating = self.run.game, self.timeline.repeating
+        game = self.run.game
+        repeating = self.timeline.repeating
         is_after_repeating = repeating is not None and t > repeating
         if game.discovers_states or not is_after_repeating:
             return t
@@ -330,7 +339,9 @@ class Steps:
         values = block.arrays["values"].T
         if self.tuned:
             return values / self.reward_scales
-        space, rounds, steps = self.run.space, block.updates, self.steps
+        space = self.run.space
+        rounds = block.updates
+        steps = self.steps
         log = math.log(rounds * space.slots / self.method.delta)
         factor = self.method.c_b * math.sqrt(log**3 / (rounds * steps))
         bonus = factor * (block.arrays["variances"].T + steps)  # (24)

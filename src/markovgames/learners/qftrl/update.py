@@ -54,9 +54,11 @@ def moments(policy: np.ndarray, gains: np.ndarray, mean: np.ndarray, variance: n
 def softmax(scores: np.ndarray, eta: np.ndarray, policy: np.ndarray, scratch: np.ndarray) -> None:
     """Exponential weights, (18) and (34), from (A, n) scores. `scratch` is (2, n)."""
     actions, learners = scores.shape
-    top, total = scratch[0], scratch[1]
+    top = scratch[0]
+    total = scratch[1]
     for k in range(learners):
-        top[k], total[k] = scores[0, k], 0.0
+        top[k] = scores[0, k]
+        total[k] = 0.0
     for a in range(1, actions):
         for k in range(learners):
             top[k] = max(top[k], scores[a, k])

@@ -1,33 +1,38 @@
 """A bound on a mean that adapts to the variance, and that dynamic programming can compute.
 
 Let G lie in a range of length R, and let M be the mean of exp(theta G) over n independent draws, or
-any average of such means. With lambda = (1 - exp(-theta R)) / R, and with chance 1 - delta,
+any average of such means. Let lambda = (1 - exp(-theta R)) / R. With probability 1 - delta,
 
     E G <= (log M - log(1 - theta log(1 / delta) / (lambda n))) / theta.
 
-Many draws call for a tiny theta, and then all that M says lies in digits that a float near 1 lacks.
-So the code carries the *excess* M - 1 in its place, and adds up long sums with compensation.
+Many draws call for a tiny theta. M is then so close to 1 that a float would lose what matters. So
+the code carries the *excess* M - 1 in its place, and adds up long sums with compensation.
 """
 
 import math
 
 import numpy as np
 
-RATIO = 3
-"""Between one theta and the next."""
+THETA_RATIO = 3
+"""Each theta is this many times the one before. A judgement, on which `sweep._add` relies."""
+
+LARGEST_THETA = 4
+"""Every theta R is below this. By then lambda R is within 2% of its limit, which is 1."""
 
 PLAIN_TERMS = 1 << 14
 """The most terms that are added up without compensation."""
 
 ROUNDING_PER_STEP = 4e-11
 """The most that such a sum can move a bound, as a share of R: `PLAIN_TERMS` rounding errors,
-magnified by up to exp(theta R) / (theta R), where theta R is at most 4."""
+magnified by up to exp(theta R) / (theta R), where theta R is at most `LARGEST_THETA`."""
 
 
 def thetas(draws: int, delta: float) -> np.ndarray:
     """Values of theta R, from the best one for the largest variance up to the best one for none."""
+    # This is the best one if G has a standard deviation of R / 3, and four thetas share delta.
     lowest = min(1.0, 3 * math.sqrt(2 * math.log(4 / delta) / draws))
-    return lowest * float(RATIO) ** np.arange(max(1, math.ceil(math.log(4 / lowest, RATIO))))
+    count = max(1, math.ceil(math.log(LARGEST_THETA / lowest, THETA_RATIO)))
+    return lowest * float(THETA_RATIO) ** np.arange(count)
 
 
 def upper_bound(excess: np.ndarray, theta: np.ndarray, draws: int, delta: float) -> np.ndarray:

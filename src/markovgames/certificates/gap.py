@@ -12,15 +12,21 @@ from markovgames.collection.budgets import COARSEST, require_budget, steps_to_le
 from markovgames.collection.explore import explore
 from markovgames.execution.run import Run
 from markovgames.model.tabular import TabularGame
-from markovgames.policies.policy import policy_for
+from markovgames.policies.policy import Policy, policy_for
 from markovgames.results.certificate import Certificate
 from markovgames.results.response import Response
 from markovgames.sampling.batch import deviation_groups
 from markovgames.sampling.guard import TOLERANCE
 from markovgames.sampling.tables import drawing_error
 
-SHARE = 0.1
-"""Of the budget, for each of: finding states, episodes of the policy, episodes of the attack."""
+# These numbers are judgements. They affect how tight the bounds are, and not whether they hold.
+
+EXPLORING_SHARE = 0.2
+"""The share of the budget that looks for states, if they are discovered."""
+EPISODE_SHARE = 0.1
+"""The share of the remaining calls for the policy's episodes, and again for the attack's."""
+EPISODES_PER_ROUND = 3
+"""Episodes of the policy are played only if each start gets this many per round of the sweep."""
 
 
 def round_cost(run: Run, steps: int) -> int:
@@ -29,6 +35,7 @@ def round_cost(run: Run, steps: int) -> int:
 
 
 def least_budget(run: Run) -> int:
+    """The calls of one round of the sweep, and of one pair of episodes."""
     steps = run.game.duration.truncation_horizon(COARSEST)
     return round_cost(run, steps) + 2 * steps
 
@@ -54,71 +61,100 @@ def _rounding(run: Run, steps: int) -> float:
     return 2 * steps * (ROUNDING_PER_STEP + max(map(drawing_error, tables), default=0.0))
 
 
+def _with_known_states(policy: Policy, layers: list[np.ndarray]) -> list[np.ndarray]:
+    """Add to each step the states that the policy knows there, which exploring may have missed."""
+    if policy.known is None or len(policy.known) <= 1:
+        return layers
+    widened = [
+        np.union1d(layer, np.flatnonzero(known))
+        for layer, known in zip(layers, policy.known, strict=False)
+    ]
+    return widened + layers[len(policy.known) :]
+
+
+def _count_unknown(policy: Policy, layers: list[np.ndarray]) -> int:
+    """The pairs of step and state in `layers` that the policy does not know."""
+    if policy.known is None:
+        return 0
+    last = len(policy.known) - 1
+    return sum(int((~policy.known[min(t, last), layer]).sum()) for t, layer in enumerate(layers))
+
+
+def _share_out(calls: int, round_calls: int, steps: int, starts: int) -> tuple[int, int, int]:
+    """The sweep's rounds, the policy's episodes from each start, and the attack's pairs."""
+    pair_calls = 2 * steps
+    own_episodes = int(EPISODE_SHARE * calls) // (steps * starts)
+    beats_sweep = own_episodes >= EPISODES_PER_ROUND * max(calls // round_calls, 1)
+    can_spare = calls >= 2 * (round_calls + pair_calls)
+    if not (beats_sweep and can_spare):
+        own_episodes = 0
+    calls -= own_episodes * steps * starts
+    attack_calls = max(int(EPISODE_SHARE * calls), pair_calls)
+    rounds = even_rounds(max(1, (calls - attack_calls) // round_calls))
+    pairs = (calls - rounds * round_calls) // pair_calls
+    return rounds, own_episodes, pairs
+
+
 def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
-    """A certificate that fails with chance at most `delta`, from calls that nothing else uses."""
-    game, before, purpose = run.game, run.calls, f"certify after {run.calls}"
+    """A certificate for the `given` policy, which fails with probability at most `delta`.
+
+    It makes at most `samples` calls, on random streams that nothing else uses.
+    """
+    game = run.game
+    before = run.calls
+    purpose = f"certify after {run.calls}"
     require_budget(samples, least_budget(run), "a certificate for this game")
+
+    # Decide which steps and states the sweep covers, and how the calls are shared.
     per_step = round_cost(run, 1)
     steps = min(steps_to_learn(game, samples, per_step), samples // (per_step + 2))
     layers = [np.arange(len(run.space.states))] * steps
     if game.discovers_states:
         spare = samples - per_step - 2 * steps
-        layers = explore(run, steps, min(int(2 * SHARE * samples), spare), purpose)
+        layers = explore(run, steps, min(int(EXPLORING_SHARE * samples), spare), purpose)
     policy = policy_for(game, given, run.space)
     for t, layer in enumerate(layers if game.discovers_states else ()):
         policy.require_known(t, layer)
     run.remember(
         "policy", (getattr(rule, part.name) for rule in policy.rules for part in fields(rule))
     )
-    if game.discovers_states and policy.known is not None and len(policy.known) > 1:
-        layers = [
-            np.union1d(layer, np.flatnonzero(known))
-            for layer, known in zip(layers, policy.known, strict=False)
-        ] + layers[len(policy.known) :]
+    unknown = 0
+    if game.discovers_states:
+        layers = _with_known_states(policy, layers)
+        unknown = _count_unknown(policy, layers)
     left = samples - (run.calls - before)
-    found = layers
-    layers, cost = _affordable(run, found, left - 2 * steps)
+    layers, cost = _affordable(run, layers, left - 2 * steps)
+    rounds, own_episodes, pairs = _share_out(left, cost, steps, len(game.starts))
 
-    # Episodes of the policy pay if, from each start, they outnumber the sweep's rounds.
-    own_episodes = int(SHARE * left) // (steps * len(game.starts))
-    if own_episodes < 3 * max(left // cost, 1) or left < 2 * (cost + 2 * steps):
-        own_episodes = 0
-    left -= own_episodes * steps * len(game.starts)
-    rounds = even_rounds(max(1, (left - max(int(SHARE * left), 2 * steps)) // cost))
-    pairs = (left - rounds * cost) // (2 * steps)
-
+    # The upper bound: the most that a best response earns, less the least that the policy does.
+    each_delta = delta / 3  # These two bounds and the lower one must hold together.
     ranges = np.ptp(remaining_bounds(run, 0), axis=1)
     spans = np.where(ranges > 0, ranges, 1) * (1 + 4 * TOLERANCE)
     # The true gap is one player's gain from one start, so no union over those is needed.
-    theta = thetas(rounds, delta / 3)
-    means, replies = sweep(run, policy, layers, rounds, theta, spans, purpose)
-    replying, following = means.replying[:, game.starts], means.following[:, game.starts]
-    most = upper_bound(replying[..., 1:], theta, rounds, delta / 3)
+    theta = thetas(rounds, each_delta)
+    means, responses = sweep(run, policy, layers, rounds, theta, spans, purpose)
+    replying = means.replying[:, game.starts]
+    following = means.following[:, game.starts]
+    most = upper_bound(replying[..., 1:], theta, rounds, each_delta)
     if own_episodes:
-        least = least_values(run, policy, steps, own_episodes, spans, delta / 3, purpose)
+        least = least_values(run, policy, steps, own_episodes, spans, each_delta, purpose)
     else:
-        least = -upper_bound(following[..., 1:], theta, rounds, delta / 3)
+        least = -upper_bound(following[..., 1:], theta, rounds, each_delta)
     rounding = _rounding(run, steps)
     upper = float(np.minimum((most - least + rounding) * spans[:, None], ranges[:, None]).max())
 
+    # The lower bound: what the sweep's best attack gains in fresh episodes.
     gains = (replying[..., 0] + following[..., 0]) * spans[:, None]
     player, start = map(int, np.unravel_index(gains.argmax(), gains.shape))
-    attack, state = Response(policy, player, replies[..., player]), int(game.starts[start])
-    lower, held_out = least_gain(run, attack, state, pairs, spans[player], delta / 3, purpose)
+    attack = Response(policy, player, responses[..., player])
+    state = int(game.starts[start])
+    lower, held_out = least_gain(run, attack, state, pairs, spans[player], each_delta, purpose)
     lower -= float(rounding * spans[player])
     floor = -float(ranges.min()) if policy.correlated else 0.0
     upper = max(upper, floor)
     lower = min(max(lower, floor), upper)
     # The sweep errs high, since it picks the luckiest actions, and fresh episodes of them err low.
     estimate = float(np.clip((gains.max() + held_out) / 2, lower, upper))
-    unknown = (
-        0
-        if policy.known is None
-        else sum(
-            int((~policy.known[min(t, len(policy.known) - 1), layer]).sum())
-            for t, layer in enumerate(found)
-        )
-    )
     return Certificate(
         lower,
         estimate,
@@ -127,5 +163,5 @@ def bound_gap(run: Run, given: Any, samples: int, delta: float) -> Certificate:
         run.calls - before,
         attack,
         policy.space.states[state],
-        unknown if game.discovers_states else 0,
+        unknown,
     )

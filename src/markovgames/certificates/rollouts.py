@@ -11,8 +11,8 @@ from markovgames.execution.run import Run
 from markovgames.policies.policy import Policy
 from markovgames.results.response import Response
 
-CHUNK = 1 << 17
-"""The episodes in memory at once."""
+EPISODES_PER_CHUNK = 1 << 17
+"""The most episodes in memory at once. A judgement."""
 
 
 def _returns(
@@ -21,14 +21,16 @@ def _returns(
     attack: Response | None,
     starts: np.ndarray,
     steps: int,
-    keys: tuple[int, int],
+    action_key: int,
+    game_key: int,
 ) -> np.ndarray:
     """(3, n, m): each episode's return as seen, then the least and the most that it may be.
 
     They differ where it was cut short, by the last step or by a state that the space lacks.
     """
-    space, discounts = policy.space, run.game.discounts
-    rng = np.random.default_rng(keys[0])
+    space = policy.space
+    discounts = run.game.discounts
+    rng = np.random.default_rng(action_key)
 
     def choose(t: int, states: np.ndarray) -> np.ndarray:
         ranks = policy.rule(t).draw(space, states, rng)
@@ -37,7 +39,7 @@ def _returns(
         return ranks
 
     returns = np.zeros((3, len(starts), len(discounts)))
-    for moves in play(run, starts, steps, choose, keys[1], len(space.states)):
+    for moves in play(run, starts, steps, choose, game_key, len(space.states)):
         returns[0, moves.episodes] += moves.rewards * discounts**moves.t
         if not run.game.duration.is_last(moves.t):
             cut = moves.successors >= (len(space.states) if moves.t + 1 < steps else 0)
@@ -60,11 +62,13 @@ def least_values(
     theta = thetas(episodes, delta)
 
     def excess(first: int, count: int) -> np.ndarray:
-        keys = run.key(purpose, "own", first), run.key(purpose, "game", first)
-        least = _returns(run, policy, None, np.tile(starts, count), steps, keys)[1] / spans
+        action_key = run.key(purpose, "own", first)
+        game_key = run.key(purpose, "game", first)
+        returns = _returns(run, policy, None, np.tile(starts, count), steps, action_key, game_key)
+        least = returns[1] / spans
         return np.expm1(-least[..., None] * theta).reshape(count, len(starts), len(spans), -1)
 
-    means = mean_over(episodes, max(1, CHUNK // len(starts)), excess)
+    means = mean_over(episodes, max(1, EPISODES_PER_CHUNK // len(starts)), excess)
     return -upper_bound(means, theta, episodes, delta).T
 
 
@@ -83,18 +87,21 @@ def least_gain(
             # Pairs must stay independent of each other, which shared streams of actions or of a
             # vectorised step would not once some episodes have ended.
             stream = side if run.sampler.kind == "vectorized" else 0
-            keys = run.key(purpose, "side", side, first), run.key(purpose, "pair", stream, first)
-            pair.append(_returns(run, policy, response, starts, steps, keys)[..., attack.player])
+            action_key = run.key(purpose, "side", side, first)
+            game_key = run.key(purpose, "pair", stream, first)
+            returns = _returns(run, policy, response, starts, steps, action_key, game_key)
+            pair.append(returns[..., attack.player])
         (attacking, least_attacking, _), (following, _, most_following) = pair
+        # A difference of two returns has twice the range of one.
         most_lost = (most_following - least_attacking) / (2 * span)
         return np.column_stack([attacking - following, np.expm1(most_lost[:, None] * theta)])
 
-    means = mean_over(episodes, CHUNK, gain_and_excess)
+    means = mean_over(episodes, EPISODES_PER_CHUNK, gain_and_excess)
     return -2 * span * float(upper_bound(means[1:], theta, episodes, delta)), float(means[0])
 
 
 def mean_over(episodes: int, chunk: int, terms: Callable[[int, int], np.ndarray]) -> np.ndarray:
-    """The mean of all episodes' terms. `terms(first, count)` has one row for each of a chunk."""
+    """The mean of all episodes' terms. `terms(first, count)` gives one row per episode."""
     sums = None
     for first in range(0, episodes, chunk):
         rows = terms(first, min(chunk, episodes - first))

@@ -7,7 +7,9 @@ is each member of a public class, unless it starts with an underscore or its doc
 
 import inspect
 import re
+import sys
 from collections.abc import Iterator
+from pkgutil import resolve_name
 from types import ModuleType
 
 from sphinx.application import Sphinx
@@ -18,6 +20,14 @@ from sphinx.util import logging
 import markovgames
 
 logger = logging.getLogger(__name__)
+
+RETURNED_CLASSES = (
+    "markovgames.adapters.pettingzoo_env:GameEnv",
+    "markovgames.checking.checkup:Checkup",
+    "markovgames.checking.probes:Problem",
+    "markovgames.games.hard:Hard",
+)
+"""Users get these from public functions, so they are public too, though no `__all__` lists them."""
 
 SECTION_OF_MEMBERS = re.compile(r"^(?:Args|Attributes):\n((?: .*\n?|\n)*)", re.MULTILINE)
 ENTRY = re.compile(r"^ {4}(\w+(?:, \w+)*)(?: \(.*?\))?:", re.MULTILINE)
@@ -90,6 +100,8 @@ def member_faults(cls: type, paths: dict[type, str], in_reference: set[str]) -> 
 
 def faults(in_reference: set[str]) -> Iterator[str]:
     objects = list(public_objects(markovgames))
+    for cls in map(resolve_name, RETURNED_CLASSES):
+        objects.append((sys.modules[cls.__module__], cls.__name__, cls))
     paths = {
         value: f"{module.__name__}.{name}"
         for module, name, value in objects

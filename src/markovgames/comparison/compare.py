@@ -142,7 +142,8 @@ def _labelled(methods: Any) -> dict[str, Method]:
     else:
         named = {}
         for method in map(method_of, _listed(methods)):
-            labels = (method.name + f" ({k})" * (k > 1) for k in itertools.count(1))
+            numbered = (f"{method.name} ({k})" for k in itertools.count(2))
+            labels = itertools.chain([method.name], numbered)
             named[next(label for label in labels if label not in named)] = method
     if not named:
         raise GameError("`methods` is empty. Give one or more, as in [mg.QFTRL(), mg.PlugIn()].")

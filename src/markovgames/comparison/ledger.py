@@ -77,7 +77,8 @@ class Ledger(Store):
     def _replay_check(self, rows: dict[Trial, Row], has_changed: bool) -> None:
         """Resume finished runs, which repeats their calls: all of them if the code has changed."""
         bench = self.bench
-        for trial in self._replayable_trials(rows)[: None if has_changed else 1]:
+        trials = self._replayable_trials(rows)
+        for trial in trials if has_changed else trials[:1]:
             bench.run(trial, lambda: None)
         if any(isinstance(method, Custom) for method in bench.methods.values()):
             with Run(bench.game, seed=0) as run:

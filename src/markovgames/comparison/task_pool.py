@@ -16,7 +16,13 @@ Work = Callable[..., Any]
 """`work(task, tick)` calls `tick` often, which raises if the work should stop."""
 
 PATIENCE = 1.0
-"""Seconds of work that are done here before processes are started."""
+"""Seconds of work that are done here before processes are started. Chosen by judgement."""
+
+POLL_SECONDS = 0.005
+"""How often the calling thread looks for results once it has no task. Chosen by judgement."""
+
+CLOSING_SECONDS = 0.5
+"""How long stopped threads get to close their runs' checkpoints. Chosen by judgement."""
 
 
 class _Stopped(BaseException):
@@ -27,7 +33,9 @@ class TaskPool:
     """The calling thread works too, so it answers Ctrl-C, and a small job waits for nobody."""
 
     def __init__(self, work: Work, tasks: Iterable[Any], report: Callable[[Any, Any], None]):
-        self.work, self.waiting, self.report = work, deque(tasks), report
+        self.work = work
+        self.waiting = deque(tasks)
+        self.report = report
         self.finished: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
         self.stop = threading.Event()
         self.failure: BaseException | None = None
@@ -37,19 +45,22 @@ class TaskPool:
     def run(self, workers: int, threads: bool, on_arrival: Callable[[], Any] = tuple) -> None:
         """Do all tasks. `report(task, result)` is called on this thread, in any order.
 
-        A process first calls `on_arrival`, and gets no task if that raises.
+        Args:
+            workers: How many tasks may run at once, counting the one on this thread.
+            threads: Whether the other workers are threads. Otherwise they are processes.
+            on_arrival: What a process calls first. It gets no task if that raises.
         """
         target = self._help_here if threads else partial(self._help_from_process, on_arrival)
-        mates = [
+        worker_threads = [
             threading.Thread(target=self._guarded, args=(target,), daemon=True)
             for _ in range(min(workers, self.unreported) - 1)
         ]
         try:
-            for mate in mates:
-                mate.start()
+            for thread in worker_threads:
+                thread.start()
             self._take_tasks(partial(self.work, tick=self._collect), self._collect)
             while self.unreported:
-                time.sleep(0.005)
+                time.sleep(POLL_SECONDS)
                 self._collect()
         except _Stopped:
             assert self.failure is not None
@@ -58,9 +69,9 @@ class TaskPool:
             self.stop.set()
             for pool in self.pools:
                 pool.shutdown(wait=False, kill_workers=True)
-            deadline = time.monotonic() + 0.5 * threads  # Lets runs close their checkpoints.
-            for mate in filter(threading.Thread.is_alive, mates):
-                mate.join(max(0, deadline - time.monotonic()))
+            deadline = time.monotonic() + (CLOSING_SECONDS if threads else 0)
+            for thread in filter(threading.Thread.is_alive, worker_threads):
+                thread.join(max(0, deadline - time.monotonic()))
 
     def _take_tasks(self, do: Callable[[Any], Any], after: Callable[[], None]) -> None:
         while True:
@@ -98,7 +109,8 @@ class TaskPool:
         import cloudpickle
 
         try:
-            self.pools.append(pool := start_pool(1, cloudpickle.dumps((self.work, on_arrival))))
+            pool = start_pool(1, cloudpickle.dumps((self.work, on_arrival)))
+            self.pools.append(pool)
             self._check()
             pool.submit(_settle_in).result()
         except Exception:  # Work that cannot travel is all done here, to the same result.
@@ -122,10 +134,13 @@ def _work_remotely(task: Any) -> Any:
 class _Compiling(Listener, threading.local):
     """Adds up each thread's time in Numba's compiler, which also loads cached kernels."""
 
-    depth, seconds, since = 0, 0.0, 0.0
+    depth = 0  # Compiling one kernel may compile others, and only the outermost is timed.
+    seconds = 0.0
+    since = 0.0
 
     def on_start(self, started: Any) -> None:
-        self.since = self.since if self.depth else time.perf_counter()
+        if not self.depth:
+            self.since = time.perf_counter()
         self.depth += 1
 
     def on_end(self, ended: Any) -> None:
@@ -134,7 +149,8 @@ class _Compiling(Listener, threading.local):
         self.depth = max(self.depth - 1, 0)
 
 
-register(HOLDING_COMPILER, _compiling := _Compiling())
+_compiling = _Compiling()
+register(HOLDING_COMPILER, _compiling)
 
 
 def working_clock() -> float:

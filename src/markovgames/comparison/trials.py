@@ -21,6 +21,8 @@ BOUNDS = ("gap_lower", "gap_estimate", "gap_upper")
 
 
 class Trial(NamedTuple):
+    """One method, by its label, at one budget with one seed. `number` is its row in the frame."""
+
     method: str
     budget: int
     seed: int
@@ -60,6 +62,7 @@ class Bench:
     def score(
         self, policy: PolicyLike, seed: int, name: Any, tick: Callable[[], None]
     ) -> dict[str, float]:
+        """The gap columns of one row: the exact gap, or a certificate's bounds."""
         if self.model is not None:
             return {"gap": evaluate(self.model, policy, workers=1).gap}
         options = self.options(seed, name, "certify", tick)
@@ -68,6 +71,7 @@ class Bench:
         return {"gap": math.nan, **dict(zip(BOUNDS, bounds, strict=True))}
 
     def options(self, seed: int, name: Any, verb: str, tick: Callable[[], None]) -> dict[str, Any]:
+        """The keyword arguments for the run of `learn` or `certify` in one trial."""
         return {
             "seed": seed,
             "workers": self.workers,

@@ -1,7 +1,8 @@
 """Whether two players' returns have a sum that no action changes.
 
 Each cell's sum of rewards is known only to within its own rounding, so it stands for an interval.
-A state's sum is constant if the intervals of all its cells overlap.
+A state's sum is constant if the intervals of all its cells overlap. The widths below were
+chosen by judgement.
 """
 
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ ORDINARY = 100.0
 """The largest reward that counts for `CANCELLED`, so that a penalty cannot widen it."""
 SUMMED = 1e-14
 """The share of later steps' sums that is lost in taking their mean over next states."""
+TAIL = 1e-12
+"""Without a horizon, steps are followed until this share of the return is still to come."""
 
 
 def is_constant_sum(game: "TabularGame", precision: float) -> bool:
@@ -34,7 +37,7 @@ def is_constant_sum(game: "TabularGame", precision: float) -> bool:
     same_every_step = game.stationary and game.known is None
     total = np.zeros(len(game.states))
     error = np.zeros(len(game.states))
-    steps = game.duration.steps_to_play(1e-12)
+    steps = game.duration.steps_to_play(TAIL)
     for t in reversed(range(steps)):
         table = game.table(t)
         if t == steps - 1 or not game.stationary:
@@ -49,7 +52,9 @@ def is_constant_sum(game: "TabularGame", precision: float) -> bool:
         low = np.maximum.reduceat(sums - errors, table.cell_start[:-1])
         high = np.minimum.reduceat(sums + errors, table.cell_start[:-1])
         uneven = low > high
-        if uneven.any() if game.known is None else uneven[game.known[t]].any():
+        if game.known is not None:
+            uneven = uneven[game.known[t]]
+        if uneven.any():
             return False
         # One more step adds nothing new once the sums are all 0, or twice the same everywhere.
         all_zero = low.max() <= 0 <= high.min()

@@ -5,10 +5,14 @@ from html import escape
 from typing import Any
 
 MOST_ROWS = 12
+"""The rows of a table that a notebook shows. Chosen by judgement."""
+
+LEAST_SHOWN = 5e-4
+"""A smaller probability would print as 0.0%, so its action is left out."""
 
 
 def _cell(value: Any, tag: str = "td") -> str:
-    text = f"{value + 0.0:.6g}" if isinstance(value, float) else str(value)
+    text = f"{value + 0.0:.6g}" if isinstance(value, float) else str(value)  # -0.0 + 0.0 is 0.0
     return f'<{tag} style="text-align:left">{escape(text)}</{tag}>'
 
 
@@ -18,13 +22,16 @@ def card(title: str, columns: Mapping[str, Sequence[Any]], notes: Iterable[str] 
     lines = ["".join(_cell(name, "th") for name in columns)]
     lines += ["".join(map(_cell, row)) for row in rows[:MOST_ROWS]]
     table = "".join(f"<tr>{line}</tr>" for line in lines)
-    more = [f"and {len(rows) - MOST_ROWS:,} more rows"] * (len(rows) > MOST_ROWS)
+    more = [f"and {len(rows) - MOST_ROWS:,} more rows"] if len(rows) > MOST_ROWS else []
     below = "".join(f"<div>{escape(note)}</div>" for note in (*more, *notes))
     return f"<div><strong>{escape(title)}</strong><table>{table}</table>{below}</div>"
 
 
-def likeliest(names: Sequence[str], chances: Sequence[float], most: int = 6) -> str:
+def likeliest(names: Sequence[str], probabilities: Sequence[float], most: int = 6) -> str:
     """A mixed action in words, likeliest first."""
-    played = sorted((k for k, p in enumerate(chances) if p >= 5e-4), key=lambda k: -chances[k])
-    shown = ", ".join(f"{names[k]} {chances[k]:.1%}" for k in played[:most])
-    return shown + f" and {len(played) - most:,} more" * (len(played) > most)
+    played = [k for k, probability in enumerate(probabilities) if probability >= LEAST_SHOWN]
+    played.sort(key=lambda k: -probabilities[k])
+    shown = ", ".join(f"{names[k]} {probabilities[k]:.1%}" for k in played[:most])
+    if len(played) > most:
+        shown += f" and {len(played) - most:,} more"
+    return shown

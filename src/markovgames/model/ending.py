@@ -11,4 +11,4 @@ class _End(int):
         return "END"
 
 
-END = _End(-1)
+END: int = _End(-1)

@@ -50,7 +50,8 @@ def without_illegal(space: Space, steps: Sequence[np.ndarray]) -> tuple[Space, n
     narrowed = space.restricted(legal)
     remains = legal[slots].all(axis=1)
     for t, rewards in enumerate(steps):
-        if len(stray := np.argwhere((rewards == -np.inf) & remains[:, None])):
+        stray = np.argwhere((rewards == -np.inf) & remains[:, None])
+        if len(stray):
             cell, player = stray[0]
             place = space.cell_place(t if len(steps) > 1 else None, cell)
             raise GameError(

@@ -1,4 +1,7 @@
-"""Size limits, checked before anything is allocated."""
+"""Size limits, checked before anything is allocated.
+
+They were chosen by judgement, to refuse a mistyped size with a message before it exhausts memory.
+"""
 
 import operator
 import os
@@ -14,6 +17,12 @@ MAX_HORIZON = 1_000_000
 MAX_SAMPLES = 10**15
 MAX_REWARD = 1e290
 
+MEMORY_SHARE = 0.8
+"""The share of the machine's memory that one job may plan to use."""
+
+ALWAYS_FITS = 1e7
+"""Up to this many bytes are granted without looking up the limit."""
+
 
 def memory_limit() -> float:
     """The most bytes that one job may plan to use."""
@@ -21,12 +30,12 @@ def memory_limit() -> float:
         return float(gigabytes) * 1e9
     import psutil
 
-    return 0.8 * psutil.virtual_memory().total
+    return MEMORY_SHARE * psutil.virtual_memory().total
 
 
 def require_memory(size: float, what: str, remedy: str = "") -> None:
     """Refuse `what`, which would take `size` bytes, if it cannot fit."""
-    if size > 1e7 and size > (limit := memory_limit()):
+    if size > ALWAYS_FITS and size > (limit := memory_limit()):
         raise TooLargeError(
             f"{what} would need {size / 1e9:,.3g} GB of memory, "
             f"and the limit here is {limit / 1e9:,.3g} GB. {remedy}".strip()

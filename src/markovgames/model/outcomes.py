@@ -21,7 +21,7 @@ from markovgames.model.stationarity import check_repeatable, check_stationary
 from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows, short_row_error
 from markovgames.model.types import LegalLike, OutcomesFunction
 
-Joint = tuple[Any, ...]
+JointAction = tuple[Any, ...]
 UNLISTED = -2
 """The successor that stands for any state which the model does not have."""
 
@@ -64,14 +64,14 @@ class _Lister:
         listing.states.append(state)
         self._add_moves(listing, t, label, list(itertools.product(*legal)), END if last else None)
 
-    def move(self, t: int, state: int, actions: Joint) -> Listing:
+    def move(self, t: int, state: int, actions: JointAction) -> Listing:
         """One move alone, once all states are found."""
         listing = Listing()
         self._add_moves(listing, t, self.space.states[state], [actions], UNLISTED)
         return listing
 
     def _add_moves(
-        self, listing: Listing, t: int, state: Any, moves: list[Joint], new: int | None
+        self, listing: Listing, t: int, state: Any, moves: list[JointAction], new: int | None
     ) -> None:
         """`new` is the position to give to a state that has none, or None to find that state."""
         players = self.players
@@ -86,6 +86,7 @@ class _Lister:
                 for probability, successor, rewards in self.outcomes(t, state, actions):
                     if not probability:
                         continue
+                    # This runs for every outcome, so the usual types skip the general reader.
                     kind = type(rewards)
                     if kind is list and len(rewards) == players:
                         pay(rewards)
@@ -102,7 +103,8 @@ class _Lister:
                     count += 1
                 listing.lengths.append(count)
             lengths = listing.lengths[-len(moves) :]
-            if not math.isfinite(sum(paid := listing.rewards[first_reward:])):
+            paid = listing.rewards[first_reward:]
+            if not math.isfinite(sum(paid)):
                 successors = _without_unplayable(successors, lengths, paid)
             if self._add_known(listing, successors, new):
                 return
@@ -202,9 +204,9 @@ def list_outcomes(
     known = np.zeros((len(layers), len(space.states)), bool)
     for t, layer in enumerate(layers):
         known[t, layer] = True
-    return Listed(
-        space, tables, short_rows, np.logical_or.accumulate(known) if stationary else known
-    )
+    if stationary:  # A state is listed only once, and its table then serves every later step.
+        known = np.logical_or.accumulate(known)
+    return Listed(space, tables, short_rows, known)
 
 
 def _tables(

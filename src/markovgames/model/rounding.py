@@ -1,6 +1,7 @@
 """The one rule for probabilities that do not add up to exactly 1.
 
 It looks only at the numbers, so arrays, outcomes, tables and `start` are all read alike.
+A row's *miss* is the distance of its sum from 1. The limits below were chosen by judgement.
 """
 
 from typing import NamedTuple
@@ -24,6 +25,7 @@ MOST_DIGITS = 9
 MOST_UNITS = 20
 """The largest miss, in units of the last digit. Past it, a missing entry is the likelier cause."""
 LARGEST_MISS = 0.1
+"""A miss this large is never put down to rounding."""
 
 
 class Scaled(NamedTuple):
@@ -91,10 +93,12 @@ def _rounded(
     if not candidates.any():
         return candidates
     first = probabilities.take(row_start[:-1], mode="clip")
+    # A row is split if more than one of its entries has any probability.
     is_split = (first > 0) & (first < sums)
-    rounded = candidates & ((misses <= COMPUTED) | is_split & (misses <= ONCE_SINGLE))
+    rounded = candidates & ((misses <= COMPUTED) | (is_split & (misses <= ONCE_SINGLE)))
     for explains in (_by_single_precision, _by_decimals, _by_significant_digits):
-        if len(doubtful := np.flatnonzero(candidates & ~rounded)):
+        doubtful = np.flatnonzero(candidates & ~rounded)
+        if len(doubtful):
             start, entries = entries_of(row_start, doubtful)
             own = probabilities[entries]
             rounded[doubtful] = explains(start, own, misses[doubtful], fewest_digits)
@@ -108,12 +112,14 @@ def _precision(start: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 
 def _count(start: np.ndarray, holds: np.ndarray) -> np.ndarray:
+    """How many of each row's entries `holds` is true for."""
     return row_sums(start, holds.astype(np.float64))
 
 
 def _by_single_precision(
     start: np.ndarray, probabilities: np.ndarray, misses: np.ndarray, _: int
 ) -> np.ndarray:
+    """Which rows miss by no more than numbers that were once in single precision may."""
     is_single = _precision(start, probabilities) > COMPUTED
     is_split = _count(start, probabilities > 0) > 1
     return (is_split | is_single) & (misses <= np.where(is_split & is_single, SINGLE, ONCE_SINGLE))

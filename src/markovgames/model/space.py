@@ -52,12 +52,9 @@ class Space:
     def of(
         cls, states: Any, actions: Any, players: Any = None, legal: LegalLike | None = None
     ) -> "Space":
-        """Check a user's description. `legal` is a function of the state, or a mask a player."""
-        actions = (
-            list(actions)
-            if isinstance(actions, Iterable) and not isinstance(actions, str)
-            else actions
-        )
+        """Check a user's description. `legal` is a function of the state, or a mask per player."""
+        if isinstance(actions, Iterable) and not isinstance(actions, str):
+            actions = list(actions)
         if not isinstance(actions, list) or any(isinstance(own, str) for own in actions):
             raise GameError(
                 f"`actions` needs a count or a list for each player, as in (3, 3), not {actions!r}."
@@ -82,9 +79,8 @@ class Space:
                 "tuple. A dict here holds start states and their probabilities; to start in one "
                 "state for sure, give that state itself."
             )
-        return cls.of(
-            list(start) if isinstance(start, Mapping) else [start], actions, players, legal
-        )
+        states = list(start) if isinstance(start, Mapping) else [start]
+        return cls.of(states, actions, players, legal)
 
     def extended(self, new_states: Sequence[Any], legal: LegalLike | None) -> "Space":
         """The same space with more states at its end."""
@@ -100,7 +96,8 @@ class Space:
     def restricted(self, legal: np.ndarray) -> "Space":
         """The same space with only the slots that are set in `legal`."""
         slot_start = offsets(legal)[self.layout.slot_start]
-        if not (counts := np.diff(slot_start)).all():
+        counts = np.diff(slot_start)
+        if not counts.all():
             state, player = divmod(int(counts.argmin()), len(self.players))
             raise GameError(
                 f"Player {self.players[player]!r} has no legal action in state "
@@ -117,6 +114,7 @@ class Space:
 
     @property
     def slots(self) -> int:
+        """The number of slots, over all states and players."""
         return len(self.layout.slot_action)
 
     @cached_property
@@ -131,10 +129,12 @@ class Space:
 
     @cached_property
     def most_cells(self) -> int:
+        """The most legal joint actions that any one state has."""
         return int(self.cell_counts.max())
 
     @cached_property
     def cell_start(self) -> np.ndarray:
+        """(S + 1,): the cells of state s are `cell_start[s]` up to the next entry."""
         return offsets(self.counts.prod(axis=1))
 
     @property
@@ -147,6 +147,7 @@ class Space:
         return self.layout.slot_start[:-1].reshape(-1, len(self.players))
 
     def own_slots(self, state: int, player: int) -> slice:
+        """The slots of one player in one state."""
         at = state * len(self.players) + player
         return slice(*self.layout.slot_start[at : at + 2].tolist())
 
@@ -207,7 +208,8 @@ class Space:
         ranks = []
         for player, (own, action) in enumerate(zip(self.actions, actions, strict=True)):
             legal = self.legal(state, player).tolist()
-            if (position := own.index(action)) not in legal:
+            position = own.index(action)
+            if position not in legal:
                 raise GameError(
                     f"Player {self.players[player]!r} may not play {action!r} "
                     f"in state {self.states[state]!r}."
@@ -216,6 +218,7 @@ class Space:
         return ranks
 
     def action_labels(self, positions: Iterable[int]) -> tuple[Any, ...]:
+        """The labels of a joint action that is given by position."""
         return tuple(own[int(k)] for own, k in zip(self.actions, positions, strict=True))
 
     def place(self, t: int | None, state: int, ranks: Any = None) -> str:
@@ -233,6 +236,7 @@ class Space:
         return states, self.ranks(states, cells - self.cell_start[states])
 
     def cell_place(self, t: int | None, cell: int) -> str:
+        """The `place` of a cell that is numbered across all states."""
         states, ranks = self.moves_of(np.array([cell]))
         return self.place(t, states[0], ranks[0])
 

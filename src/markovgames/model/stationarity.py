@@ -1,4 +1,7 @@
-"""Spot checks that a function's outcomes depend neither on the step nor on chance."""
+"""Spot checks that a function's outcomes depend neither on the step nor on chance.
+
+The numbers that set how much is checked were chosen by judgement.
+"""
 
 import itertools
 from array import array
@@ -14,6 +17,7 @@ from markovgames.model.rows import Rows, entries_of
 from markovgames.model.space import Space
 
 CALLS_PER_CHECK = 100
+"""One move in this many is listed again, so the checks add about 1% to the calls."""
 FEWEST_CHECKS = 5
 """What even a tiny model gets: the last two steps, the second, and two between."""
 CHECKS_AFTER_DRAWS = 50
@@ -52,7 +56,8 @@ def check_stationary(
         relisted = _Move(again.successors, again.probabilities, again.rewards)
         if listed == relisted:
             continue
-        if what := _difference(listed, relisted, players, is_last=outline.duration.is_last(t)):
+        what = _difference(listed, relisted, players, is_last=outline.duration.is_last(t))
+        if what:
             raise GameError(
                 f"`stationary=True` promises outcomes that do not depend on t, but the {what} of "
                 f"state {space.states[state]!r}, actions {actions!r} differ between steps "
@@ -66,7 +71,7 @@ def check_repeatable(
 ) -> None:
     """List a few moves again at their own steps: more of them, if the function drew numbers."""
     ends = np.cumsum([len(listing.lengths) for listing in listings])
-    checks = max(ends[-1] // CALLS_PER_CHECK, CHECKS_AFTER_DRAWS * drew)
+    checks = max(ends[-1] // CALLS_PER_CHECK, CHECKS_AFTER_DRAWS if drew else 0)
     picks = np.random.default_rng(0).integers(ends[-1], size=checks)
     steps = np.searchsorted(ends, picks, side="right")
     players = len(space.players)
@@ -97,7 +102,8 @@ def _picks(
     candidates: dict[int, np.ndarray] = {}
     for t in _spread_steps(reach.steps):
         states = reach.at(t)
-        if len(candidates) < checks and len(states := states[listed_at[states] != t]):
+        states = states[listed_at[states] != t]
+        if len(candidates) < checks and len(states):
             candidates[t] = states
     rng = np.random.default_rng(0)
     for turn, (t, states) in enumerate(candidates.items()):

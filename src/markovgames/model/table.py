@@ -16,7 +16,7 @@ MAY_END = "pass `may_end=True` (`--may-end` in the command)"
 
 
 class Table(NamedTuple):
-    """One step of a game in compressed rows, one row a cell. Missing mass ends the play."""
+    """One step of a game in compressed rows, one row per cell. Missing mass ends the play."""
 
     cell_start: np.ndarray  # int64 (S + 1,); a state's cells are in C order
     rewards: np.ndarray  # float64 (cells, m)
@@ -46,14 +46,16 @@ def checked_rows(space: Space, t: int | None, rows: Rows, may_end: bool) -> tupl
     Rounded rows are scaled to add up to 1. Entries of 0 and moves to `END` are left out.
     """
     row_start, successors, probabilities = rows
-    if not (valid := probabilities >= 0).all():
+    valid = probabilities >= 0
+    if not valid.all():
         entry = valid.argmin()
         raise GameError(
             f"A probability is {probabilities[entry]} at {_place(space, t, rows, entry)}. "
             "If the action is not available there, say so with `legal`."
         )
     probabilities, missed, totals = scaled(row_start, probabilities, may_end)
-    if (over := totals > 1).any():
+    over = totals > 1
+    if over.any():
         where = space.cell_place(t, missed[over][0])
         raise GameError(f"The probabilities add up to {totals[over][0]:.12g}, over 1, at {where}.")
     short = missed[:0] if may_end else missed
@@ -68,7 +70,8 @@ def stored_rows(space: Space, t: int | None, rows: Rows) -> Rows:
     """Rows whose probabilities are sound, as a `Table` holds them."""
     row_start, successors, probabilities = rows
     keep = (probabilities > 0) & (successors != END)
-    if (unknown := keep & ((successors < 0) | (successors >= len(space.states)))).any():
+    unknown = keep & ((successors < 0) | (successors >= len(space.states)))
+    if unknown.any():
         entry = unknown.argmax()
         raise GameError(
             f"The successor {successors[entry]} at {_place(space, t, rows, entry)} is not a state: "

@@ -227,8 +227,11 @@ class TabularGame(Game):
                 f"The horizon is {self.horizon}, but the model has {len(self.tables)} steps. "
                 "Leave the horizon as it is, or build the model anew."
             )
-        for t, cells in self.short_rows.items() if self.discounts.any() else ():
-            if len(followed := cells[self._followed(t)[cells]]):
+        if not self.discounts.any():  # Nobody cares where a move leads.
+            return
+        for t, cells in self.short_rows.items():
+            followed = cells[self._followed(t)[cells]]
+            if len(followed):
                 table = self.tables[t]
                 first, last = table.row_start[followed[0] : followed[0] + 2]
                 place = self.space.cell_place(None if self.stationary else t, followed[0])
@@ -316,8 +319,7 @@ class TabularGame(Game):
         ranks = self.space.ranks_of(s, actions)
         cell = table.cell_start[s] + np.ravel_multi_index(ranks, self.space.counts[s])
         first, last = table.row_start[cell : cell + 2]
-        entry = first + np.searchsorted(
-            table.probabilities[first:last].cumsum(), rng.random(), "right"
-        )
+        cumulative = table.probabilities[first:last].cumsum()
+        entry = first + np.searchsorted(cumulative, rng.random(), "right")
         successor = self.states[int(table.successors[entry])] if entry < last else None
         return successor, tuple(table.rewards[cell].tolist())

@@ -9,13 +9,14 @@ from markovgames.errors import GameError
 from markovgames.model.game import as_floats
 from markovgames.model.labels import Labels
 from markovgames.model.space import Space
-from markovgames.policies.profiles import ROUNDING, normalised
+from markovgames.policies.profiles import NEGLIGIBLE, ROUNDING, normalised
 
 Answer = list[np.ndarray] | np.ndarray
 """The probabilities of each player's legal actions, or of the state's joint actions."""
 
 
 def read_answer(space: Space, s: int, given: Any) -> Answer:
+    """The probabilities in what a policy function returned for the state at position `s`."""
     given = _plain(given)
     if isinstance(given, Mapping) and not _is_by_player(given, space.players):
         return _joint_answer(space, s, given)
@@ -88,7 +89,9 @@ def _own_answer(space: Space, s: int, player: int, answer: Any) -> np.ndarray:
         probabilities[_position(actions, answer)] = 1
     probabilities = normalised(probabilities, lambda: f"{name}'s probabilities")
     legal = space.legal(s, player)
-    if illegal := set(np.flatnonzero(probabilities > 1e-12).tolist()) - set(legal.tolist()):
+    played = np.flatnonzero(probabilities > NEGLIGIBLE)
+    illegal = set(played.tolist()) - set(legal.tolist())
+    if illegal:
         raise GameError(f"{name} may not play {actions[min(illegal)]!r} there.")
     return probabilities[legal]
 

@@ -1,4 +1,7 @@
-"""Turn a user's policy function into rules, and refuse one that samples its action."""
+"""Turn a user's policy function into rules, and refuse one that samples its action.
+
+The limits below were chosen by judgement, for the reasons that their docstrings give.
+"""
 
 import time
 from collections.abc import Callable
@@ -15,6 +18,7 @@ from markovgames.policies.rules import Joint, Mixture, Rule
 from markovgames.policies.signatures import ASK_FOR_PROBABILITIES, caller_of
 
 MOST_QUESTIONS = 2_000_000
+"""The most pairs of step and state to ask about, in a game with no horizon."""
 NOISE = 1e-4
 """How far two answers' probabilities may differ. Wide enough for a float32 network."""
 SPOT_CHECKS = 16
@@ -24,6 +28,7 @@ SPOT_SHARE = 0.02
 FEWEST_REPEATS = 1000
 """Calls to a function that draws random numbers: enough to see it explore 1% of the time."""
 MOST_REPEATS = 100_000
+"""The most calls to such a function, however fast it is."""
 REPEAT_SECONDS = 1.0
 """Between those two numbers, the calls stop after this long."""
 MOST_SECONDS = 10.0
@@ -130,7 +135,8 @@ class PolicyFunction:
                 if rounds > 1 and text == first[t, s][0]:
                     continue
                 answer = self._read(space, t, s, given)
-                _require_alike(space, (t, s), first.setdefault((t, s), (text, answer))[1], answer)
+                _, first_answer = first.setdefault((t, s), (text, answer))
+                _require_alike(space, (t, s), first_answer, answer)
             is_enough = (rounds - 1) * len(questions) >= FEWEST_REPEATS
             seconds = REPEAT_SECONDS if is_enough else MOST_SECONDS
             if not questions or time.monotonic() - started > seconds:

@@ -14,20 +14,24 @@ from markovgames.policies.rules import Joint, Mixture, Rule
 ROUNDING = 1e-5
 """How far from 1 a distribution may add up to. Wide enough for float32."""
 
+NEGLIGIBLE = 1e-12
+"""A probability this near to 0 is a solver's rounding error. Chosen by judgement."""
 
-def normalised(chances: np.ndarray, name: Callable[..., str]) -> np.ndarray:
+
+def normalised(probabilities: np.ndarray, name: Callable[..., str]) -> np.ndarray:
     """Scale the last axis to add up to exactly 1. `name(*index)` names a faulty distribution."""
-    sums = chances.sum(axis=-1, keepdims=True)
-    least = chances.min(axis=-1, keepdims=True)
+    sums = probabilities.sum(axis=-1, keepdims=True)
+    least = probabilities.min(axis=-1, keepdims=True)
     # A solver's output may dip a rounding error below 0.
-    if not (valid := (least >= -1e-12) & (np.abs(sums - 1) <= ROUNDING)).all():
+    valid = (least >= -NEGLIGIBLE) & (np.abs(sums - 1) <= ROUNDING)
+    if not valid.all():
         at = tuple(np.argwhere(~valid)[0])
         raise GameError(
             f"{name(*at[:-1])} must be 0 or more and add up to 1; "
             f"they add up to {sums[at]:.9g}, and the least is {least[at]:.9g}."
         )
-    chances = np.maximum(chances, 0)
-    return chances / chances.sum(axis=-1, keepdims=True)
+    probabilities = np.maximum(probabilities, 0)
+    return probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
 def rules_of_marginals(marginals: Iterable[Any]) -> tuple[Space, list[Rule]]:
@@ -56,11 +60,11 @@ def rules_of_joint(joint: Any) -> tuple[Space, list[Rule]]:
     if array.ndim < 3 or not array.size:
         raise GameError(f"A joint policy has shape (H, S, A1..Am), not {array.shape}.")
     space = _unnamed(array.shape[1], array.shape[2:])
-    chances = normalised(
+    probabilities = normalised(
         array.reshape(*array.shape[:2], -1),
         lambda t, s: f"The probabilities at step {t}, state {s}",
     )
-    return space, [Joint.from_dense(space, step.ravel()) for step in chances]
+    return space, [Joint.from_dense(space, step.ravel()) for step in probabilities]
 
 
 def _unnamed(states: int, shape: Sequence[int]) -> Space:
@@ -92,7 +96,8 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
     ]
     target = np.minimum(np.searchsorted(keys[1], keys[0]), new.slots - 1)
     legal = keys[1][target] == keys[0]
-    if (illegal := ~legal & (rule.marginals(old) > 1e-12)).any():
+    illegal = ~legal & (rule.marginals(old) > NEGLIGIBLE)
+    if illegal.any():
         owner, action = divmod(int(keys[0][illegal.argmax()]), max(new.shape))
         s, i = divmod(owner, len(new.players))
         raise GameError(

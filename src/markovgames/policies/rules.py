@@ -79,7 +79,8 @@ class Mixture:
     def moved(self, old: Space, new: Space, origin: np.ndarray) -> "Mixture":
         """This rule on `new`, whose state s was `origin[s]`. Uniform where that is -1."""
         kept = np.flatnonzero(origin >= 0)
-        players, sizes = len(new.players), new.counts[kept].sum(axis=1)
+        players = len(new.players)
+        sizes = new.counts[kept].sum(axis=1)
         weights = np.zeros((len(self.weights), len(origin)))
         weights[0] = 1
         weights[:, kept] = self.weights[:, origin[kept]]
@@ -128,7 +129,8 @@ class Joint:
         return np.bincount(ranks[:, player], self.probabilities[own], space.counts[state, player])
 
     def marginals(self, space: Space) -> np.ndarray:
-        states, players = self.states, len(space.players)
+        states = self.states
+        players = len(space.players)
         slots = space.layout.slot_start[:-1].reshape(-1, players)[states]
         slots += space.ranks(states, self.cells)
         return np.bincount(slots.ravel(), np.repeat(self.probabilities, players), space.slots)
@@ -152,8 +154,10 @@ class Joint:
         sizes = np.where(kept, np.diff(self.start)[origin], new.cell_counts).astype(np.int64)
         cells = runs(np.zeros_like(sizes), sizes)
         probabilities = np.repeat(1 / sizes, sizes)
-        source, target = runs(self.start[origin[kept]], sizes[kept]), np.repeat(kept, sizes)
-        cells[target], probabilities[target] = self.cells[source], self.probabilities[source]
+        source = runs(self.start[origin[kept]], sizes[kept])
+        target = np.repeat(kept, sizes)
+        cells[target] = self.cells[source]
+        probabilities[target] = self.probabilities[source]
         return Joint(offsets(sizes), cells, probabilities)
 
 
@@ -163,7 +167,9 @@ Rule = Mixture | Joint
 @kernel_noalloc
 def _pick(cumulative: np.ndarray, uniform: float) -> int:
     """Invert a distribution function. An entry with no mass is never picked."""
-    target, low, high = uniform * cumulative[-1], 0, len(cumulative) - 1
+    target = uniform * cumulative[-1]
+    low = 0
+    high = len(cumulative) - 1
     while low < high:
         middle = (low + high) // 2
         if cumulative[middle] > target:
@@ -205,7 +211,8 @@ def _draw_mixture(
     for k, s in enumerate(states):
         component = _pick(cumulative[s], uniforms[k, players])
         for i in range(players):
-            first, left = slot_start[s * players + i], uniforms[k, i]
+            first = slot_start[s * players + i]
+            left = uniforms[k, i]
             for slot in range(first, slot_start[s * players + i + 1]):
                 if shares[component, slot] > 0:
                     ranks[k, i] = slot - first

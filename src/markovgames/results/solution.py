@@ -101,7 +101,8 @@ class Solution:
             path: The file to write.
 
         Raises:
-            GameError: If a label has no text by which it could be recognised on loading.
+            GameError: If the path is that of a table, such as a CSV file, or if a label has no text
+                by which it could be recognised on loading.
         """
         from markovgames.io.npz.solutions import save_solution
 

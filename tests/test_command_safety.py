@@ -175,6 +175,8 @@ def test_states_have_one_text_in_options_and_outputs(run):
     [
         "def game(n=2, **more): return mg.games.big_match(**more)",
         "def game(n=2, **more): return mg.games.big_match(horizon=n, **more)",
+        "def game(n=2, **more): return mg.games.big_match(n, **more)",
+        "def game(**more): return (lambda: mg.games.big_match())(**more)",
         "def game(*args, **more): return mg.games.big_match()",
         "def game(*args, horizon): return mg.games.big_match(horizon=horizon)",
     ],
@@ -182,6 +184,17 @@ def test_states_have_one_text_in_options_and_outputs(run):
 def test_a_game_function_is_called_and_gets_the_horizon(run, source):
     Path("maker.py").write_text(f"import markovgames as mg\n{source}")
     assert "horizon 7" in run("solve maker.py:game --horizon 7").out
+
+
+def test_a_game_functions_own_type_error_is_not_hidden_by_a_retry(run):
+    source = """import markovgames as mg
+def game(**more):
+    if more:
+        raise TypeError("'horizon' is mishandled")
+    return mg.games.big_match()
+"""
+    Path("faulty.py").write_text(source)
+    assert "line 4: TypeError" in run("solve faulty.py:game --horizon 7", ok=False).err
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,9 @@ from markovgames.adapters.pettingzoo_states import Turn, carrying
 from markovgames.errors import GameError
 from markovgames.sampling.watch import global_generators
 
+ROUNDING = 1e-9
+"""Rewards that differ by no more than this fraction count as the same. Chosen by judgement."""
+
 Result = tuple[Any, list[float]]
 """The next state and the rewards."""
 
@@ -26,7 +29,7 @@ INCOMPLETE_STATE = (
 
 
 def pays_alike(rewards: list[float], others: list[float]) -> bool:
-    return rewards == others or np.allclose(rewards, others, 1e-9, 0, equal_nan=True)
+    return rewards == others or np.allclose(rewards, others, rtol=ROUNDING, atol=0, equal_nan=True)
 
 
 def is_alike(result: Result, other: Result) -> bool:

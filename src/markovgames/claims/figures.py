@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 
@@ -12,8 +13,8 @@ def panels(count: int, width: float = 4.6) -> tuple[Figure, Any]:
     return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
-def draw_calls(axes: Any, runs: pd.DataFrame, size: str, gap: float, scale: str = "log") -> None:
-    """Each method's geometric mean over the seeds of a `sweep`, in a band from least to most."""
+def draw_calls(axes: Axes, runs: pd.DataFrame, size: str, gap: float, scale: str = "log") -> None:
+    """Draw each method's geometric mean over the seeds, in a band from the least to the most."""
     for label, own in runs.groupby("method", sort=False):
         logs = np.log(own.pivot(index="size", columns="seed", values="calls"))
         (line,) = axes.plot(np.exp(logs.mean(axis=1)), "o-", markersize=4, label=label)
@@ -26,7 +27,7 @@ def draw_calls(axes: Any, runs: pd.DataFrame, size: str, gap: float, scale: str 
     axes.grid(alpha=0.25)
 
 
-def draw_slope(axes: Any, x: Any, first: float, slope: float) -> None:
+def draw_slope(axes: Axes, x: Any, first: float, slope: float) -> None:
     """A power law that starts at the height `first`, to compare slopes by eye."""
     ends = np.array([min(x), max(x)], float)
     axes.plot(ends, first * (ends / ends[0]) ** slope, "k:")

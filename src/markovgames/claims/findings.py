@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pandas as pd
+from matplotlib.figure import Figure
+
 from markovgames.claims.fits import Fit
 
 COLUMNS = ("Quantity", "Of", "Measured", "95% interval", "Theory", "Interval against theory")
@@ -43,8 +46,8 @@ class Finding:
 
 class Outcome(NamedTuple):
     findings: list[Finding]
-    runs: Any  # a pandas frame of the measurements
-    figure: Any  # a Matplotlib figure
+    runs: pd.DataFrame
+    figure: Figure
 
 
 def markdown(findings: Sequence[Finding]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 RESAMPLES = 2000
+"""The size of a bootstrap. Chosen by judgement: it leaves 50 resamples in each tail."""
 
 
 class Fit(NamedTuple):
@@ -46,7 +47,7 @@ def mean_crossing(x: Any, excess: np.ndarray) -> Fit:
     """The `crossing` of the mean of (seeds, x) curves, with a bootstrap over seeds."""
     picks = np.random.default_rng(0).integers(len(excess), size=(RESAMPLES, len(excess)))
     resampled = np.sort([crossing(x, curve) for curve in excess[picks].mean(axis=1)])
-    tail = RESAMPLES // 40
+    tail = RESAMPLES // 40  # 2.5% on each side.
     return Fit(crossing(x, excess.mean(axis=0)), *resampled[[tail, -1 - tail]].tolist())
 
 

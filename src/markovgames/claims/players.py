@@ -6,10 +6,12 @@ from markovgames.claims.figures import draw_calls, panels
 from markovgames.claims.findings import Finding, Outcome
 from markovgames.claims.fits import geometric_mean, mean_crossing
 from markovgames.claims.scaling import METHODS
-from markovgames.claims.search import sweep
+from markovgames.claims.search import calls_by_size
 from markovgames.games.congestion import Congestion, congestion
 
 GAP = 0.05
+"""The gap that each method must reach. Chosen by judgement."""
+
 PAIRS = (("Q-FTRL", "plug-in"), ("default", "plug-in"), ("Q-FTRL", "default"))
 
 
@@ -19,7 +21,7 @@ def _game(players: int, seed: int) -> Congestion:
 
 def players(quick: bool, workers: int) -> Outcome:
     counts = (2, 4, 7) if quick else range(2, 11)
-    runs = sweep(_game, counts, METHODS, GAP, 2 if quick else 8, workers)
+    runs = calls_by_size(_game, counts, METHODS, GAP, 2 if quick else 8, workers)
     calls = {
         label: own.pivot(index="seed", columns="size", values="calls").to_numpy()
         for label, own in runs.groupby("method", sort=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from markovgames.claims.figures import panels
 from markovgames.claims.findings import Finding, Outcome
@@ -50,7 +51,7 @@ def regret(quick: bool, workers: int) -> Outcome:
     return Outcome(findings, runs, _figure(runs))
 
 
-def _figure(runs: pd.DataFrame) -> Any:
+def _figure(runs: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, width=6)
     means = runs.groupby("rounds").mean()
     for column, (label, style) in CURVES.items():

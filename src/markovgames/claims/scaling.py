@@ -7,7 +7,7 @@ import pandas as pd
 from markovgames.claims.figures import draw_calls, draw_slope, panels
 from markovgames.claims.findings import Finding, Outcome
 from markovgames.claims.fits import exponent
-from markovgames.claims.search import sweep
+from markovgames.claims.search import calls_by_size
 from markovgames.games.hard import Hard, hard
 
 METHODS = {"Q-FTRL": "qftrl", "plug-in": "plugin", "default": "default"}
@@ -33,10 +33,9 @@ def scaling(quick: bool, workers: int) -> Outcome:
     findings = []
     frames = []
     seeds = 2 if quick else 6
-    for axes, (name, sizes) in zip(
-        all_axes, (QUICK_SIZES if quick else SIZES).items(), strict=True
-    ):
-        runs = sweep(partial(game_with, name), sizes, METHODS, GAP, seeds, workers)
+    sizes_by_name = QUICK_SIZES if quick else SIZES
+    for axes, (name, sizes) in zip(all_axes, sizes_by_name.items(), strict=True):
+        runs = calls_by_size(partial(game_with, name), sizes, METHODS, GAP, seeds, workers)
         for label, own in runs.groupby("method", sort=False):
             fit = exponent(own["size"], own.calls)
             findings.append(Finding(f"Exponent of calls in {name}", label, fit, THEORY[name]))

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,15 @@ from markovgames.claims.fits import crossing
 from markovgames.errors import BudgetError
 from markovgames.model.game import Game
 from markovgames.verbs.evaluate import evaluate
-from markovgames.verbs.learn import learn
+from markovgames.verbs.learn import MethodLike, learn
 
 MOST_CALLS = 2e9
+"""The budget at which a search gives up. Chosen by judgement, to bound its time."""
 
 
-def calls_needed(game: Game, method: Any, gap: float, seed: int, most: float = MOST_CALLS) -> float:
+def calls_needed(
+    game: Game, method: MethodLike, gap: float, seed: int, most: float = MOST_CALLS
+) -> float:
     """Double the budget, from the least that works, until the exact gap is below `gap`.
 
     Interpolates between the last two budgets. NaN if `most` calls are not enough.
@@ -40,10 +42,10 @@ def calls_needed(game: Game, method: Any, gap: float, seed: int, most: float = M
     return math.nan
 
 
-def sweep(
+def calls_by_size(
     build: Callable[[int, int], Game],
     sizes: Sequence[int],
-    methods: Mapping[str, Any],
+    methods: Mapping[str, MethodLike],
     gap: float,
     seeds: int,
     workers: int,

@@ -4,7 +4,7 @@ import json
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +16,9 @@ from markovgames.cli.saving import save_figure, save_table
 from markovgames.cli.specs import blamed_on, game_from, is_python, users_object
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def compare(
@@ -106,11 +109,11 @@ def _method_from(spec: str) -> Any:
         return found() if isinstance(found, type) else found
 
 
-def _save_plot(frame: Any, title: str, path: Path) -> None:
+def _save_plot(frame: "pd.DataFrame", title: str, path: Path) -> None:
     save_figure(mg.plots.gap_curves(frame, title=title), path, dpi=150)
 
 
-def _summary(frame: Any) -> list[tuple[str, str]]:
+def _summary(frame: "pd.DataFrame") -> list[tuple[str, str]]:
     def scores(of: Any) -> str:
         if frame.attrs["exact"]:
             return f"gap {number(of('gap'))}"

@@ -1,15 +1,34 @@
 """Print a result for people or as JSON."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from markovgames.errors import GameError
 from markovgames.execution.progress import duration
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import numpy as np
+
+    import markovgames as mg
+
+
+MOST_STARTS_SHOWN = 4
+"""With more start states than this, their mean value is shown. Chosen by judgement."""
+
+LONGEST_LABEL = 30
+"""A start state with a longer label is shown by its number. Chosen by judgement."""
+
+EXIT_INTERRUPTED = 130
+"""The exit status by which shells report Ctrl-C."""
 
 
 def show(title: str, rows: Sequence[tuple[str, str]]) -> None:
@@ -31,7 +50,7 @@ def show_json(result: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def working(checkpoint: Any = None) -> Iterator[None]:
+def working(checkpoint: Path | None = None) -> Iterator[None]:
     """Keep a simulator's prints out of the result, and say when kernels are being compiled."""
     from markovgames._numba import internals
 
@@ -53,7 +72,7 @@ def working(checkpoint: Any = None) -> Iterator[None]:
         except KeyboardInterrupt:
             saved = f" Run the same command to carry on from {checkpoint}." if checkpoint else ""
             typer.echo(f"Stopped, with no result.{saved}", err=True)
-            raise typer.Exit(130) from None
+            raise typer.Exit(EXIT_INTERRUPTED) from None
         except SystemExit as error:
             raise GameError(
                 f"Your code called sys.exit({error.code!r}), so there is no result."
@@ -65,36 +84,30 @@ def number(value: float) -> str:
     return f"{value + 0.0:.6g}"
 
 
-def short_label(game: Any, state: int) -> str:
+def short_label(game: mg.Game, state: int) -> str:
     """A state's text on one line."""
     return "/".join(game.states.text(state).strip().splitlines())
 
 
-def value_rows(game: Any, values: Any, name: str) -> list[tuple[str, str]]:
+def value_rows(game: mg.Game, values: np.ndarray, name: str) -> list[tuple[str, str]]:
     """Each player's value from each of a few starts, or the mean over many."""
 
-    def per_player(own: Any) -> str:
+    def per_player(own: np.ndarray) -> str:
         names = [f"player {p}" if game.players.numbered else p for p in game.players.texts()]
         return ",  ".join(f"{who}: {number(x)}" for who, x in zip(names, own, strict=True))
 
-    if len(game.starts) > 4:
-        return [
-            (
-                name,
-                f"{per_player(values @ game.start_weights)}  "
-                f"(mean over {len(game.starts):,} starts)",
-            )
-        ]
+    if len(game.starts) > MOST_STARTS_SHOWN:
+        means = per_player(values @ game.start_weights)
+        return [(name, f"{means}  (mean over {len(game.starts):,} starts)")]
     rows = []
     for k, start in enumerate(game.starts):
         label = short_label(game, start)
-        label = label if len(label) <= 30 else f"start {k + 1}"
-        rows.append(
-            (
-                name * (k == 0),
-                per_player(values[:, k]) + f"  (from {label})" * (len(game.starts) > 1),
-            )
-        )
+        if len(label) > LONGEST_LABEL:
+            label = f"start {k + 1}"
+        text = per_player(values[:, k])
+        if len(game.starts) > 1:
+            text += f"  (from {label})"
+        rows.append((name if k == 0 else "", text))
     return rows
 
 

@@ -1,7 +1,8 @@
 """`show` and `convert`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,9 +16,23 @@ from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 
+if TYPE_CHECKING:
+    import numpy as np
+
+    from markovgames.model.space import Space
+
+
 STATES_SHOWN = 5
+"""The most states that `show` prints. Chosen by judgement, as are the next three."""
+
 CHOICES_SHOWN = 12
+"""The most actions, or joint actions, that it prints for one state."""
+
 JOINT_ACTIONS_LISTED = 100_000
+"""In a state with more joint actions than this, it gives only the marginals."""
+
+NEVER_PLAYED = 1e-9
+"""It leaves out an action whose probability is no more than this."""
 
 
 def show(
@@ -77,7 +92,7 @@ def convert(
     display.show(f"Wrote {out}", [("game", f"{game}: {model}")])
 
 
-def _states(saved: Any, t: int) -> list[int]:
+def _states(saved: "mg.Solution", t: int) -> list[int]:
     """The likeliest starts or, at a later step, the states that the policy was made for."""
     if t == 0:
         return saved.starts[(-saved.start_weights).argsort(kind="stable")].tolist()
@@ -87,7 +102,7 @@ def _states(saved: Any, t: int) -> list[int]:
     return known[min(t, len(known) - 1)].nonzero()[0].tolist()
 
 
-def _state(saved: Any, t: int, text: str) -> int:
+def _state(saved: "mg.Solution", t: int, text: str) -> int:
     states = saved.policy.space.states
     s = states.index(listed_state(text, states))
     if not saved.policy.knows(t, states[s]):
@@ -97,7 +112,7 @@ def _state(saved: Any, t: int, text: str) -> int:
     return s
 
 
-def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
+def _play(saved: "mg.Solution", t: int, s: int, players: Iterable[int]) -> dict[str, Any]:
     from markovgames.io.tables.cells import distinct_texts
 
     space = saved.policy.space
@@ -106,9 +121,9 @@ def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
     own = {}
     for i in players:
         names = distinct_texts(space.actions[i])
-        chances = zip(space.legal(s, i), rule.marginal(space, s, i).tolist(), strict=True)
+        probabilities = zip(space.legal(s, i), rule.marginal(space, s, i).tolist(), strict=True)
         own[space.players.text(i)] = {
-            "actions": {names[k]: chance for k, chance in chances},
+            "actions": {names[k]: probability for k, probability in probabilities},
             "value": float(values[i]),
         }
     play = {"state": space.states.text(s), "players": own, "correlated": rule.correlated}
@@ -117,19 +132,19 @@ def _play(saved: Any, t: int, s: int, players: Any) -> dict[str, Any]:
     return play
 
 
-def _joint_actions(space: Any, s: int, chances: Any) -> list[dict[str, Any]]:
+def _joint_actions(space: "Space", s: int, probabilities: "np.ndarray") -> list[dict[str, Any]]:
     """Those that are played, likeliest first."""
     import numpy as np
 
-    cells = (-chances).argsort(kind="stable")[: np.count_nonzero(chances)]
+    cells = (-probabilities).argsort(kind="stable")[: np.count_nonzero(probabilities)]
     states = np.full(len(cells), s)
     positions = space.positions(states, space.ranks(states, cells)).tolist()
     return [
         {
             "actions": [own.text(k) for own, k in zip(space.actions, joint, strict=True)],
-            "probability": chance,
+            "probability": probability,
         }
-        for joint, chance in zip(positions, chances[cells].tolist(), strict=True)
+        for joint, probability in zip(positions, probabilities[cells].tolist(), strict=True)
     ]
 
 
@@ -145,9 +160,12 @@ def _rows(play: dict[str, Any], numbered: bool) -> list[tuple[str, str]]:
     return rows + [("", line) for line in _likeliest(joint)]
 
 
-def _likeliest(chances: dict[str, float]) -> list[str]:
-    played = sorted((x for x in chances if chances[x] > 1e-9), key=lambda x: -chances[x])
-    shown = [f"{name}: {100 * chances[name]:.4g}%" for name in played[:CHOICES_SHOWN]]
+def _likeliest(probabilities: dict[str, float]) -> list[str]:
+    played = sorted(
+        (x for x in probabilities if probabilities[x] > NEVER_PLAYED),
+        key=lambda x: -probabilities[x],
+    )
+    shown = [f"{name}: {100 * probabilities[name]:.4g}%" for name in played[:CHOICES_SHOWN]]
     more = len(played) - len(shown)
     return [*shown, f"and {more:,} more"] if more else shown
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,8 +17,13 @@ from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+
 PLOTS = ("strategy", "values", "exploitability")
 MOVES_SHOWN = 20
+"""The most moves that `simulate` prints. Chosen by judgement, to fit a screen."""
 
 
 def check(
@@ -77,7 +82,7 @@ def simulate(
     outputs.finish()
 
 
-def _summary(game: Any, moves: Any) -> dict[str, Any]:
+def _summary(game: "mg.Game", moves: "pd.DataFrame") -> dict[str, Any]:
     names = game.players.texts()
     paid = moves[[f"u_{name}" for name in names]] * game.discounts ** moves[["step"]].to_numpy()
     returns = paid.groupby(moves["episode"]).sum()
@@ -101,7 +106,7 @@ def _summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def _show_moves(moves: Any) -> None:
+def _show_moves(moves: "pd.DataFrame") -> None:
     from markovgames.model.labels import printable
 
     def text(cell: Any) -> str:
@@ -150,7 +155,7 @@ def plot(
     typer.echo(f"Saved {out}")
 
 
-def _subject(kind: str, game: Any, spec: str | None) -> tuple[Any, Any]:
+def _subject(kind: str, game: "mg.Game", spec: str | None) -> tuple[Any, Any]:
     """What to draw, and its states. Values are exact wherever the model is known."""
     from markovgames.policies.policy import policy_for
 

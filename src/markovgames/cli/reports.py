@@ -1,5 +1,7 @@
 """What the solving verbs print."""
 
+from __future__ import annotations
+
 import contextlib
 from typing import Any
 
@@ -18,7 +20,9 @@ def print_result(title: str, facts: dict[str, Any], rows: LabelledRows, as_json:
         show(title, rows)
 
 
-def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], LabelledRows]:
+def described(
+    spec: str, game: mg.Game, solution: mg.Solution
+) -> tuple[dict[str, Any], LabelledRows]:
     names = "concept", "method", "exact", "samples", "resumed", "seconds", "clipped", "unlearnt"
     facts = {"game": spec, **{name: getattr(solution, name) for name in names}}
     rows = [("game", f"{spec}: {game}"), ("method", solution.method)]
@@ -45,9 +49,9 @@ def described(spec: str, game: Any, solution: Any) -> tuple[dict[str, Any], Labe
     return facts, rows + cost_rows(solution.samples, solution.seconds, solution.resumed)
 
 
-def _own_summary(game: Any, solution: Any) -> tuple[dict[str, Any], LabelledRows]:
+def _own_summary(game: mg.Game, solution: mg.Solution) -> tuple[dict[str, Any], LabelledRows]:
     """The values that came with a solution, where the gap is not known."""
-    facts = {
+    facts: dict[str, Any] = {
         **_starts(game),
         "values": solution.values,
         "values_are_exact": solution.exact,
@@ -59,7 +63,7 @@ def _own_summary(game: Any, solution: Any) -> tuple[dict[str, Any], LabelledRows
     return facts, rows
 
 
-def _starts(game: Any) -> dict[str, Any]:
+def _starts(game: mg.Game) -> dict[str, Any]:
     return {
         "players": game.players.texts(),
         "starts": [game.states.text(s) for s in game.starts.tolist()],
@@ -67,11 +71,11 @@ def _starts(game: Any) -> dict[str, Any]:
 
 
 def exact_summary(
-    game: Any, report: Any, stakes: Stakes, with_ce: bool
+    game: mg.Game, report: mg.Report, stakes: Stakes, with_ce: bool
 ) -> tuple[dict[str, Any], LabelledRows]:
     """JSON gets the numbers as they were computed, and the text gets 0 for a rounding error."""
     uniform = mg.evaluate(game, mg.Policy.uniform(game), workers=stakes.workers)
-    facts = {
+    facts: dict[str, Any] = {
         **_starts(game),
         "values": report.values,
         "values_are_exact": True,
@@ -95,20 +99,22 @@ def exact_summary(
     return facts, rows
 
 
-def certificate_facts(proof: Any) -> dict[str, Any]:
+def certificate_facts(proof: mg.Certificate) -> dict[str, Any]:
     names = "lower", "estimate", "upper", "confidence", "samples", "resumed", "attacker", "unknown"
     return {name: getattr(proof, name) for name in names}
 
 
-def certificate_rows(proof: Any) -> LabelledRows:
+def certificate_rows(proof: mg.Certificate) -> LabelledRows:
     confidence = f"{100 * proof.confidence:.14g}% confidence"
     bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {confidence}"
     unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
     rows = [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
-    return rows + [("unknown", unknown)] * (proof.unknown > 0)
+    if proof.unknown > 0:
+        rows.append(("unknown", unknown))
+    return rows
 
 
-def proof_rows(solution: Any) -> LabelledRows:
+def proof_rows(solution: mg.Solution) -> LabelledRows:
     """What a run with a target did prove."""
     if solution.epsilon is None:
         return []
@@ -118,7 +124,7 @@ def proof_rows(solution: Any) -> LabelledRows:
     return [*bounds, target]
 
 
-def attack_row(game: Any, attack: Any, start: int, gains: bool) -> tuple[str, str]:
+def attack_row(game: mg.Game, attack: mg.Response, start: int, gains: bool) -> tuple[str, str]:
     from markovgames.model.spelling import readable_text
 
     if not gains:

@@ -1,16 +1,26 @@
 """Save each kind of result, with a form to fall back on that any result can take."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from markovgames.cli.outputs import Outputs
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
-def save_solution(outputs: Outputs, solution: Any, path: Path | None) -> None:
+    import markovgames as mg
+    from markovgames.model.labels import Labels
+
+
+def save_solution(outputs: Outputs, solution: mg.Solution, path: Path | None) -> None:
     def rescue(spare: Path) -> None:
         policy = _described_policy(solution.policy)
         proof = solution.certificate
@@ -23,7 +33,7 @@ def save_solution(outputs: Outputs, solution: Any, path: Path | None) -> None:
     outputs.save(path, solution.policy.save if is_table else solution.save, rescue, ".npz")
 
 
-def save_attack(outputs: Outputs, attack: Any, path: Path | None) -> None:
+def save_attack(outputs: Outputs, attack: mg.Response, path: Path | None) -> None:
     outputs.save(
         path,
         lambda target: attack.policy.save(target),
@@ -32,21 +42,21 @@ def save_attack(outputs: Outputs, attack: Any, path: Path | None) -> None:
     )
 
 
-def save_table(outputs: Outputs, frame: Any, path: Path | None) -> None:
+def save_table(outputs: Outputs, frame: pd.DataFrame, path: Path | None) -> None:
     if path is not None:
         from markovgames.io.tables.spreadsheets import write_sheet
 
         outputs.save(path, partial(write_sheet, frame), suffix=".csv")
 
 
-def save_moves(outputs: Outputs, moves: Any, path: Path | None) -> None:
+def save_moves(outputs: Outputs, moves: pd.DataFrame, path: Path | None) -> None:
     if path is not None:
         from markovgames.io.tables.cells import cell_of
 
         save_table(outputs, with_texts(moves, cell_of), path)
 
 
-def with_texts(moves: Any, spell: Any) -> Any:
+def with_texts(moves: pd.DataFrame, spell: Callable[[str], str]) -> pd.DataFrame:
     """The frame of `simulate`, with `spell(text)` for each label, and a blank where play ends."""
     from markovgames.model.labels import Labels
 
@@ -67,14 +77,14 @@ def with_texts(moves: Any, spell: Any) -> Any:
     return moves.assign(**columns)
 
 
-def save_figure(figure: Any, path: Path, **options: Any) -> None:
+def save_figure(figure: Figure, path: Path, **options: Any) -> None:
     from markovgames.io.files import atomic_write
 
     with atomic_write(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), **options)
 
 
-def _described_policy(policy: Any) -> Any:
+def _described_policy(policy: mg.Policy) -> mg.Policy:
     old = policy.space
     space = replace(
         old,
@@ -85,7 +95,7 @@ def _described_policy(policy: Any) -> Any:
     return replace(policy, space=space)
 
 
-def _described(labels: Any) -> Any:
+def _described(labels: Labels) -> Labels:
     """These labels if a file can hold them, or else texts that list each object's fields."""
     from markovgames.io.tables.cells import distinct_texts
     from markovgames.model.labels import Labels

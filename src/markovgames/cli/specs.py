@@ -1,7 +1,10 @@
 """Turn the GAME and POLICY arguments into objects."""
 
+from __future__ import annotations
+
 import ast
 import contextlib
+import dis
 import importlib.util
 import inspect
 import sys
@@ -9,12 +12,19 @@ import traceback
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import markovgames as mg
 from markovgames.cli.states import listed_state, new_state
 from markovgames.errors import GameError, cause_of
 from markovgames.io import TABLE_SUFFIXES
+
+if TYPE_CHECKING:
+    from markovgames.results.solution import PolicyLike
+
+
+PASSING_KEYWORDS = ("DICT_MERGE", "CALL_FUNCTION_EX")
+"""The instructions that run `f(**more)`: one gathers the keywords, and the other makes the call."""
 
 
 def game_from(
@@ -23,8 +33,8 @@ def game_from(
     discount: float | None = None,
     start: str | None = None,
     may_end: bool = False,
-) -> Any:
-    given = {
+) -> mg.Game:
+    given: dict[str, Any] = {
         name: value
         for name, value in (("horizon", horizon), ("discount", discount))
         if value is not None
@@ -53,7 +63,7 @@ def file_of(spec: str) -> str:
     return spec.rpartition(":")[0] if is_python(spec) and not spec.endswith(".py") else spec
 
 
-def policy_from(spec: str | None, game: Any) -> Any:
+def policy_from(spec: str | None, game: mg.Game) -> PolicyLike:
     if spec is None or spec == "uniform":
         return mg.Policy.uniform(game)
     if is_python(spec):
@@ -63,7 +73,7 @@ def policy_from(spec: str | None, game: Any) -> Any:
     return mg.Solution.load(spec).policy
 
 
-def _built_in(spec: str, given: dict[str, Any]) -> Any:
+def _built_in(spec: str, given: dict[str, Any]) -> mg.Game:
     name, bracket, rest = spec.partition("(")
     build = mg.games.REGISTRY[name.replace("-", "_").lower()]
     try:
@@ -86,7 +96,7 @@ def is_python(spec: str) -> bool:
     return spec.endswith(".py") or spec.rpartition(":")[0].endswith(".py")
 
 
-def _users_game(spec: str, given: dict[str, Any], may_end: bool) -> Any:
+def _users_game(spec: str, given: dict[str, Any], may_end: bool) -> mg.Game:
     game = users_object(spec)
     if callable(game):
         signature = inspect.signature(game)
@@ -113,13 +123,32 @@ def _accepts(signature: inspect.Signature, options: dict[str, Any]) -> bool:
 
 
 def _called(build: Callable[..., Any], named: dict[str, Any], offered: dict[str, Any]) -> Any:
-    """`**more` gets the options, unless it hands them to a call that sets or refuses them."""
+    """Call `build` with all the `offered` options if it can take them, or else with the `named`.
+
+    A function that takes `**more` may hand them on to a call that already sets them, or refuses
+    them.
+    """
     try:
         return build(**offered)
     except TypeError as error:
-        if not any(repr(name) in str(error) for name in offered.keys() - named):
+        if offered == named or not _arose_in_passing_keywords(error):
             raise
     return build(**named)
+
+
+def _arose_in_passing_keywords(error: TypeError) -> bool:
+    """Whether a call such as `f(**more)` failed before the body of `f` could start.
+
+    Python has no type or field for a keyword that is refused or given twice, so this asks where the
+    error arose. Any other `TypeError` is a fault in the user's code, which a retry would hide.
+    """
+    place = error.__traceback__
+    while place is not None and place.tb_next is not None:
+        place = place.tb_next
+    if place is None:
+        return False
+    instruction = place.tb_frame.f_code.co_code[place.tb_lasti]
+    return dis.opname[instruction] in PASSING_KEYWORDS
 
 
 def users_object(spec: str) -> Any:
@@ -151,9 +180,8 @@ def _users_module(path: str) -> Any:
     sys.path.append(str(file.parent))
     with blamed_on(path):
         spec.loader.exec_module(module)
-    cloudpickle.register_pickle_by_value(
-        module
-    )  # Workers get its functions, and do not run it again.
+    # Workers get its functions, and do not run it again.
+    cloudpickle.register_pickle_by_value(module)
     return module
 
 

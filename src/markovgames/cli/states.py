@@ -1,16 +1,22 @@
 """Read the state that `--start` or `--state` names. The text is parsed, and never run."""
 
+from __future__ import annotations
+
 import ast
 import contextlib
 import dataclasses
 import enum
 import numbers
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from markovgames.errors import GameError
 
+if TYPE_CHECKING:
+    from markovgames.model.labels import Labels
+    from markovgames.model.types import Label
 
-def listed_state(text: str, states: Any) -> Any:
+
+def listed_state(text: str, states: Labels) -> Label:
     """The state that prints as `text`, however it is spelled, or that has this position."""
     from markovgames.io.tables.cells import label_of
     from markovgames.io.tables.positions import positions_in
@@ -24,7 +30,7 @@ def listed_state(text: str, states: Any) -> Any:
     return states[states.index(text)]
 
 
-def new_state(text: str, starts: Any) -> Any:
+def new_state(text: str, starts: Labels) -> Label:
     """A state of a game that finds its states by playing, built of the classes in its starts."""
     from markovgames.model.labels import TypedLabels
     from markovgames.model.spelling import parts_of, readable_text

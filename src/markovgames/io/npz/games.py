@@ -68,6 +68,6 @@ def _read_table(arrays: Any, t: int, space: Space) -> Table:
     start = stored(arrays, f"table{t}_row_start", np.int64, len(rewards) + 1)
     require([start[0] == 0, (start[1:] >= start[:-1]).all()], "transitions")
     successors = stored(arrays, f"table{t}_successors", np.int32, int(start[-1]))
-    chances = stored(arrays, f"table{t}_probabilities", np.float64, len(successors))
-    rows, _ = checked_rows(space, t, (start, successors, chances), may_end=True)
+    probabilities = stored(arrays, f"table{t}_probabilities", np.float64, len(successors))
+    rows, _ = checked_rows(space, t, (start, successors, probabilities), may_end=True)
     return Table(space.cell_start, checked_rewards(space, t, rewards), *rows)

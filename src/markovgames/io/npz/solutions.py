@@ -17,6 +17,9 @@ from markovgames.results.response import Response
 from markovgames.results.solution import CONCEPTS, Solution
 
 FORMAT_VERSION = 1
+
+SUM_TOLERANCE = 1e-6
+"""Saved probabilities whose sum is further from 1 show a damaged file. Chosen by judgement."""
 SCALARS = ("concept", "method", "exact", "samples", "seconds", "clipped", "epsilon", "unlearnt")
 BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
 
@@ -80,12 +83,12 @@ def _read_rule(arrays: Any, prefix: str, space: Space) -> Rule:
     states = len(space.states)
     if f"{prefix}weights" in arrays:
         weights = stored(arrays, f"{prefix}weights", np.float64, None, states)
-        shares = stored(arrays, f"{prefix}shares", np.float64, len(weights), space.slots)
+        probabilities = stored(arrays, f"{prefix}shares", np.float64, len(weights), space.slots)
         _require_distributions(weights, weights.sum(axis=0))
         _require_distributions(
-            shares, np.add.reduceat(shares, space.layout.slot_start[:-1], axis=1)
+            probabilities, np.add.reduceat(probabilities, space.layout.slot_start[:-1], axis=1)
         )
-        return Mixture(weights, shares)
+        return Mixture(weights, probabilities)
     start = stored(arrays, f"{prefix}start", np.int64, states + 1)
     cells = stored(arrays, f"{prefix}cells", np.int64, int(start[-1]))
     rule = Joint(start, cells, stored(arrays, f"{prefix}probabilities", np.float64, len(cells)))
@@ -102,8 +105,8 @@ def _parts_of(rule: Rule) -> dict[str, np.ndarray]:
     return {"weights": rule.weights, "shares": rule.probabilities}
 
 
-def _require_distributions(chances: np.ndarray, sums: np.ndarray) -> None:
-    require([chances.min() >= 0, np.abs(sums - 1).max() < 1e-6], "probabilities")
+def _require_distributions(probabilities: np.ndarray, sums: np.ndarray) -> None:
+    require([probabilities.min() >= 0, np.abs(sums - 1).max() < SUM_TOLERANCE], "probabilities")
 
 
 def _read_certificate(header: dict[str, Any], arrays: Any, policy: Policy) -> Certificate:

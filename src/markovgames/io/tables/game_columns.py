@@ -10,6 +10,9 @@ import numpy as np
 from markovgames.io.tables import cells
 from markovgames.io.tables.sheet import Sheet, key_of
 
+CELLS_SAMPLED = 100
+"""How many texts of a column decide whether it holds data or notes. Chosen by judgement."""
+
 NOTE = re.compile(r"note|comment|remark|description|explanation|memo\b")
 """A heading with a word that starts so is a note, whatever else it says."""
 BOOKKEEPING = re.compile(r"id|index|row|line|unnamed|source|ref|checked|reviewed|updated|date")
@@ -83,6 +86,6 @@ def _counts_rows(texts: np.ndarray) -> bool:
 
 def _holds_data(texts: np.ndarray, states: Collection[str]) -> bool:
     """Whether the cells are mostly numbers, flags or states, and not free text."""
-    sample = texts[:100]
+    sample = texts[:CELLS_SAMPLED]
     data = [text.casefold() in FLAGS or text in states or _is_amount(text) for text in sample]
     return 2 * sum(data) >= len(sample)

@@ -73,13 +73,13 @@ def _of_cells(sheet: Sheet, column: int, states: Labels) -> Rows:
     whole[texts == ""] = END
     is_list = (whole == END) & (texts != "") & (texts != "{}")
     listed = np.flatnonzero(is_list)
-    owner, names, chances = _split(texts[listed])
+    owner, names, probabilities = _split(texts[listed])
     name_codes, distinct = pd.factorize(names)
     labels = [_label_in_list(name, states) for name in distinct]
     targets = cells.positions_of(labels, states)[name_codes]
     ends = np.array([not name.strip("{ ") for name in distinct], bool)[name_codes]
     targets[ends] = END
-    faulty = np.flatnonzero((targets < 0) & ~ends | np.isnan(chances))
+    faulty = np.flatnonzero((targets < 0) & ~ends | np.isnan(probabilities))
     culprit = np.full(len(texts), -1)
     culprit[listed[owner[faulty]]] = faulty
 
@@ -91,14 +91,14 @@ def _of_cells(sheet: Sheet, column: int, states: Labels) -> Rows:
         return f"{texts[codes[row]]!r} is not a state, or a list such as 'a: 0.5, b: 0.5'."
 
     sheet.fault(culprit[codes] >= 0, column, why)
-    chances[faulty] = np.nan
+    probabilities[faulty] = np.nan
     certain = np.flatnonzero(~is_list)
     owner = np.concatenate([listed[owner], certain])
     order = np.argsort(owner, kind="stable")
     rows = (
         offsets(np.bincount(owner, minlength=len(texts))),
         np.concatenate([targets, whole[certain]])[order],
-        np.concatenate([chances, np.ones(len(certain))])[order],
+        np.concatenate([probabilities, np.ones(len(certain))])[order],
     )
     return taken(rows, codes)
 
@@ -113,8 +113,8 @@ def _split(lists: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     numbers[bare] = np.where(np.bincount(owner)[owner[bare]] == 1, "1", "nan")
     if re.search(r"\d,\d", joined):  # No probability has thousands, so a comma is a decimal mark.
         numbers = np.array([number.replace(",", ".") for number in numbers], object)
-    chances = cells.numbers_of(numbers, ".")
-    return owner, names, np.where(np.abs(chances) < 1e100, chances, np.nan)
+    probabilities = cells.numbers_of(numbers, ".")
+    return owner, names, np.where(np.abs(probabilities) < 1e100, probabilities, np.nan)
 
 
 def _label_in_list(name: str, states: Labels) -> str:

@@ -14,6 +14,9 @@ from markovgames.model.game import Game
 from markovgames.model.labels import Labels, TypedLabels
 from markovgames.model.space import Layout, Space, offsets
 
+MOST_PROBABILITY = 1 + 1e-5
+"""A probability or a weight may pass 1 by a rounding error. Chosen by judgement."""
+
 
 @dataclass(frozen=True)
 class PolicyRows:
@@ -26,25 +29,25 @@ class PolicyRows:
     weight: np.ndarray
     player: np.ndarray  # -1 in the row of a joint action
     choice: np.ndarray  # a slot, or the cell of a joint action; -1 if illegal, and never played
-    chance: np.ndarray
+    probability: np.ndarray
 
 
 def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     state_column = sheet.required("state")
     joint = action_columns(sheet, game)
     player_column = sheet.column("player") if joint else sheet.required("player")
-    chance_column = sheet.column("probability")
+    probability_column = sheet.column("probability")
     choice_columns = sheet.column("action"), *joint.values()
     require_known_columns(sheet, game)
-    sheet.drop_empty_rows([state_column, player_column, chance_column, *choice_columns])
+    sheet.drop_empty_rows([state_column, player_column, probability_column, *choice_columns])
     _require_same_horizon(sheet, game)
     step = sheet.whole_numbers(
         sheet.column("step"), game.duration.horizon_or(limits.MAX_HORIZON) - 1
     )
-    chance = sheet.numbers(chance_column, blank=1 if chance_column is None else None)
+    probability = sheet.numbers(probability_column, blank=1 if probability_column is None else None)
     weight = sheet.numbers(sheet.column("weight"), blank=np.nan)
-    for name, given in (("probability", chance), ("weight", weight)):
-        outside = (given < 0) | (given > 1 + 1e-5)
+    for name, given in (("probability", probability), ("weight", weight)):
+        outside = (given < 0) | (given > MOST_PROBABILITY)
         sheet.fault(outside, sheet.column(name), lambda _: "it must be from 0 to 1.")
     states = _typed_states(sheet, state_column) if game.discovers_states else game.states
     state = _positions(sheet, state_column, states, np.ones(len(sheet), bool))
@@ -57,7 +60,7 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     if game.discovers_states:
         space = _space_of(game, states, state[row], who, action)
     slot = _slots(space, state[row], who, action)
-    illegal = (slot < 0) & (chance[row] > 0)
+    illegal = (slot < 0) & (probability[row] > 0)
     culprit = np.zeros(len(sheet), np.int64)
     culprit[row[illegal]] = np.flatnonzero(illegal)
 
@@ -73,7 +76,7 @@ def read_rows(sheet: Sheet, game: Game) -> PolicyRows:
     column = sheet.column("component")
     component = np.where(sheet.blank(column) | ~own, -1, sheet.labels(column)[0])
     choice = _row_choices(space, state, own, row, who, slot)
-    rows = PolicyRows(space, step, state, component, weight, player, choice, chance)
+    rows = PolicyRows(space, step, state, component, weight, player, choice, probability)
     _fault_repeats(sheet, rows)
     sheet.check()
     return rows

@@ -232,9 +232,11 @@ def _legal_moves(
         slots = offsets(legal)[slots[rows]]
         rewards = rewards[rows]
     for column, own in zip(pays, rewards.T, strict=True):
-        stray = own == -np.inf
-        sheet.fault(stray, column, lambda _: f"this action is legal in other rows. {PARTLY_MARKED}")
-        own[stray] = 0
+        marked_illegal = own == -np.inf
+        sheet.fault(
+            marked_illegal, column, lambda _: f"this action is legal in other rows. {PARTLY_MARKED}"
+        )
+        own[marked_illegal] = 0
         sheet.finite(column, own)
     return _Body(space, states, slots, rewards)
 

@@ -22,7 +22,9 @@ from markovgames.policies.rules import Joint, Mixture, Rule
 from markovgames.verbs.simulate import simulate
 
 TRIAL_PLAYS = 30
-STRAY_PLAYS = 2
+"""The episodes that test whether play outlasts a table's last step. Chosen by judgement."""
+
+MOST_LONGER_PLAYS = 2
 """Of the trial plays, how many may outlast a table: the learner that wrote it saw far more."""
 
 
@@ -91,7 +93,7 @@ def _goes_on(game: Game, policy: Policy, steps: int) -> bool:
     # Only playing can tell. A learnt policy has no rows after the step at which its plays ended.
     lenient = replace(policy, partial=True)
     moves = simulate(game, lenient, TRIAL_PLAYS, steps=steps, seed=0, workers=1)
-    return moves.next_state[moves.step == steps - 1].notna().sum() > STRAY_PLAYS
+    return moves.next_state[moves.step == steps - 1].notna().sum() > MOST_LONGER_PLAYS
 
 
 def _overriding(rows: PolicyRows, own: np.ndarray, standing: np.ndarray) -> np.ndarray:
@@ -125,7 +127,7 @@ def _rule(
     return _joint(sheet, rows, joint, mixture) if len(joint) else mixture, covered
 
 
-def _shares(
+def _normalised(
     sheet: Sheet, at: np.ndarray, group: np.ndarray, given: np.ndarray, name: str
 ) -> np.ndarray:
     """`given`, scaled to add up to 1 in each group. A group far from that is a fault."""
@@ -163,13 +165,15 @@ def _mixture(sheet: Sheet, rows: PolicyRows, own: np.ndarray, t: int | None) -> 
     weights = np.zeros((count, states))
     weights[0] = 1
     weights[number, home] = _weights(sheet, rows, own, part, first)
-    chances = _shares(sheet, own, owner, rows.chance[own], "probability")
-    shares = np.repeat(Mixture.uniform(space).probabilities, count, axis=0)
+    given = _normalised(sheet, own, owner, rows.probability[own], "probability")
+    probabilities = np.repeat(Mixture.uniform(space).probabilities, count, axis=0)
     sizes = space.counts[home].sum(axis=1)
-    shares[np.repeat(number, sizes), runs(space.layout.slot_start[home * players], sizes)] = 0
+    probabilities[
+        np.repeat(number, sizes), runs(space.layout.slot_start[home * players], sizes)
+    ] = 0
     legal = rows.choice[own] >= 0
-    np.add.at(shares, (number[part[legal]], rows.choice[own[legal]]), chances[legal])
-    return Mixture(weights, shares)
+    np.add.at(probabilities, (number[part[legal]], rows.choice[own[legal]]), given[legal])
+    return Mixture(weights, probabilities)
 
 
 def _weights(
@@ -185,14 +189,14 @@ def _weights(
         sheet.column("weight"),
         lambda _: "a later row of this component has another weight.",
     )
-    return _shares(sheet, own[first], rows.state[own[first]], weights, "weight")
+    return _normalised(sheet, own[first], rows.state[own[first]], weights, "weight")
 
 
 def _joint(sheet: Sheet, rows: PolicyRows, listed: np.ndarray, rest: Mixture) -> Joint:
     """The listed joint actions, and `rest` in the states that have none."""
     space = rows.space
     state = rows.state[listed]
-    chances = _shares(sheet, listed, state, rows.chance[listed], "probability")
+    probabilities = _normalised(sheet, listed, state, rows.probability[listed], "probability")
     others = np.setdiff1d(np.arange(len(space.states)), state)
     limits.require_memory(64 * space.cell_counts[others].sum(), f"Joint actions for {sheet.name}")
     sizes = space.cell_counts[others].astype(np.int64)
@@ -202,11 +206,11 @@ def _joint(sheet: Sheet, rows: PolicyRows, listed: np.ndarray, rest: Mixture) ->
     start = offsets(sizes)
     for k in np.flatnonzero(np.isin(others, rows.state[rows.player >= 0])):
         filled[start[k] : start[k + 1]] = rest.joint(space, others[k])
-    chances = np.concatenate([chances, filled])
-    played = np.flatnonzero(chances > 0)
+    probabilities = np.concatenate([probabilities, filled])
+    played = np.flatnonzero(probabilities > 0)
     played = played[np.argsort(state[played], kind="stable")]
     start = offsets(np.bincount(state[played], minlength=len(space.states)))
-    return Joint(start, cell[played], chances[played])
+    return Joint(start, cell[played], probabilities[played])
 
 
 def _has_otherwise(sheet: Sheet) -> bool:

@@ -14,6 +14,9 @@ from markovgames.model import limits
 
 SHOWN = 20
 """The most faults that one error lists."""
+
+LONGEST_LINE = 400
+"""The most characters that describe one fault, since a cell that it quotes may be huge."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-.] ?[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d+|\d+/\d+/\d+")
 _NUMERIC = ("u_", "phi_", "probability", "weight", "start_probability")
 
@@ -200,7 +203,9 @@ class Sheet:
     def check(self) -> None:
         if not self._count:
             return
-        lines = [line[:400] for _, line in sorted(self._faults, key=lambda f: f[0])[:SHOWN]]
+        lines = [
+            line[:LONGEST_LINE] for _, line in sorted(self._faults, key=lambda f: f[0])[:SHOWN]
+        ]
         if self._count > len(lines):
             lines.append(f"and {self._count - len(lines):,} more.")
         head = f"{self.name} has {self._count:,} fault{'s' * (self._count > 1)}:"

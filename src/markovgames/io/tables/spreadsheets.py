@@ -18,14 +18,27 @@ from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath, atomic_write
 from markovgames.io.tables.cells import quoted
 from markovgames.io.tables.sheet import Sheet, key_of
-from markovgames.io.tables.worksheets import fill_merged, unreadable_columns
+from markovgames.io.tables.worksheets import (
+    WORKBOOK,
+    fill_merged,
+    unreadable_columns,
+    worksheet_path,
+)
 from markovgames.io.text_files import read_text
 from markovgames.model import limits
 
 TITLE_ROWS = 100
-"""How far down the header may be."""
+"""How far down the header may be. Chosen by judgement."""
+
 XLSX_ROWS = 1_048_576
+"""The most rows that Excel allows in a worksheet."""
+
 XLSX_TEXT = 32_767
+"""The most characters that Excel allows in a cell."""
+
+ROWS_PER_MEMORY_CHECK = 4096
+"""Memory is checked as rows are read, since a file may lie about its size. Chosen by judgement."""
+
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+$)[-+=@]")
 
 
@@ -166,8 +179,8 @@ def _read_xlsx(path: AnyPath) -> Sheet:
 def _sheet_of(
     page: Any, archive: zipfile.ZipFile, first: int, headings: list[str], name: str
 ) -> Sheet:
-    xml = archive.read(page._worksheet_path)
-    unreadable = unreadable_columns(xml, archive.read("xl/workbook.xml"), first + 1)
+    xml = archive.read(worksheet_path(archive, page.title))
+    unreadable = unreadable_columns(xml, archive.read(WORKBOOK), first + 1)
     rows_above = itertools.islice(page.iter_rows(values_only=True), first)
     above = [cell for row in rows_above for cell in row if isinstance(cell, str)]
     body = fill_merged(_body(page, first, headings), xml)
@@ -180,7 +193,7 @@ def _body(page: Any, first: int, headings: list[str]) -> pd.DataFrame:
     for number, row in zip(range(first + 2, XLSX_ROWS + 1), rows, strict=False):
         if row.count(None) < len(row):
             filled[number] = row
-            if len(filled) % 4096 == 0:
+            if len(filled) % ROWS_PER_MEMORY_CHECK == 0:
                 limits.require_memory(40.0 * len(filled) * len(row), "This worksheet")
     return pd.DataFrame(list(filled.values()), list(filled), headings, dtype=object)
 

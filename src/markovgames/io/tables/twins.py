@@ -73,12 +73,12 @@ def refuse_misspelt_states(
     is_named = np.zeros(len(labels), bool) if start is None else start > 0
     is_named[moves[1][moves[1] >= 0]] = True
     suspects = np.flatnonzero(~is_named & (np.bincount(states, minlength=len(labels)) == 1))
-    for stray, other in near_twins(labels, suspects):
-        row = int(np.argmax(states == stray))
+    for typo, other in near_twins(labels, suspects):
+        row = int(np.argmax(states == typo))
         fits = not (choices[states == other] == choices[row]).all(axis=1).any()
-        is_twin = _folded(labels[stray]) == _folded(labels[other])  # Refused by the other test.
+        is_twin = _folded(labels[typo]) == _folded(labels[other])  # Refused by the other test.
         if is_named[other] and fits and not is_twin and not sheet.is_quoted(row, column):
-            _refuse(sheet, column, labels, states, [other, stray], [stray])
+            _refuse(sheet, column, labels, states, [other, typo], [typo])
 
 
 def refuse_twin_states(
@@ -104,9 +104,9 @@ def refuse_twin_states(
     for group, rows in _unquoted_twins(sheet, column, labels, states):
         if entered is None:
             entered = _entered(len(labels), states, moves, start)
-        strays = [state for state in group if not entered[state]]
-        if strays and len(np.unique(choices[rows], axis=0)) == len(rows):
-            _refuse(sheet, column, labels, states, group, strays)
+        misspelt = [state for state in group if not entered[state]]
+        if misspelt and len(np.unique(choices[rows], axis=0)) == len(rows):
+            _refuse(sheet, column, labels, states, group, misspelt)
 
 
 def _unquoted_twins(
@@ -138,12 +138,12 @@ def _refuse(
     labels: Sequence[str],
     codes: np.ndarray,
     group: list[int],
-    strays: list[int],
+    misspelt: list[int],
 ) -> None:
-    stray = strays[-1]
-    other = next(k for k in group if k != stray)
+    typo = misspelt[-1]
+    other = next(k for k in group if k != typo)
     why = (
-        f"{labels[stray]!r} looks like another spelling of {labels[other]!r}. "
+        f"{labels[typo]!r} looks like another spelling of {labels[other]!r}. "
         "Spell them alike or, if they are distinct, put the label in double quotes."
     )
-    sheet.fault(np.array([np.argmax(codes == stray)]), column, lambda _: why)
+    sheet.fault(np.array([np.argmax(codes == typo)]), column, lambda _: why)

@@ -1,9 +1,10 @@
 """What a worksheet's values alone do not show: merged cells, errors and uncomputed formulas."""
 
 import io
+import posixpath
 import re
+import zipfile
 from collections.abc import Iterator
-from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -11,9 +12,31 @@ import pandas as pd
 FRESHLY_WRITTEN = "124519"
 """The `calcId` of XlsxWriter, which starts from nothing and so holds no outdated value."""
 
+WORKBOOK = "xl/workbook.xml"
+
+_RELATIONSHIPS = "xl/_rels/workbook.xml.rels"
 _RECALCULATE = "Open the file in a spreadsheet program, recalculate it, and save it."
 _FORMULA_OR_ERROR = re.compile(rb'[<:]f[ />]| t="e"')
 _MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
+
+
+def worksheet_path(archive: zipfile.ZipFile, title: str) -> str:
+    """Where in an xlsx file the XML of the worksheet with this title is.
+
+    openpyxl keeps that private. In the file, the workbook gives each title an id, and the
+    workbook's relationships give each id a path.
+    """
+    sheets = ElementTree.fromstring(archive.read(WORKBOOK)).iterfind("{*}sheets/{*}sheet")
+    ids = [
+        value
+        for sheet in sheets
+        for key, value in sheet.items()
+        if sheet.get("name") == title and key.endswith("}id")
+    ]
+    relationships = ElementTree.fromstring(archive.read(_RELATIONSHIPS))
+    targets = {link.get("Id"): link.get("Target", "") for link in relationships}
+    # A target is absolute, or relative to the workbook's folder.
+    return posixpath.normpath(posixpath.join("/xl", targets[ids[0]])).lstrip("/")
 
 
 def fill_merged(body: pd.DataFrame, page: bytes) -> pd.DataFrame:
@@ -46,7 +69,7 @@ def unreadable_columns(page: bytes, workbook: bytes, header_row: int) -> dict[in
     return unreadable
 
 
-def _cells(page: bytes) -> Iterator[tuple[int, int, Any]]:
+def _cells(page: bytes) -> Iterator[tuple[int, int, ElementTree.Element]]:
     """Each cell's row and column, counted from 1, and its element."""
     from openpyxl.utils import coordinate_to_tuple
 
@@ -61,7 +84,7 @@ def _cells(page: bytes) -> Iterator[tuple[int, int, Any]]:
             element.clear()
 
 
-def _doubt(cell: Any, settings: dict[str, str]) -> str | None:
+def _doubt(cell: ElementTree.Element, settings: dict[str, str]) -> str | None:
     """Why the cell's saved value cannot be trusted, given the workbook's calculation settings."""
     value = cell.findtext("{*}v")
     if cell.get("t") == "e":
@@ -71,10 +94,8 @@ def _doubt(cell: Any, settings: dict[str, str]) -> str | None:
     if not value and cell.get("t") not in ("str", "inlineStr"):
         return f"the formula has no saved value. {_RECALCULATE}"
     asks_to_recalculate = settings.get("fullCalcOnLoad") in ("1", "true")
-    never_calculates = settings.get("calcMode") == "manual" and settings.get("calcOnSave") in (
-        "0",
-        "false",
-    )
+    is_manual = settings.get("calcMode") == "manual"
+    never_calculates = is_manual and settings.get("calcOnSave") in ("0", "false")
     # A program that cannot calculate stores 0 or nothing, unless it was told the value.
     was_told = settings.get("calcId") == FRESHLY_WRITTEN and value not in (None, "", "0")
     if (asks_to_recalculate or never_calculates) and not was_told:

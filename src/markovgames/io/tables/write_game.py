@@ -67,23 +67,23 @@ def _state_cells(game: TabularGame) -> np.ndarray:
 
 def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np.ndarray:
     steps = [taken(game.table(t)[2:], own) for t, own in enumerate(listed)]
-    starts, successors, chances = zip(*steps, strict=True)
+    starts, successors, probabilities = zip(*steps, strict=True)
     start = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
     short = [
         np.isin(own, game.short_rows.get(min(t, len(game.tables) - 1), []))
         for t, own in enumerate(listed)
     ]
-    rows = (start, np.concatenate(successors), np.concatenate(chances))
+    rows = (start, np.concatenate(successors), np.concatenate(probabilities))
     return written_moves(rows, names, np.concatenate(short))
 
 
 def _settings(game: TabularGame, states: np.ndarray) -> dict[str, np.ndarray]:
-    """The horizon, in the first row, and each start's chance, in the first row of its state."""
+    """The horizon, in the first row, and each start's probability, in its state's first row."""
     columns = {}
     if len(game.starts) < len(game.states) or np.ptp(game.start_weights):
         present, first = np.unique(states, return_index=True)
-        chances = columns["start_probability"] = np.full(len(states), np.nan)
-        chances[first[np.searchsorted(present, game.starts)]] = game.start_weights
+        probabilities = columns["start_probability"] = np.full(len(states), np.nan)
+        probabilities[first[np.searchsorted(present, game.starts)]] = game.start_weights
     if not game.duration.is_endless:
         columns["horizon"] = np.where(np.arange(len(states)) == 0, game.duration.most_steps, -1)
     return columns

@@ -263,3 +263,17 @@ def test_the_last_of_several_tables_repeats_for_ever(concept):
     models = [replace(model, duration=model.duration.with_horizon(h)) for h in (None, 100)]
     endless, long = (default_solver(own, request).solve(own, request) for own in models)
     assert endless.values[:3] == approx(long.values[:3], abs=1e-8)
+
+
+def test_payoffs_that_have_underflowed_do_not_stop_a_solve():
+    tiny = 2.54325624488e-312  # A chase's values shrink this far within a few steps.
+    payoffs = np.array(
+        [
+            [tiny, -0.039503684781786674, tiny, 0],
+            [-2.2050724705573708, -2.2050724705573708, -2.2050724705573708, tiny],
+            [-1.2481642142694875, -2.2603164535819715, -1.106687776400443, -1.0498614380855558],
+            [0.003383656417453415, 0.0003395845510015032, 0, 0],
+        ]
+    )
+    game = mg.TabularGame(np.stack([payoffs, -payoffs], -1)[None], np.ones((1, 4, 4, 1)), horizon=1)
+    assert mg.evaluate(game, mg.solve(game)).gap < 1e-300

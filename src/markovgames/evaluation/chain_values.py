@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovgames._numba import inline, kernel_fastmath
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.model.rows import Rows
 
 DENSE_STATES = 50
@@ -22,8 +23,6 @@ PRECISION = 1e-11
 """The relative error allowed in a value that is small beside the largest. It is a hundred times
 finer than the solvers' default precision."""
 
-UNDERFLOW = 1e-300
-"""Smaller numbers are too near the least float, about 1e-308, to be compared."""
 
 # The numbers from here to `_DIVERGED` are judgements. None decides how accurate the values are:
 # the residual is checked after each correction, and a factorisation takes over if it stays large.

@@ -4,13 +4,13 @@ import numpy as np
 
 from markovgames.evaluation.chain_values import (
     ROUNDING,
-    UNDERFLOW,
     allowed_residual,
     chain_values,
     state_stakes,
 )
 from markovgames.evaluation.markov_chain import markov_chain, played_cells
 from markovgames.evaluation.responses import Backup, back_up
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.model.space import Space
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Table

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.evaluation.chain_values import UNDERFLOW, chain_values
+from markovgames.evaluation.chain_values import chain_values
 from markovgames.evaluation.markov_chain import chain_of
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.model.space import Space
 from markovgames.model.table import Table
 from markovgames.policies.rules import Rule

@@ -18,6 +18,9 @@ from markovgames.errors import GameError
 Number = Any
 """A pair of floats in compiled code, and a `Decimal` in Python."""
 
+UNDERFLOW = 1e-300
+"""Smaller numbers are too near the least float, about 1e-308, to be compared."""
+
 PAIR_NOISE = complex(1e-31)
 """The share of its terms below which a sum of pairs is rounding error. On random stages with
 penalties of 1e15, any larger share sent more of them on to decimals."""

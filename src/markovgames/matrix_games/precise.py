@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 
 from markovgames.matrix_games.correlated import WELFARE, WORST, irregular
 from markovgames.matrix_games.deviations import Stage, deviation_count, player_gain, write_gains
-from markovgames.matrix_games.digits import Number, exactly, in_decimals, plus, times
+from markovgames.matrix_games.digits import UNDERFLOW, Number, exactly, in_decimals, plus, times
 from markovgames.matrix_games.precise_simplex import minimise
 from markovgames.matrix_games.zero_sum import UNSOLVED, smallest_size
 
@@ -60,7 +60,7 @@ def solve_zero_sum_precisely(
             upper = _row_means(matrix, y, allowance, noise).max()
             lower = -_row_means(mirrored, x, allowance, noise).max()
             error = max(upper - value, value - lower, 0.0)
-            if error <= ACCEPTED_GAP * stakes:
+            if error <= ACCEPTED_GAP * stakes + UNDERFLOW:
                 return value, error
     return 0.0, UNSOLVED
 
@@ -173,7 +173,7 @@ def _holds(stage: Stage, p: np.ndarray, excused: float, noise: Number) -> bool:
     gains = _row_means(lines, p, excused, noise)
     for player in range(len(stage.actions)):
         own = stage.payoffs[player * stage.cells : (player + 1) * stage.cells]
-        allowed = ACCEPTED_GAP * (np.abs(own) * p).sum()
+        allowed = ACCEPTED_GAP * (np.abs(own) * p).sum() + UNDERFLOW
         if not player_gain(stage, gains, player) <= allowed:
             return False
     return True

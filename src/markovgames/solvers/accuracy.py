@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markovgames.evaluation.chain_values import ROUNDING, UNDERFLOW
+from markovgames.evaluation.chain_values import ROUNDING
 from markovgames.evaluation.rounding import EPSILON
+from markovgames.matrix_games.digits import UNDERFLOW
 
 PRECISION = 1e-9
 """By default, values and gaps are right to this share of the payoffs that are played.

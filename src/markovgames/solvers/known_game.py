@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.evaluation.chain_values import UNDERFLOW
 from markovgames.evaluation.rounding import (
     EPSILON,
     LEAST_PRECISION,
@@ -14,6 +13,7 @@ from markovgames.evaluation.rounding import (
     require_resolvable,
 )
 from markovgames.evaluation.values import values_and_replies
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.model.model import Model
 from markovgames.model.tabular import TabularGame
 from markovgames.policies.policy import Policy

@@ -18,8 +18,9 @@ import numpy as np
 
 from markovgames._numba import kernel_noalloc
 from markovgames.evaluation.backup import cell_value, steps_per_pass
-from markovgames.evaluation.chain_values import UNDERFLOW, chain_values
+from markovgames.evaluation.chain_values import chain_values
 from markovgames.execution.threads import for_blocks
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.matrix_games.zero_sum import SHARE_OF_SPREAD, smallest_size
 from markovgames.model.model import Model
 from markovgames.model.rows import Rows

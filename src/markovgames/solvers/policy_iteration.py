@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.errors import TooLargeError
-from markovgames.evaluation.chain_values import UNDERFLOW, chain_values, state_stakes
+from markovgames.evaluation.chain_values import chain_values, state_stakes
 from markovgames.evaluation.markov_chain import chain_of, played_cells
 from markovgames.evaluation.responses import Backup, back_up
+from markovgames.matrix_games.digits import UNDERFLOW
 from markovgames.matrix_games.zero_sum import smallest_size
 from markovgames.model import limits
 from markovgames.model.model import Model

@@ -47,6 +47,7 @@ ERROR_CODE_OF_MISTAKE = {
     "mg.Simulator.vectorized(step, actions=[2], reward_range=(0, 1), horizn=3)": "call-arg",
     'mg.learn(game, samples="many")': "arg-type",
     'mg.learn(game, samples=1000, workers="all")': "arg-type",
+    'mg.solve(game, "nahs")': "arg-type",
     'mg.evaluate(game, "uniform")': "arg-type",
     "solution.polcy": "attr-defined",
     "mg.evaluate(game, solution).gapp": "attr-defined",

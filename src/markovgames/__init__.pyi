@@ -21,6 +21,7 @@ from .io.loading import save as save
 from .io.loading import to_frame as to_frame
 from .learners.adaptive import Adaptive as Adaptive
 from .learners.auto.method import Auto as Auto
+from .learners.custom import BlackBox as BlackBox
 from .learners.custom import Learner as Learner
 from .learners.nash_vi.method import NashVI as NashVI
 from .learners.plugin import PlugIn as PlugIn

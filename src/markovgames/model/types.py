@@ -49,5 +49,11 @@ StepFunction: TypeAlias = Callable[[int, Any, Any, np.random.Generator], tuple[A
 OutcomesFunction: TypeAlias = Callable[[int, Label, Any], Iterable[tuple[float, Label, Any]]]
 """`outcomes(t, state, actions)` lists `(probability, next_state, rewards)` for a move."""
 
+Concept: TypeAlias = Literal["nash", "cce", "ce"]
+"""A Nash equilibrium, a coarse correlated one, or a correlated one."""
+
+Selection: TypeAlias = Literal["welfare", "worst"]
+"""Among correlated equilibria, the one with the highest or the lowest sum of values."""
+
 Workers: TypeAlias = int | Literal["ray"]
 """The number of cores to use, or "ray" for a Ray cluster."""

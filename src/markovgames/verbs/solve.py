@@ -6,6 +6,7 @@ from numbers import Real
 from markovgames.errors import GameError
 from markovgames.execution.threads import worker_count
 from markovgames.model.game import Game, require_game
+from markovgames.model.types import Concept, Selection
 from markovgames.results.solution import CONCEPTS, Solution
 from markovgames.solvers.known_game import exact_solution
 from markovgames.solvers.protocol import Request
@@ -13,8 +14,8 @@ from markovgames.solvers.protocol import Request
 
 def solve(
     game: Game,
-    concept: str | None = None,
-    select: str | None = None,
+    concept: Concept | None = None,
+    select: Selection | None = None,
     *,
     tolerance: float | None = None,
     workers: int | None = None,

@@ -3,6 +3,7 @@
 import _thread
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -138,6 +139,7 @@ def test_a_fault_on_another_thread_reaches_the_caller():
 
 
 def test_ctrl_c_stops_all_runs_within_a_second():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     mg.compare(GAME, ["vlearning"], [100], 1)
     before, started = set(threading.enumerate()), time.monotonic()
     (timer := threading.Timer(0.3, _thread.interrupt_main)).start()

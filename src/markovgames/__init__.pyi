@@ -15,6 +15,7 @@ from .errors import GameError as GameError
 from .errors import SimulatorError as SimulatorError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnsuitedError as UnsuitedError
+from .estimation.estimated_game import EstimatedGame as EstimatedGame
 from .execution.progress import Progress as Progress
 from .io.loading import load as load
 from .io.loading import save as save
@@ -33,6 +34,7 @@ from .model.simulator import Simulator as Simulator
 from .model.tabular import TabularGame as TabularGame
 from .policies.policy import Policy as Policy
 from .results.certificate import Certificate as Certificate
+from .results.estimated_gap import EstimatedGap as EstimatedGap
 from .results.report import Report as Report
 from .results.response import Response as Response
 from .results.solution import Solution as Solution

@@ -8,6 +8,7 @@ from markovgames.collection.rollouts import roll_out
 from markovgames.collection.tally import Requests, tally
 from markovgames.estimation.counts import Counts, Samples, Totals
 from markovgames.estimation.estimate import Estimate, bytes_needed
+from markovgames.estimation.grouping import with_layers
 from markovgames.execution.run import Run
 from markovgames.model import limits
 from markovgames.model.space import runs
@@ -24,17 +25,25 @@ class Collector:
         exit_values: The values of moves to unlearnt states, as far as rollouts have shown them.
     """
 
-    def __init__(self, run: Run, steps: int, shared: bool, stratified: bool) -> None:
+    def __init__(
+        self, run: Run, steps: int, shared: bool, stratified: bool, earlier: Counts | None = None
+    ) -> None:
+        """`earlier` has samples to start from. Its states must be the first of the run's."""
         game = run.game.outline()
         self.run = run
         self._stratified = stratified
-        self._key = run.key("cells", run.calls)
         self._steps = steps
         self._layers = 1 if shared else steps
         self._space = run.space
         what = f"An estimate of {self._layers * run.space.cell_counts.sum():,.0f} joint actions"
         limits.require_memory(self._bytes_for_all_states(), what, "Use QFTRL.")
-        counts = Counts.empty(run.space, self._layers, game.inverse_reward_ranges())
+        if earlier is None:
+            counts = Counts.empty(run.space, self._layers, game.inverse_reward_ranges())
+        else:
+            counts = with_layers(earlier.on(run.space), self._layers, shared)
+        # Going on in the same streams keeps the old and the new calls evenly spread together.
+        self._key = run.key("cells", run.calls) if counts.stream is None else counts.stream
+        counts = replace(counts, stream=self._key)
         self.estimate = Estimate(game, counts, steps, shared)
         self.exit_values = ExitValues(game.duration, game.reward_range)
 
@@ -53,11 +62,18 @@ class Collector:
             # A state of the last layer is called at a step at which play can be in it.
             first = self.counts.by_cell(estimate.first_visits)[layers, cells]
             steps = np.where(first < estimate.depth, first, layers)
-        earlier_calls = self.counts.calls[layers, cells]
-        self._add([self._call(steps, cells, repeats[layers, cells], earlier_calls)])
+        before = self.counts.calls[layers, cells]
+        after = before + repeats[layers, cells]
+        early_calls = self.counts.early_calls(layers * self.counts.cells + cells, after - before)
+        middle = np.maximum(before, early_calls)
+        halves = []
+        for first, last in (before, middle), (middle, after):
+            if (own := last > first).any():
+                halves.append(self._call(steps[own], cells[own], (last - first)[own], first[own]))
+        self._add(halves)
 
     def cover_frontier(self, stop: int) -> None:
-        """Call each cell once in every state that play can reach, up to `stop` calls in all."""
+        """Give each cell a first call in every state that play can reach, up to `stop` calls in all."""
         # If each step needs its own calls, a first pass leaves some for the late steps too.
         is_rationed = not self.estimate.shared
         while waves := self._follow_frontier(stop, is_rationed):
@@ -89,20 +105,33 @@ class Collector:
         seen = set(self._pairs(*np.nonzero(self.counts.covered)).tolist())
         waves: list[Samples] = []
         while len(states):
-            sizes = self._space.cell_counts[states]
+            sizes = self._space.cell_counts[states] - self._called_cells(steps, states)
             allowance = stop - self.run.calls
             if is_rationed and waves:
                 allowance //= estimate.depth - steps.min()
             fits = sizes.cumsum() <= allowance
             if not fits.any():
                 break
-            sizes = sizes[fits].astype(np.int64)
+            sizes = self._space.cell_counts[states[fits]].astype(np.int64)
             seen.update(self._pairs(steps[fits], states[fits]).tolist())
             cells = runs(self._space.cell_start[states[fits]], sizes)
             cell_steps = np.repeat(steps[fits], sizes)
+            is_new = self._padded(self.counts.calls, cell_steps, cells) == 0
+            cells = cells[is_new]
+            cell_steps = cell_steps[is_new]
             waves.append(self._call(cell_steps, cells, np.ones_like(cells), np.zeros_like(cells)))
             steps, states = self._next_wave(cell_steps, waves[-1].totals, seen)
         return waves
+
+    def _called_cells(self, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """How many cells of each state have a call. Only a log leaves a state covered in part."""
+        return self._padded(self.counts.called_cells, steps, states)
+
+    def _padded(self, by_layer: np.ndarray, steps: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Look up a (layers, n) array of the counts. States that they do not yet hold get 0."""
+        last = by_layer.shape[1] - 1
+        found = by_layer[np.minimum(steps, self._layers - 1), np.minimum(columns, last)]
+        return found * (columns <= last)
 
     def _pairs(self, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
         """One number for a layer and a state, which stays the same as the space grows."""
@@ -127,7 +156,7 @@ class Collector:
         """Call each cell `repeats` times, going on in its stream after its `earlier_calls`."""
         layers = np.minimum(steps, self._layers - 1)
         states, ranks = self._space.moves_of(cells)
-        keys = keys_for(self._key, cells * self._layers + layers)
+        keys = keys_for(self._key, cells * limits.MAX_HORIZON + layers)
         told_steps = layers if self.estimate.shared else steps
         requests = Requests(told_steps, states, ranks, keys, earlier_calls, repeats)
         totals = tally(self.run, requests, self._stratified)

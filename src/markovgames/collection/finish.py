@@ -6,6 +6,7 @@ import numpy as np
 
 from markovgames.collection.collector import Collector
 from markovgames.collection.correction import THIN_CALLS, corrected
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.planning.plan import final_plan, policy_of
 from markovgames.policies.policy import Policy
 
@@ -15,6 +16,7 @@ class Learnt(NamedTuple):
 
     policy: Policy
     values: np.ndarray  # (steps, S, m)
+    model: EstimatedGame
     unlearnt: int  # The pairs of step and state that were met, and that the policy lacks.
 
 
@@ -33,6 +35,7 @@ def finish(
     counts = estimate.counts
     plan = final_plan(estimate, collector.exit_values, error_margins, run.threads)
     policy = policy_of(estimate, plan)
+    model = EstimatedGame.of(estimate)
     thin = np.zeros_like(counts.covered)
     if run.game.discovers_states and not counts.is_deterministic():
         thin = counts.covered & (counts.calls_per_cell() < THIN_CALLS)
@@ -40,6 +43,6 @@ def finish(
     # One call to a cell cannot show whether it leads anywhere else.
     may_miss_states = may_be_partial and (counts.calls == 1).any()
     if not (collector.exit_values.is_sampled or thin.any() or may_miss_states):
-        return Learnt(policy, plan.values, estimate.unlearnt)
+        return Learnt(policy, plan.values, model, estimate.unlearnt)
     values, met = corrected(run, policy, plan.values, stop - run.calls, thin=thin)
-    return Learnt(policy, values, max(estimate.unlearnt, met))
+    return Learnt(policy, values, model, max(estimate.unlearnt, met))

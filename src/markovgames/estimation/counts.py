@@ -1,7 +1,7 @@
 """Totals of the calls to each cell, as a value that needs no simulator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +31,17 @@ class Samples(NamedTuple):
     totals: Totals
 
 
+class LateHalf(NamedTuple):
+    """What the later calls to each cell showed, which are about half of them.
+
+    How far the two halves differ shows the sampling error, also of stratified calls.
+    """
+
+    calls: np.ndarray  # (layers, cells)
+    means: np.ndarray  # (layers, cells, m)
+    times: np.ndarray  # (entries,), as in the transitions of all the calls
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     """What has been seen of each cell, in each *layer*: a step, or all steps that share samples.
@@ -41,6 +52,8 @@ class Counts:
         means: (layers, cells, m) the mean rewards.
         squares: (layers, cells, m) the sums of squared distances from the means, after scaling.
         transitions: Where the calls led. A successor may lie past the states of `space`.
+        late: The same for the later half of each cell's calls.
+        stream: The key of the random streams that the calls followed, if they were made by a run.
     """
 
     space: Space
@@ -49,6 +62,8 @@ class Counts:
     means: np.ndarray
     squares: np.ndarray
     transitions: Transitions
+    late: LateHalf
+    stream: int | None = None
 
     @classmethod
     def empty(cls, space: Space, layers: int, reward_scales: np.ndarray) -> "Counts":
@@ -58,7 +73,8 @@ class Counts:
         rewards = np.zeros((layers, cells, len(space.players)))
         row_start = np.zeros(layers * cells + 1, np.int64)
         transitions = Transitions(row_start, np.zeros(0, np.int32), np.zeros(0))
-        return cls(space, reward_scales, calls, rewards, rewards, transitions)
+        late = LateHalf(calls, rewards, transitions.times)
+        return cls(space, reward_scales, calls, rewards, rewards, transitions, late)
 
     @property
     def layers(self) -> int:
@@ -75,40 +91,87 @@ class Counts:
             return self
         room = (0, 0), (0, int(space.cell_start[-1]) - self.cells), (0, 0)
         lengths = np.diff(self.transitions.row_start).reshape(self.calls.shape)
-        return Counts(
-            space,
-            self.reward_scales,
-            np.pad(self.calls, room[:2]),
-            np.pad(self.means, room),
-            np.pad(self.squares, room),
-            self.transitions._replace(row_start=offsets(np.pad(lengths, room[:2]))),
+        return replace(
+            self,
+            space=space,
+            calls=np.pad(self.calls, room[:2]),
+            means=np.pad(self.means, room),
+            squares=np.pad(self.squares, room),
+            transitions=self.transitions._replace(row_start=offsets(np.pad(lengths, room[:2]))),
+            late=self.late._replace(
+                calls=np.pad(self.late.calls, room[:2]), means=np.pad(self.late.means, room)
+            ),
         )
 
+    def early_calls(self, rows: np.ndarray, added: np.ndarray) -> np.ndarray:
+        """How many calls the early half of each of these flat rows has, once more are added.
+
+        The late half either grows, or joins the early half and begins anew, whichever leaves the
+        halves more even. If it begins among the new calls, it does so at a power of two, where
+        stratified calls are evenly spread.
+        """
+        before = self.calls.ravel()[rows]
+        after = before + added
+        kept = before - self.late.calls.ravel()[rows]
+        power_of_two = 1 << np.log2(np.maximum(after * 2 // 3, 1)).astype(np.int64)
+        moved = np.maximum(before, power_of_two)
+        return np.where(np.abs(2 * moved - after) <= np.abs(2 * kept - after), moved, kept)
+
     def with_samples(self, batches: Sequence[Samples]) -> "Counts":
-        """These counts and those of more calls, merged as by Chan, Golub and LeVeque."""
+        """These counts and those of more calls, merged as by Chan, Golub and LeVeque.
+
+        The calls that one batch makes to a cell must all lie in one of its halves.
+        """
         calls = self.calls.flatten()
         means = self.means.reshape(len(calls), -1).copy()
         squares = self.squares.reshape(len(calls), -1).copy()
+        early_calls, (late_calls, late_means, late_times) = self._halves_before(batches)
         entries = []
         for layers, cells, new_calls, totals in batches:
             rows = layers * self.cells + cells
+            is_late = calls[rows] >= early_calls[rows]
             weight = (new_calls / (calls[rows] + new_calls))[:, None]
             change = totals.means - means[rows]
             between = (change * self.reward_scales) ** 2 * weight * calls[rows, None]
             squares[rows] += totals.squares + between
             means[rows] += change * weight
             calls[rows] += new_calls
-            entries.append((rows[totals.request], totals.successor, totals.times))
-        rows, successors, times = map(np.concatenate, zip(*entries, strict=True))
-        states = max(self.states_named, int(successors.max(initial=0)) + 1)
-        return Counts(
-            self.space,
-            self.reward_scales,
-            calls.reshape(self.calls.shape),
-            means.reshape(self.means.shape),
-            squares.reshape(self.means.shape),
-            Transitions(*merged(*self.transitions, rows, successors, times, states)),
+            late = rows[is_late]
+            late_calls[late] += new_calls[is_late]
+            weight = (new_calls[is_late] / late_calls[late])[:, None]
+            late_means[late] += (totals.means[is_late] - late_means[late]) * weight
+            times = totals.times.astype(np.float64)
+            entries.append(
+                (rows[totals.request], totals.successor, times, times * is_late[totals.request])
+            )
+        added = list(map(np.concatenate, zip(*entries, strict=True)))
+        states = max(self.states_named, int(added[1].max(initial=0)) + 1)
+        *transitions, late_times = merged(*self.transitions, late_times, *added, states)
+        shape = self.means.shape
+        return replace(
+            self,
+            calls=calls.reshape(shape[:2]),
+            means=means.reshape(shape),
+            squares=squares.reshape(shape),
+            transitions=Transitions(*transitions),
+            late=LateHalf(late_calls.reshape(shape[:2]), late_means.reshape(shape), late_times),
         )
+
+    def _halves_before(self, batches: Sequence[Samples]) -> tuple[np.ndarray, LateHalf]:
+        """By flat row: the early half's calls to come, and a copy of what stays of the late half."""
+        added = np.zeros(self.calls.size, np.int64)
+        for batch in batches:
+            added[batch.layers * self.cells + batch.cells] += batch.calls
+        rows = np.flatnonzero(added)
+        early_calls = np.zeros_like(added)
+        early_calls[rows] = self.early_calls(rows, added[rows])
+        stays = early_calls < self.calls.ravel()
+        late = LateHalf(
+            self.late.calls.ravel() * stays,
+            self.late.means.reshape(len(stays), -1) * stays[:, None],
+            self.late.times * np.repeat(stays, np.diff(self.transitions.row_start)),
+        )
+        return early_calls, late
 
     @cached_property
     def states_named(self) -> int:
@@ -118,12 +181,25 @@ class Counts:
     @cached_property
     def covered(self) -> np.ndarray:
         """(layers, S): the states in which every cell has been called."""
-        return np.minimum.reduceat(self.calls, self.space.cell_start[:-1], axis=1) > 0
+        return self.called_cells == self.space.cell_counts
+
+    @cached_property
+    def called_cells(self) -> np.ndarray:
+        """(layers, S): how many of each state's cells have been called."""
+        return self.by_state(np.minimum(self.calls, 1))
+
+    @cached_property
+    def visited(self) -> np.ndarray:
+        """(layers, S): the states in which some cell has been called."""
+        return self.called_cells > 0
+
+    def by_state(self, by_cell: np.ndarray) -> np.ndarray:
+        """Add up a (layers, cells, …) array over each state's cells."""
+        return np.add.reduceat(by_cell, self.space.cell_start[:-1], axis=1)
 
     def calls_per_cell(self) -> np.ndarray:
         """(layers, S): the mean over each state's cells."""
-        totals = np.add.reduceat(self.calls, self.space.cell_start[:-1], axis=1)
-        return totals / self.space.cell_counts
+        return self.by_state(self.calls) / self.space.cell_counts
 
     def by_cell(self, by_state: np.ndarray) -> np.ndarray:
         """Spread a (layers, S) array over the cells."""

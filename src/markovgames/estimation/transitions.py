@@ -20,12 +20,14 @@ def merged(
     row_start: np.ndarray,
     successors: np.ndarray,
     times: np.ndarray,
+    late_times: np.ndarray,
     added_rows: np.ndarray,
     added_successors: np.ndarray,
     added_times: np.ndarray,
+    added_late_times: np.ndarray,
     states: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Transitions`, with more entries added in any order. END is left out."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first four arguments, with more entries added in any order. END is left out."""
     rows = len(row_start) - 1
     # Link the added entries into one list for each row.
     head = np.full(rows, -1)
@@ -37,6 +39,7 @@ def merged(
     new_start = np.zeros(rows + 1, np.int64)
     new_successors = np.empty(size, np.int32)
     new_times = np.zeros(size)
+    new_late_times = np.zeros(size)
     latest_entry = np.full(states, -1)  # By successor. It may belong to an earlier row.
     used = 0
     for row in range(rows):
@@ -45,6 +48,7 @@ def merged(
             latest_entry[successor] = used
             new_successors[used] = successor
             new_times[used] = times[entry]
+            new_late_times[used] = late_times[entry]
             used += 1
         k = head[row]
         while k >= 0:
@@ -55,9 +59,15 @@ def merged(
                     new_successors[used] = added
                     used += 1
                 new_times[latest_entry[added]] += added_times[k]
+                new_late_times[latest_entry[added]] += added_late_times[k]
             k = following[k]
         new_start[row + 1] = used
-    return new_start, new_successors[:used].copy(), new_times[:used].copy()
+    return (
+        new_start,
+        new_successors[:used].copy(),
+        new_times[:used].copy(),
+        new_late_times[:used].copy(),
+    )
 
 
 @kernel

@@ -16,7 +16,7 @@ def exact_report(game: TabularGame | StructuredGame, policy: Policy, workers: in
     """Evaluate `policy`, which must be in the game's own numbering of states and actions."""
     model = game.as_model() if isinstance(game, TabularGame) else game
     if isinstance(model, Model) and model.duration.is_endless:
-        require_resolvable(model.space, model.tables[0], policy.rules, game.discounts)
+        require_resolvable(model.space, model.tables[-1], policy.rules, game.discounts)
     players = len(game.players)
     both, ranks = values_and_replies(model, policy.rules, workers=workers)
     values = both[..., :players]

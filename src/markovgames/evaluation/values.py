@@ -44,7 +44,7 @@ def values_and_replies(
     """
     space = model.space
     tables: Sequence[Any] = model.tables if isinstance(model, Model) else [model]
-    steps = model.duration.horizon_or(len(rules))
+    steps = model.duration.horizon_or(max(len(rules), len(tables)))
     states, players = space.counts.shape
     size = _BYTES_PER_VALUE * steps * states * players
     limits.require_memory(size, f"Evaluating {steps:,} steps of {space}")

@@ -136,8 +136,8 @@ class Adaptive:
         rounds = _Rounds(collector, stop, samples)
         plan = rounds.play()
         margins = error_margins(collector.estimate, plan)
-        policy, values, unlearnt = finish(collector, stop, margins, rounds.episode_calls)
-        return solution_of(collector.run, policy, values, self.name, unlearnt=unlearnt)
+        policy, values, model, unlearnt = finish(collector, stop, margins, rounds.episode_calls)
+        return solution_of(collector.run, policy, values, self.name, model=model, unlearnt=unlearnt)
 
 
 class _Rounds:

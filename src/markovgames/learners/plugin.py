@@ -71,8 +71,8 @@ class PlugIn:
         else:
             calls = collector.counts.calls
             collector.sample(np.full(calls.shape, samples // calls.size))
-        policy, values, unlearnt = finish(collector, stop)
-        return solution_of(run, policy, values, self.name, unlearnt=unlearnt)
+        policy, values, model, unlearnt = finish(collector, stop)
+        return solution_of(run, policy, values, self.name, model=model, unlearnt=unlearnt)
 
 
 def _steps_to_estimate(run: Run, samples: int, shared: bool) -> int:

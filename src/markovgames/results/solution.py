@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from markovgames.errors import GameError
 from markovgames.model.display import card
 from markovgames.policies.policy import Policy, PolicyFunctionLike
 from markovgames.results.certificate import Certificate
+from markovgames.results.estimated_gap import EstimatedGap
 from markovgames.results.phrases import from_checkpoint, per_player
 from markovgames.results.response import Response
+
+if TYPE_CHECKING:
+    from markovgames.estimation.estimated_game import EstimatedGame
 
 CONCEPTS = {
     "nash": "Nash equilibrium",
@@ -41,11 +45,15 @@ class Solution:
         seconds: How long it took to find, by the clock.
         clipped: For `QFTRL.paper()`, how many values were cut to the cap in the paper's equation
             (20a).
-        epsilon: The gap that `learn` was asked to prove, or None.
-        certificate: What was proved about the gap. None if `epsilon` was not given, or if the
+        epsilon: The gap that `learn` was asked to reach, or None.
+        certificate: What was proved about the gap. None if no proof was asked for, or if the
             budget was too small to certify.
         unlearnt: How many pairs of step and state were met too late for the budget to cover them.
         resumed: How many of the calls were taken from a checkpoint.
+        estimated_gap: How exploitable the policy is likely to be. None if `exact` is true, or if
+            the solution was saved before version 0.2.
+        model: The game as the samples show it. None if `exact` is true, or the method keeps none.
+        prove: Whether `epsilon` was to be proved, and not only reached by `estimated_gap.high`.
     """
 
     policy: Policy
@@ -62,6 +70,9 @@ class Solution:
     certificate: Certificate | None = None
     unlearnt: int = 0
     resumed: int = 0
+    estimated_gap: EstimatedGap | None = None
+    model: "EstimatedGame | None" = None
+    prove: bool = True
 
     @property
     def values(self) -> np.ndarray:
@@ -74,6 +85,13 @@ class Solution:
         if self.certificate is None or self.epsilon is None:
             return False
         return self.certificate.upper <= self.epsilon
+
+    @property
+    def likely_reached(self) -> bool:
+        """Whether `estimated_gap.high` is at most `epsilon`. That is not a proof."""
+        if self.estimated_gap is None or self.epsilon is None:
+            return False
+        return self.estimated_gap.high <= self.epsilon
 
     def value(self, t: int, state: Hashable) -> np.ndarray:
         """Each player's value from one step and state.
@@ -137,11 +155,16 @@ class Solution:
             f"{self.headline}, by {self.method}",
             f"  {'values' if self.exact else 'estimated values'}  {values}",
         ]
+        if self.estimated_gap is not None:
+            lines.append(f"  estimated gap     {self.estimated_gap}")
         if self.samples:
             lines.append(f"  {self.samples:,} simulator calls{from_checkpoint(self.resumed)}")
         if self.certificate is not None:
             verdict = "" if self.proved else f"; a gap of {self.epsilon:g} was NOT proved"
             lines.append(f"  {self.certificate}{verdict}")
+        elif self.epsilon is not None and not self.prove:
+            verdict = "is likely, but not proved" if self.likely_reached else "was NOT reached"
+            lines.append(f"  a gap of at most {self.epsilon:g} {verdict}")
         elif self.epsilon is not None:
             lines.append(f"  too few calls to certify: a gap of {self.epsilon:g} was NOT proved")
         if self.unlearnt:

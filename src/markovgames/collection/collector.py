@@ -73,7 +73,7 @@ class Collector:
         self._add(halves)
 
     def cover_frontier(self, stop: int) -> None:
-        """Give each cell a first call in every state that play can reach, up to `stop` calls in all."""
+        """Give a first call to each cell that play can reach, up to `stop` calls in all."""
         # If each step needs its own calls, a first pass leaves some for the late steps too.
         is_rationed = not self.estimate.shared
         while waves := self._follow_frontier(stop, is_rationed):

@@ -158,7 +158,7 @@ class Counts:
         )
 
     def _halves_before(self, batches: Sequence[Samples]) -> tuple[np.ndarray, LateHalf]:
-        """By flat row: the early half's calls to come, and a copy of what stays of the late half."""
+        """By flat row: the early half's final calls, and a copy of what stays in the late half."""
         added = np.zeros(self.calls.size, np.int64)
         for batch in batches:
             added[batch.layers * self.cells + batch.cells] += batch.calls

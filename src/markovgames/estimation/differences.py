@@ -1,8 +1,7 @@
 """Whether two sets of counts come from different games."""
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logsumexp
+import scipy
 
 from markovgames.estimation.counts import Counts
 
@@ -46,9 +45,9 @@ def differing_cell(first: Counts, second: Counts, false_alarm: float = FALSE_ALA
     by_cell = np.array(log_evidence)
     bets = BETS[:, None, None]
     products = np.logaddexp(np.log1p(-bets), np.log(bets) + by_cell).sum(axis=2)
-    one_cell = logsumexp(by_cell, axis=1) - np.log(len(rows))
+    one_cell = scipy.special.logsumexp(by_cell, axis=1) - np.log(len(rows))
     tests = np.vstack([products, one_cell])
-    if logsumexp(tests) - np.log(tests.size) < -np.log(false_alarm):
+    if scipy.special.logsumexp(tests) - np.log(tests.size) < -np.log(false_alarm):
         return None
     return int(rows[by_cell.max(axis=0).argmax()])
 
@@ -86,9 +85,11 @@ def _outcome_scores(
     return owners, excess**2 / variance
 
 
-def _outcomes(counts: Counts, rows: np.ndarray, states: int) -> sparse.csr_array:
+def _outcomes(counts: Counts, rows: np.ndarray, states: int) -> "scipy.sparse.csr_array":
     """(len(rows), states + 1): the times of each successor, and then of an ending."""
     row_start, successors, times = counts.transitions
-    moves = sparse.csr_array((times, successors, row_start), (counts.calls.size, states))[rows]
+    moves = scipy.sparse.csr_array((times, successors, row_start), (counts.calls.size, states))[
+        rows
+    ]
     endings = counts.calls.ravel()[rows] - moves.sum(axis=1)
-    return sparse.hstack([moves, sparse.csr_array(endings[:, None])], format="csr")
+    return scipy.sparse.hstack([moves, scipy.sparse.csr_array(endings[:, None])], format="csr")

@@ -167,8 +167,8 @@ class EstimatedGame(TabularGame):
         most = self.origin.most_steps
         if most is not None and self.duration.most_steps > most:
             raise GameError(
-                f"This model was sampled step by step, for {most:,} steps, so it says nothing about "
-                "later ones. If the rules never change, make it anew with `stationary=True`."
+                f"This model was sampled step by step, for {most:,} steps, so it says nothing "
+                "about later ones. If the rules never change, make it anew with `stationary=True`."
             )
 
     def __str__(self) -> str:

@@ -14,7 +14,7 @@ from markovgames.model.space import Space
 
 
 class Parts(NamedTuple):
-    """n sets of calls, as in `Counts`. A set's `row` is its layer times the cells, plus its cell."""
+    """n sets of calls, as in `Counts`. A set's row is `layer * cells + cell`."""
 
     rows: np.ndarray  # (n,). Several parts may have the same.
     calls: np.ndarray  # (n,)

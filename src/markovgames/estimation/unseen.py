@@ -8,7 +8,7 @@ the rates of the states that led to it.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from markovgames.estimation.counts import Counts
 from markovgames.model import limits
@@ -49,7 +49,7 @@ def filled(counts: Counts) -> Filled:
     if counts.calls.all():
         return Filled(counts.means, row_start, successors, probabilities)
     is_seen = counts.calls > 0
-    own = sparse.csr_array((probabilities, successors, row_start), (is_seen.size, states))
+    own = scipy.sparse.csr_array((probabilities, successors, row_start), (is_seen.size, states))
     rewards, stand_ins = _stand_ins(counts, own)
     state_rows = counts.by_cell(np.arange(counts.visited.size).reshape(counts.visited.shape))
     sources = np.where(is_seen.ravel(), np.arange(is_seen.size), is_seen.size + state_rows.ravel())
@@ -64,7 +64,9 @@ def filled(counts: Counts) -> Filled:
     return Filled(rewards, *taken(rows, sources))
 
 
-def _stand_ins(counts: Counts, own: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+def _stand_ins(
+    counts: Counts, own: "scipy.sparse.csr_array"
+) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
     """For each layer and state: (layers, S, m) rewards, and one row of transitions."""
     layers, states = counts.visited.shape
     is_seen = counts.calls > 0
@@ -72,7 +74,7 @@ def _stand_ins(counts: Counts, own: sparse.csr_array) -> tuple[np.ndarray, spars
     bounds = np.append(
         np.arange(layers)[:, None] * counts.cells + counts.space.cell_start[:-1], is_seen.size
     )
-    averaging = sparse.csr_array((weights.ravel(), np.arange(is_seen.size), bounds))
+    averaging = scipy.sparse.csr_array((weights.ravel(), np.arange(is_seen.size), bounds))
     averages = averaging @ own
     # The last column is the probability that play goes on.
     rates = np.column_stack(
@@ -82,14 +84,16 @@ def _stand_ins(counts: Counts, own: sparse.csr_array) -> tuple[np.ndarray, spars
     borrowed = np.tile(_borrowed_rates(counts, rates, averages), (layers, 1))
     rates = np.where(is_visited[:, None], rates, borrowed)
     stays = np.where(is_visited, 0, np.minimum(rates[:, -1], 1))
-    loops = sparse.csr_array(
+    loops = scipy.sparse.csr_array(
         (stays, np.tile(np.arange(states), layers), np.arange(len(stays) + 1)), averages.shape
     )
     return rates[:, :-1].reshape(layers, states, -1), averages + loops
 
 
-def _borrowed_rates(counts: Counts, rates: np.ndarray, averages: sparse.csr_array) -> np.ndarray:
-    """(S, m + 1): a state's rates in other layers, or else its predecessors', or else everyone's."""
+def _borrowed_rates(
+    counts: Counts, rates: np.ndarray, averages: "scipy.sparse.csr_array"
+) -> np.ndarray:
+    """(S, m + 1): a state's rates in other layers, or else its predecessors', or else the mean."""
     is_visited = counts.visited.ravel()
     borrowed = np.tile(rates[is_visited].mean(axis=0), (averages.shape[1], 1))
     inflow = averages.T @ np.ones(len(rates))

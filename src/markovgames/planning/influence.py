@@ -16,6 +16,7 @@ from markovgames.evaluation.markov_chain import multiply_out, played_cells
 from markovgames.evaluation.values import values_and_replies
 from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
+from markovgames.planning.noise import onward_variances
 from markovgames.planning.plan import Plan
 from markovgames.planning.stakes import Stakes, stakes_of
 
@@ -51,32 +52,6 @@ class _Step(NamedTuple):
     variances: np.ndarray  # (cells,): of one call, with room for an outcome that was never seen
     unseen: float  # the weighted square of how far off an outcome that was never seen could be
     discount: float
-
-
-@kernel
-def _onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
-    """(cells,): the variance of the next state's value, averaged over the players."""
-    players = onward.shape[1]
-    variances = np.zeros(len(table.rewards))
-    for cell in range(len(variances)):
-        first = np.uint64(table.row_start[cell])
-        last = np.uint64(table.row_start[cell + 1])
-        if last == first or table.probabilities[first] == 1:
-            continue
-        for i in range(players):
-            # Measured from one successor's value, so that large values keep their digits.
-            origin = onward[table.successors[first], i]
-            mass = mean = square = 0.0
-            for entry in range(first, last):
-                distance = onward[np.uint32(table.successors[entry]), i] - origin
-                mass += table.probabilities[entry]
-                mean += table.probabilities[entry] * distance
-                square += table.probabilities[entry] * distance**2
-            if mass < 1 - 1e-12:  # The rest ends the play, which earns 0.
-                mean -= (1 - mass) * origin
-                square += (1 - mass) * origin**2
-            variances[cell] += max(square - mean**2, 0.0) / players
-    return variances
 
 
 @kernel
@@ -216,7 +191,7 @@ def error_margins(estimate: Estimate, plan: Plan | None) -> np.ndarray:
     noise = _reward_variances(estimate, stakes)
     tables = estimate.counts.tables()
     for table, own in zip(tables, noise, strict=True):
-        own += _onward_variances(table, onward)
+        own += onward_variances(table, onward)
     noise = calls * np.minimum(noise, stakes.widest_spread**2)
     freedom = np.add.reduceat(np.maximum(calls - 1, 0), first, axis=1)
     pooled = np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
@@ -262,7 +237,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
             onward = np.zeros((states, players))
         spread = min(np.ptp(onward, axis=0).max(), stakes.widest_spread)
         unseen = UNSEEN_WEIGHT * (1 + spread) ** 2
-        noise = variances[layer] + _onward_variances(plan.model.table(t), onward)
+        noise = variances[layer] + onward_variances(plan.model.table(t), onward)
         noise = np.minimum(noise, stakes.widest_spread**2)
         noise += unseen / np.maximum(estimate.counts.calls[layer], 1)
         cells = played_cells(space, rule, 0, states)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
+import numpy as np
+
 
 @dataclass(frozen=True, repr=False)
 class EstimatedGap:
@@ -23,6 +25,19 @@ class EstimatedGap:
     error: float
     uniform: float
     confidence: float = 0.95
+
+    @classmethod
+    def of_draws(cls, gaps: np.ndarray, uniform: float, margin: float) -> "EstimatedGap":
+        """Sum up the gaps of several games that fit the samples.
+
+        `margin` is the error of the method itself, as a share of the gap.
+
+        :meta private:
+        """
+        value = float(np.median(gaps))
+        size = np.abs(gaps).max() or 1.0  # Squares of rewards may overflow.
+        spread = size * math.sqrt(np.mean(((gaps - value) / size) ** 2))
+        return cls(value, float(spread + margin * abs(value)), float(uniform))
 
     @property
     def high(self) -> float:

@@ -29,8 +29,8 @@ class StepLearner(Protocol):
     def values(self, block: Any) -> np.ndarray:
         """(n, m): the values of a finished block's states."""
 
-    def rule(self, space: Space, blocks: list[Any]) -> Rule:
-        """One step's rule from its finished blocks."""
+    def close_step(self, t: int, space: Space, blocks: list[Any]) -> Rule:
+        """One step's rule from its finished blocks. The steps must come from last to first."""
 
 
 def learn_all(
@@ -49,5 +49,5 @@ def learn_all(
         blocks = run.map(jobs)
         for block in blocks:
             values[t, block.states] = learner.values(block)
-        rules.append(learner.rule(space, blocks))
+        rules.append(learner.close_step(t, space, blocks))
     return Policy(space, rules[::-1], horizon=run.game.horizon), values[:-1]

@@ -1,5 +1,6 @@
 """One block of states at one step, as a job."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,10 @@ from markovgames.sampling.streams import keys_for
 
 GAME_STREAMS = 0x5EED
 """Sets the game's random streams apart from those of the actions. Any number but 0 would do."""
+NOTED_SUCCESSORS = 8
+"""How many next states of each action are noted, to estimate the gap. A judgement."""
+UNLEARNT = -2
+"""Among those, stands for a state that was not learnt."""
 
 
 class Block(Job):
@@ -111,17 +116,56 @@ class Block(Job):
             source = replace(self.state_filter, source=source, arrays=self.arrays)
         schedule = self.schedule
         done = first
-        stops = [update * schedule.passes for update in pauses(schedule.trial)]
+        stops = {update * schedule.passes for update in (*pauses(schedule.trial), *self._looks)}
         stops_ahead = {stop for stop in stops if first < stop < last}
         for stop in sorted(stops_ahead | {last}):
             succeeded = run_loop(run_passes, source, batch, schedule, state, scratch, done, stop)
             sampler.require(succeeded, source, batch)
             if stop in stops:
-                forget_extremes(state, schedule.first_slot)
-                if stop == stops[-1]:
-                    clear_output(state)
+                self._pause(stop // schedule.passes, state, batch)
             done = stop
         if last == self.units:
             for name in ("sums", "q_last"):
                 del self.arrays[name]
         return (last - first) * self.calls_per_unit
+
+    @property
+    def _looks(self) -> list[int]:
+        """The updates after which to note where the calls led: the warm-up's last, and then some."""
+        looks = math.ceil(NOTED_SUCCESSORS / self.copies)
+        stride = max(1, (self.updates - self.schedule.trial) // (2 * looks))
+        later = range(self.updates, self.schedule.trial, -stride)
+        return [self.schedule.warm_up, *later[:looks]]
+
+    def _pause(self, update: int, state: Learners, batch: Batch) -> None:
+        """Restart the output if the trial asks for it, and note what `RegretMeter` needs."""
+        schedule = self.schedule
+        arrays = self.arrays
+        if update == schedule.warm_up:
+            arrays["uniform_q"] = state.q_average.copy()
+            arrays["uniform_variances"] = state.variances.copy()
+            arrays["uniform_successors"] = self._successors(batch)
+        if update in pauses(schedule.trial):
+            forget_extremes(state, schedule.first_slot)
+        if update == schedule.trial:
+            clear_output(state)
+            arrays["trial_q"] = state.q_average.copy()
+        if update in self._looks[1:]:
+            noted = [arrays["successors"]] if "successors" in arrays else []
+            arrays["successors"] = np.concatenate([*noted, self._successors(batch)])
+
+    def _successors(self, batch: Batch) -> np.ndarray:
+        """(copies, slots, n): where each action led in the last pass, for the first few copies."""
+        lanes = min(self.copies, NOTED_SUCCESSORS) * len(self.states)
+        successors = batch.successors[:, :lanes]
+        if self.coupling != INDEPENDENT:
+            players = np.repeat(np.arange(len(self.counts)), self.counts)
+            first_slots = self.schedule.first_slot[players, None]
+            ranks = np.arange(len(players))[:, None] - first_slots
+            shifts = (ranks - batch.ranks[0, players, :lanes]) % self.counts[players, None]
+            # As in `deviation_group`.
+            groups = np.where(shifts > 0, first_slots - players[:, None] + shifts, 0)
+            successors = np.take_along_axis(successors, groups, axis=0)
+        known_states = self.schedule.onward.shape[1] - 2
+        successors = np.where(successors < known_states, successors, UNLEARNT).astype(np.int32)
+        return successors.reshape(len(successors), -1, len(self.states)).swapaxes(0, 1)

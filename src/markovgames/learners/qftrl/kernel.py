@@ -43,6 +43,7 @@ class Schedule(NamedTuple):
     reward_scales: np.ndarray  # (m,): 1 / the range of each player's rewards
     onward: np.ndarray  # (m, S + 2): 0 for END, each state's discounted value, 0 for an exit
     kept: np.ndarray  # the updates whose policies are kept as components, rising
+    warm_up: int  # the first updates, whose rounds are all played uniformly
     trial: int  # the first updates, which the output leaves out
     watches_ends: bool  # whether to note that a play has ended
 
@@ -265,7 +266,8 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
             blend(state.variances[i], variance, alpha)
             for s in range(states):
                 eta[s] = schedule.step_size / np.sqrt(alpha)  # (23)
-        softmax(q if schedule.tuned else average, eta, policy, scratch.rows[:2])
+        if number >= schedule.warm_up:
+            softmax(q if schedule.tuned else average, eta, policy, scratch.rows[:2])
     _accumulate_policy(schedule, state, scratch)
 
 

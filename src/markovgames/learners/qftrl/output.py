@@ -88,7 +88,7 @@ def most_states(space: Space, steps: int, has_minimax_value: bool, most_bytes: f
 
 
 @kernel
-def _weight_up_to(update: int, updates: int, recency: float) -> float:
+def weight_up_to(update: int, updates: int, recency: float) -> float:
     """w_1 + … + w_k of (5). The product over later updates telescopes into Gamma functions."""
     if update == 0:
         return 0.0
@@ -107,14 +107,14 @@ def thin(
     Averaging neighbours instead would destroy the correlation.
     """
     most = len(uniforms)
-    skipped = _weight_up_to(trial, updates, recency)
+    skipped = weight_up_to(trial, updates, recency)
     kept = np.empty(most, np.int64)
     weights = np.zeros(most)
     count = 0
     for k in range(most):
         if updates - trial <= most:
             low = trial + k + 1
-            weight = _weight_up_to(low, updates, recency) - _weight_up_to(low - 1, updates, recency)
+            weight = weight_up_to(low, updates, recency) - weight_up_to(low - 1, updates, recency)
             weight /= 1 - skipped
         else:
             low = trial + 1
@@ -123,7 +123,7 @@ def thin(
             target = skipped + (1 - skipped) * (k + uniforms[k]) / most
             while low < high:
                 middle = (low + high) // 2
-                if _weight_up_to(middle, updates, recency) < target:
+                if weight_up_to(middle, updates, recency) < target:
                     low = middle + 1
                 else:
                     high = middle

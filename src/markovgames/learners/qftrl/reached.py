@@ -226,7 +226,8 @@ class ReachedStates:
         space = first_states(self.run.space, size)
         by_step = [self._values(space, own) for own in self.blocks]
         values, known = map(np.array, zip(*by_step, strict=True))
-        rules = [self.learner.rule(space, own) for own in self.blocks]
-        policy = Policy(space, rules, known, partial=True, horizon=self.run.game.horizon)
+        backwards = reversed(list(enumerate(self.blocks)))
+        rules = [self.learner.close_step(t, space, own) for t, own in backwards]
+        policy = Policy(space, rules[::-1], known, partial=True, horizon=self.run.game.horizon)
         unlearnt = sum(state >= size or not known[t, state] for t, state in self.unlearnt)
         return policy, values, unlearnt

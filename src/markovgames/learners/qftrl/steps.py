@@ -24,7 +24,8 @@ from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.kernel import Schedule
 from markovgames.learners.qftrl.output import Form, Storage, assemble, most_states, thin
 from markovgames.learners.qftrl.reached import ReachedStates, UnlearntStateFilter, first_states
-from markovgames.learners.qftrl.restart import trial_updates
+from markovgames.learners.qftrl.regret import RegretMeter
+from markovgames.learners.qftrl.restart import trial_updates, warm_up_updates
 from markovgames.model.duration import return_bounds
 from markovgames.model.space import Space, alike, offsets
 from markovgames.policies.policy import Policy
@@ -135,6 +136,7 @@ class Steps:
         require_budget(self.samples, self.least_budget, f"{self.method.name} on this game")
         self.timeline.require_room(game)
         stop = run.calls + self.samples
+        self.regrets = RegretMeter(game, self.steps, run.key("regret", run.calls))
         least = self.least_budget
         if not game.discovers_states:
             least = self.fewest_rounds * self.round_cost * self.steps
@@ -162,9 +164,8 @@ class Steps:
             thin_pairs = np.full((1, values.shape[1]), is_thin)
             values, met = corrected(run, policy, values, stop - run.calls, thin=thin_pairs)
             unlearnt = max(unlearnt, met)
-        return solution_of(
-            run, policy, values, self.method.name, clipped=clipped, unlearnt=unlearnt
-        )
+        facts = {"clipped": clipped, "unlearnt": unlearnt, "estimated_gap": self.regrets.result()}
+        return solution_of(run, policy, values, self.method.name, **facts)
 
     def _learn_reached(self, samples: int) -> tuple[Policy, np.ndarray, int]:
         """Learn a game whose states are discovered. The result is as for `ReachedStates.learn`."""
@@ -281,6 +282,7 @@ class Steps:
                 reward_scales=self.reward_scales,
                 onward=padded,
                 kept=kept,
+                warm_up=warm_up_updates(updates) if self.tuned else 1,
                 trial=trial,
                 watches_ends=not self.tuned and run.game.can_end is None,
             )
@@ -355,5 +357,6 @@ class Steps:
         _, most = return_bounds(game.reward_range, lengths, self.saw_an_end)
         return most
 
-    def rule(self, space: Space, blocks: list[Block]) -> Rule:
+    def close_step(self, t: int, space: Space, blocks: list[Block]) -> Rule:
+        self.regrets.add_step(t, len(space.states), blocks)
         return assemble(space, self.form, blocks)

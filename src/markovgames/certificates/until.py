@@ -14,10 +14,11 @@ from markovgames.certificates.gap import bound_gap, least_budget
 from markovgames.certificates.sweep import remaining_bounds
 from markovgames.collection.budgets import require_budget
 from markovgames.errors import BudgetError, TooLargeError
+from markovgames.estimation.counts import Counts
 from markovgames.execution.progress import duration
 from markovgames.execution.run import Run
 from markovgames.learners.custom import Custom
-from markovgames.learners.method import Method
+from markovgames.learners.method import Method, learn_more
 from markovgames.model import limits
 from markovgames.results.solution import Solution
 
@@ -49,13 +50,13 @@ GUESSED_WIDTH = 14
 
 
 def learn_until(
-    run: Run, method: Method, epsilon: float, cap: int | None, delta: float
+    run: Run, method: Method, epsilon: float, cap: int | None, delta: float, earlier: Counts | None
 ) -> Solution:
     """Look until a gap of `epsilon` is proved or `cap` calls are spent, and return the best result.
 
     Look k may fail with probability delta / 2**k, so all looks hold at once with 1 - delta.
     """
-    stop = limits.MAX_SAMPLES if cap is None else cap
+    stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
     likely = _first_guess(run, epsilon)
     if cap is None and likely > limits.MAX_SAMPLES:
         raise TooLargeError(
@@ -78,7 +79,7 @@ def learn_until(
         started = time.perf_counter()
         calls_before = run.calls
         try:
-            solution = _look(run, method, budget, delta / 2 ** (looks + 1))
+            solution = _look(run, method, budget, delta / 2 ** (looks + 1), earlier)
         except BudgetError as error:
             if is_last and best is not None:
                 return best
@@ -130,10 +131,10 @@ def _growth(forecast: float) -> float:
     return min(MOST_GROWTH, max(USUAL_GROWTH, forecast / TRUSTED_GROWTH))
 
 
-def _look(run: Run, method: Method, budget: int, delta: float) -> Solution:
+def _look(run: Run, method: Method, budget: int, delta: float, earlier: Counts | None) -> Solution:
     """The solution lacks a certificate if learning found more states than the rest can pay for."""
     stop = run.calls + budget
-    solution = method.fit(run, int(LEARNING_SHARE * budget))
+    solution = learn_more(run, method, int(LEARNING_SHARE * budget), earlier)
     with contextlib.suppress(BudgetError):
         certificate = bound_gap(run, solution.policy, stop - run.calls, delta)
         return replace(solution, certificate=certificate)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import dataclasses
-import enum
-import numbers
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from markovgames.errors import GameError
 
@@ -33,55 +30,17 @@ def listed_state(text: str, states: Labels) -> Label:
 def new_state(text: str, starts: Labels) -> Label:
     """A state of a game that finds its states by playing, built of the classes in its starts."""
     from markovgames.model.labels import TypedLabels
-    from markovgames.model.spelling import parts_of, readable_text
-    from markovgames.model.texts import as_python
+    from markovgames.model.rebuilding import StateBuilder
+    from markovgames.model.spelling import readable_text
 
-    example = starts[0]
-    members = list(type(example)) if isinstance(example, enum.Enum) else []
     typed = TypedLabels([text], "state")
-    for state in (*starts, *members):
+    for state in starts:
         if typed.match(state) is not None:
             return state
-    if isinstance(example, str) and not members:
-        return text
-    classes = {type(part).__name__: type(part) for start in starts for part in parts_of(start)}
-    with contextlib.suppress(SyntaxError, ValueError, TypeError, LookupError, ArithmeticError):
-        node = ast.parse(as_python(text.strip()), mode="eval").body
-        state = _shaped_like(_built(node, classes | {"frozenset": frozenset}), example)
-        hash(state)
-        are_numbers = all(isinstance(one, numbers.Number) for one in (state, example))
-        if are_numbers or any(isinstance(start, type(state)) for start in starts):
-            return state
-    raise GameError(
-        f"Cannot read --start {text!r}. Type it as the start {readable_text(example)} is, with "
-        "plain values."
-    )
-
-
-def _built(node: ast.expr, classes: dict[str, Any]) -> Any:
-    if isinstance(node, ast.Tuple):
-        return tuple(_built(member, classes) for member in node.elts)
-    if isinstance(node, ast.Set):
-        return frozenset(_built(member, classes) for member in node.elts)
-    if isinstance(node, ast.Attribute):
-        return getattr(classes[ast.unparse(node.value)], "__members__", {})[node.attr]
-    if isinstance(node, ast.Call):
-        fields = {str(field.arg): _built(field.value, classes) for field in node.keywords}
-        values = [_built(value, classes) for value in node.args]
-        return classes[ast.unparse(node.func)](*values, **fields)
-    return ast.literal_eval(node)
-
-
-def _shaped_like(state: Any, example: Any) -> Any:
-    """`state`, with a named tuple wherever the example has one and a plain one was typed."""
-    if dataclasses.is_dataclass(type(state)) and type(state) is type(example):
-        names = (field.name for field in dataclasses.fields(state) if field.init)
-        fields = {
-            name: _shaped_like(getattr(state, name), getattr(example, name)) for name in names
-        }
-        return dataclasses.replace(state, **fields)
-    if not (isinstance(state, tuple) and isinstance(example, tuple)):
-        return state
-    members = list(map(_shaped_like, state, example)) + list(state[len(example) :])
-    kind = type(example) if type(state) is tuple else type(state)
-    return kind(*members) if hasattr(kind, "_fields") else tuple(members)
+    state = StateBuilder(starts).from_text(text)
+    if state is None:
+        raise GameError(
+            f"Cannot read --start {text!r}. Type it as the start {readable_text(starts[0])} is, "
+            "with plain values."
+        )
+    return state

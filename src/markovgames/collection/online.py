@@ -9,6 +9,7 @@ from markovgames._numba import inline
 from markovgames.collection.budgets import require_budget, steps_to_learn
 from markovgames.collection.tail import Timeline
 from markovgames.errors import GameError, UnsuitedError
+from markovgames.estimation.recorder import Recorder
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
 from markovgames.model.duration import return_bounds
@@ -80,12 +81,17 @@ class Online(Job):
         self.samples = samples
         self.steps = steps
         self.discounts = run.game.discounts
+        self.records = self.recorder(run.game).has_room
         self.ceilings = np.array(
             [run.game.duration.discounted_length(n) for n in range(steps, -1, -1)], float
         )
         self.start_key = run.key("online", "start", run.calls)
         self.action_key = run.key("online", "action", run.calls)
         self.call_key = run.key("online", "call", run.calls)
+
+    def recorder(self, game: Game) -> Recorder:
+        """Counts this job's moves."""
+        return Recorder(game, self.steps, self.arrays)
 
     def blank(self, space: Space) -> dict[str, np.ndarray]:
         """The learner's arrays before it has seen anything."""
@@ -149,6 +155,9 @@ class Online(Job):
         batch = new_batch(space, arrays["clock"][0], states, keys, 1, INDEPENDENT)
         self.choose(space, batch, call)
         sampler.draw(batch, self.found)
+        if self.records:
+            cells = space.cells_of(states, batch.ranks[0].T)
+            self.recorder(sampler.game).add(batch.t, cells, batch.rewards[0].T, batch.successors[0])
         ended = batch.successors[0] == END
         arrays["moved"] = np.concatenate([arrays["moved"], batch.successors[0, ~ended]])
         if batch.t + 1 < self.steps and ended.any():

@@ -117,6 +117,14 @@ class EstimatedGame(TabularGame):
         return float(np.count_nonzero(self.counts.calls[is_reached]) / is_reached.sum())
 
     @property
+    def calls_for_caution(self) -> bool:
+        """Whether it is a log, or has a state in which only some moves were sampled.
+
+        :meta private:
+        """
+        return self.origin.is_log or bool((self.counts.visited & ~self.counts.covered).any())
+
+    @property
     def reached(self) -> np.ndarray:
         """(layers, S): the states to which the samples lead from the start.
 

@@ -28,21 +28,13 @@ class Parts(NamedTuple):
     late_times: np.ndarray  # (entries,)
 
 
-def counts_of_moves(
-    space: Space,
-    layers: int,
-    reward_scales: np.ndarray,
-    rows: np.ndarray,
-    rewards: np.ndarray,
-    successors: np.ndarray,
-) -> Counts:
-    """The counts of n single moves, with (n,) rows as in `Parts` and (n, m) rewards."""
+def parts_of_moves(rows: np.ndarray, rewards: np.ndarray, successors: np.ndarray) -> Parts:
+    """One part for each of n single moves, with (n, m) rewards."""
     one = np.broadcast_to(np.int64(1), len(rows))
     zero = np.broadcast_to(np.int64(0), len(rows))
     no_squares = np.broadcast_to(0.0, rewards.shape)
     owners = np.arange(len(rows))
-    parts = Parts(rows, one, rewards, no_squares, zero, rewards, owners, successors, one, zero)
-    return grouped(space, layers, reward_scales, parts)
+    return Parts(rows, one, rewards, no_squares, zero, rewards, owners, successors, one, zero)
 
 
 def parts_of(counts: Counts, kept: np.ndarray | None = None) -> Parts:

@@ -1,5 +1,6 @@
 """A model-based learner that spends its calls where an error would cost most."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from markovgames.collection.collector import Collector
 from markovgames.collection.correction import EPISODE_SHARE, THIN_CALLS
 from markovgames.collection.explore import has_few_starts
 from markovgames.collection.finish import finish
+from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.planning.allocation import allocate_calls
@@ -108,6 +110,25 @@ class Adaptive:
         collector = self.cover(run, samples, samples)
         return self.refine(collector, stop, samples)
 
+    def resume(self, run: Run, samples: int, earlier: Counts, kept: int = 0) -> Solution:
+        """As `fit`, with samples in hand. `kept` calls do not go to covering new states.
+
+        :meta private:
+        """
+        stop = run.calls + samples
+        total = samples + int(earlier.calls.sum())
+        steps = steps_to_solve(run, total)
+        if not run.game.stationary:  # No step that has samples is given up.
+            steps = max(steps, run.game.duration.capped(earlier.layers))
+        collector = Collector(run, steps, run.game.stationary, self.stratified, earlier)
+        is_new = collector.counts.calls == 0
+        can_cover_all = not run.game.discovers_states and is_new.sum() <= samples
+        if can_cover_all and CHEAP_COVERAGE * is_new.sum() <= samples:
+            collector.sample(is_new.astype(np.int64))
+        held_back = 0 if can_cover_all else max(kept, rollout_calls(samples))
+        collector.cover_frontier(stop - held_back)
+        return self.refine(collector, stop, samples, total)
+
     def cover(self, run: Run, samples: int, most: int) -> Collector:
         """Call each joint action that play can reach, using up to `most` of the `samples`.
 
@@ -128,12 +149,14 @@ class Adaptive:
         collector.cover_frontier(min(stop, before + allowance))
         return collector
 
-    def refine(self, collector: Collector, stop: int, samples: int) -> Solution:
+    def refine(self, collector: Collector, stop: int, samples: int, total: int = 0) -> Solution:
         """Sample in rounds until the run has `stop` calls, of which `samples` are this method's.
+
+        If it began with samples in hand, `total` counts those too.
 
         :meta private:
         """
-        rounds = _Rounds(collector, stop, samples)
+        rounds = _Rounds(collector, stop, samples, max(total, samples))
         plan = rounds.play()
         margins = error_margins(collector.estimate, plan)
         policy, values, model, unlearnt = finish(collector, stop, margins, rounds.episode_calls)
@@ -144,16 +167,18 @@ class _Rounds:
     """Spends a budget in rounds, apart from the calls that rollouts and episodes will need.
 
     Attributes:
+        samples: The calls of this budget. `total` adds the samples that were in hand before.
         is_partial: Whether play reaches more states than can be covered. The calls then do more
             good in the first ones, and no more are covered.
         cost_of_finds: The calls that covering new states took, for each call of the last sampling.
     """
 
-    def __init__(self, collector: Collector, stop: int, samples: int) -> None:
+    def __init__(self, collector: Collector, stop: int, samples: int, total: int) -> None:
         self.collector = collector
         self.run = collector.run
         self.stop = stop
         self.samples = samples
+        self.total = total
         self.rollout_calls = rollout_calls(samples)
         self.episode_calls = 0
         self.is_partial = collector.estimate.unlearnt > 0
@@ -166,14 +191,16 @@ class _Rounds:
     def play(self) -> Plan | None:
         """Play all the rounds, and return the last plan that guided the calls."""
         collector = self.collector
-        steps = _steps_that_matter(self.run, self.samples)
-        rounds = affordable_rounds(self.run, self.samples)
+        steps = _steps_that_matter(self.run, self.total)
+        rounds = affordable_rounds(self.run, self.total)
         if self.is_partial:
             # A third, so that as many are left for the final rollouts and for episodes.
             collector.price_exits(min(self.rollout_calls, self.calls_left // 3))
         # An even share shows each cell's noise. Each round then raises the total by one factor.
-        spent = (self.samples - self.calls_left) / self.samples
+        spent = (self.total - self.calls_left) / self.total
         first_share = max(FIRST_SHARE, spent) if rounds else 1.0
+        if self.total > self.samples:  # Fewer rounds raise the total by the usual factor.
+            rounds = min(rounds, math.ceil(MOST_ROUNDS * math.log(first_share, FIRST_SHARE)))
         plan = None
         for number, share in enumerate(np.geomspace(first_share, 1, rounds + 1)):
             if number:
@@ -190,7 +217,7 @@ class _Rounds:
         estimate = self.collector.estimate
         is_covered = estimate.counts.calls > 0
         priorities = is_covered / is_covered.sum()
-        if plan is not None:
+        if plan is not None and estimate.counts.covered[0, estimate.game.starts].any():
             weights = influence(estimate, plan, steps, self.run.threads) ** INFLUENCE_POWER
             priorities = EVEN_SHARE * priorities + (1 - EVEN_SHARE) * weights / weights.sum()
         if estimate.last_layer_repeats:
@@ -200,7 +227,7 @@ class _Rounds:
     def _keep_episode_calls(self) -> None:
         """Set calls aside for episodes, if the budget leaves the found states thin on average."""
         counts = self.collector.counts
-        is_thin = self.samples < THIN_CALLS * np.count_nonzero(counts.calls)
+        is_thin = self.total < THIN_CALLS * np.count_nonzero(counts.calls)
         is_needed = self.run.game.discovers_states and is_thin and not counts.is_deterministic()
         wanted = min(int(EPISODE_SHARE * self.samples), self.calls_left // 2)
         self.episode_calls = wanted if is_needed else 0
@@ -215,7 +242,7 @@ class _Rounds:
         most_for_late_states = LATE_STATES_SHARE * self.samples + self.rollout_calls
         for_late_states = min(self._uncovered(), most_for_late_states)
         reserve = self.rollout_calls if self.is_partial else for_late_states
-        return int(min(self.stop - (1 - share) * self.samples, self._end - reserve))
+        return int(min(self.stop - (1 - share) * self.total, self._end - reserve))
 
     def _sample_up_to(self, target: int, priorities: np.ndarray) -> None:
         run = self.run

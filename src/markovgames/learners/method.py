@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
 from markovgames.policies.policy import Policy
 from markovgames.results.solution import Solution
@@ -20,6 +21,22 @@ class Method(Protocol):
 
     def fit(self, run: Run, samples: int) -> Solution:
         """Learn `run.game` with at most `samples` more calls."""
+
+
+@runtime_checkable
+class ModelBased(Method, Protocol):
+    """A method that estimates the model, and so can start from earlier samples."""
+
+    def resume(self, run: Run, samples: int, earlier: Counts) -> Solution:
+        """As `fit`, with samples in hand whose states are the first of the run's."""
+
+
+def learn_more(run: Run, method: Method, samples: int, earlier: Counts | None) -> Solution:
+    """Learn with so many more calls, from the `earlier` samples if there are any."""
+    if earlier is None:
+        return method.fit(run, samples)
+    assert isinstance(method, ModelBased)
+    return method.resume(run, samples, earlier)
 
 
 def solution_of(run: Run, policy: Policy, values: np.ndarray, method: str, **more: Any) -> Solution:

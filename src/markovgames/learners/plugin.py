@@ -9,10 +9,12 @@ from markovgames.collection.budgets import (
     covering_stop,
     least_to_begin,
     require_budget,
+    rollout_calls,
     steps_to_learn,
 )
 from markovgames.collection.collector import Collector
 from markovgames.collection.finish import finish
+from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.planning.plan import PLAN_PRECISION
@@ -71,8 +73,24 @@ class PlugIn:
         else:
             calls = collector.counts.calls
             collector.sample(np.full(calls.shape, samples // calls.size))
+        return self._solved(collector, stop)
+
+    def resume(self, run: Run, samples: int, earlier: Counts) -> Solution:
+        """As `fit`, with samples in hand.
+
+        :meta private:
+        """
+        game = run.game
+        stop = run.calls + samples
+        shared = game.stationary and (self.share or game.duration.is_endless or earlier.layers == 1)
+        steps = _steps_to_estimate(run, samples + int(earlier.calls.sum()), shared)
+        collector = Collector(run, steps, shared, stratified=False, earlier=earlier)
+        _find_and_sample(collector, stop - rollout_calls(samples) * game.discovers_states)
+        return self._solved(collector, stop)
+
+    def _solved(self, collector: Collector, stop: int) -> Solution:
         policy, values, model, unlearnt = finish(collector, stop)
-        return solution_of(run, policy, values, self.name, model=model, unlearnt=unlearnt)
+        return solution_of(collector.run, policy, values, self.name, model=model, unlearnt=unlearnt)
 
 
 def _steps_to_estimate(run: Run, samples: int, shared: bool) -> int:

@@ -96,7 +96,7 @@ class VLearning:
             policy, values = extended(run, policy, values, visits, repeating, tail_calls)
             # An episode carries what it learns back by one step, so early values lag in a long one.
             values = corrected(run, policy, values, stop - run.calls, max(repeating, 1)).values
-        return solution_of(run, policy, values, self.name)
+        return solution_of(run, policy, values, self.name, model=job.recorder(game).model())
 
 
 class _Tables(NamedTuple):

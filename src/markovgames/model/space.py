@@ -235,6 +235,13 @@ class Space:
         states = np.searchsorted(self.cell_start, cells, side="right") - 1
         return states, self.ranks(states, cells - self.cell_start[states])
 
+    def cells_of(self, states: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """(n,): the inverse of `moves_of`."""
+        cells = ranks[:, 0].astype(np.int64)
+        for player in range(1, len(self.players)):
+            cells = cells * self.counts[states, player] + ranks[:, player]
+        return self.cell_start[states] + cells
+
     def cell_place(self, t: int | None, cell: int) -> str:
         """The `place` of a cell that is numbered across all states."""
         states, ranks = self.moves_of(np.array([cell]))

@@ -226,6 +226,8 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
     values_and_replies(plan.model, plan.rules, payoffs=payoffs, workers=workers)
     variances = _reward_variances(estimate, stakes)
 
+    covered_calls = estimate.counts.calls * estimate.counts.by_cell(estimate.counts.covered)
+
     @lru_cache(maxsize=max(1, KEPT_CELLS // estimate.counts.calls.shape[1]))
     def step(t: int) -> _Step:
         layer = min(t, estimate.counts.layers - 1)
@@ -245,7 +247,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
             plan.model.table(t),
             space.layout.slot_start,
             *cells,
-            estimate.counts.calls[layer],
+            covered_calls[layer],
             noise,
             unseen,
             game.discounts.max(),

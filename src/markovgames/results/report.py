@@ -8,6 +8,7 @@ import numpy as np
 
 from markovgames.model.display import card
 from markovgames.policies.policy import Policy
+from markovgames.results.estimated_gap import EstimatedGap
 from markovgames.results.phrases import per_player
 from markovgames.results.response import Response
 
@@ -17,7 +18,7 @@ ROUNDING_ERROR = 1e-13
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """A policy's exact values, and what each player gains by deviating. `evaluate` returns one.
+    """A policy's values, and what each player gains by deviating. `evaluate` returns one.
 
     In the shapes, `starts` is the number of start states, and `steps` is the horizon. Without a
     horizon, `steps` is the number of steps that the policy has, and the last repeats for ever.
@@ -28,6 +29,8 @@ class Report:
         step_values: `(steps, S, m)` each player's value under the policy, from each step and state.
         step_best_values: `(steps, S, m)` each player's value if it alone plays its best response.
         responses: Each player's best response, as its own actions.
+        estimated_gap: None in a known game. In an estimated one, the likely gap in the real game.
+            `gap` is then the gap within the estimate, which flatters a policy that was made from it.
     """
 
     starts: np.ndarray
@@ -40,6 +43,13 @@ class Report:
 
     :meta private:
     """
+
+    estimated_gap: EstimatedGap | None = None
+
+    @property
+    def exact(self) -> bool:
+        """Whether the game was known, and not estimated from samples."""
+        return self.estimated_gap is None
 
     @property
     def values(self) -> np.ndarray:
@@ -88,9 +98,17 @@ class Report:
         policy = self.responses[0].against
         is_rounding = np.abs(self.gains) < ROUNDING_ERROR * np.abs(self.values)
         gains = np.where(is_rounding, 0, self.gains).max(axis=1)
+        kind = "CCE" if policy.correlated else "Nash"
+        values = per_player(policy.space, self.values @ self.start_weights)
+        if self.estimated_gap is not None:
+            return (
+                f"Estimated {kind} gap: {self.estimated_gap}\n"
+                f"  estimated values    {values}\n"
+                f"  gains in the model  {per_player(policy.space, gains)}"
+            )
         return (
-            f"Exact {'CCE' if policy.correlated else 'Nash'} gap {gains.max():.6g}\n"
-            f"  values  {per_player(policy.space, self.values @ self.start_weights)}\n"
+            f"Exact {kind} gap {gains.max():.6g}\n"
+            f"  values  {values}\n"
             f"  gains   {per_player(policy.space, gains)}"
         )
 

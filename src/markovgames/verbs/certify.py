@@ -7,12 +7,12 @@ from markovgames.certificates.gap import bound_gap
 from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
-from markovgames.model.game import Game, require_game
+from markovgames.model.game import Game
 from markovgames.model.types import Workers
 from markovgames.policies.policy import policy_for
 from markovgames.results.certificate import Certificate
 from markovgames.results.solution import PolicyLike
-from markovgames.verbs.options import budget_of, failure_chance
+from markovgames.verbs.options import budget_of, failure_chance, require_real
 
 
 def certify(
@@ -60,7 +60,7 @@ def certify(
     """
     budget = budget_of(samples)
     delta = failure_chance(confidence)
-    checked = policy_for(require_game(game), policy)
+    checked = policy_for(require_real(game, "certify a policy in"), policy)
     # `checked` covers only the states found so far, so a game that finds more needs the original.
     given = policy if game.discovers_states else checked
     identity = {"verb": "certify", "budget": budget, "confidence": float(confidence)}

@@ -8,19 +8,23 @@ from numbers import Real
 from os import PathLike
 from typing import TypeAlias
 
+from markovgames.certificates.estimates import with_estimated_gap
 from markovgames.certificates.gap import least_budget
 from markovgames.certificates.until import FIRST_ROUNDS, learn_until
+from markovgames.certificates.until_estimated import first_look, learn_until_estimated
 from markovgames.checking.spot_checks import with_spot_checks
-from markovgames.errors import GameError
+from markovgames.collection.earlier import adopted
+from markovgames.errors import GameError, UnsuitedError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.learners.custom import Learner
-from markovgames.learners.method import Method
+from markovgames.learners.method import Method, ModelBased, learn_more
 from markovgames.learners.registry import method_of, needs_every_call
-from markovgames.model.game import Game, require_game
+from markovgames.model.game import Game
 from markovgames.model.types import Workers
 from markovgames.results.solution import Solution
-from markovgames.verbs.options import budget_of, failure_chance
+from markovgames.verbs.options import budget_of, failure_chance, require_real
 
 MethodLike: TypeAlias = Method | Learner | str
 """A built-in method such as `QFTRL()`, its name such as "qftrl", or your own `Learner`."""
@@ -31,6 +35,8 @@ def learn(
     samples: float | None = None,
     *,
     epsilon: float | None = None,
+    prove: bool = True,
+    model: EstimatedGame | Solution | None = None,
     method: MethodLike | None = None,
     seed: int | None = None,
     workers: Workers | None = None,
@@ -40,32 +46,39 @@ def learn(
 ) -> Solution:
     """Learn a Nash equilibrium of a two-player zero-sum game, or a CCE of any other, from samples.
 
-    Give `samples` to spend a fixed budget, or `epsilon` to go on until a gap is proved. With both,
-    the run stops at whichever comes first.
+    Give `samples` to spend a fixed budget, or `epsilon` to go on until the gap is that small. With
+    both, the run stops at whichever comes first.
 
     Args:
         game: A simulator, or a known model, which is then only sampled.
-        samples: The most calls to make to the simulator. A whole float such as 1e6 is accepted.
-        epsilon: Go on until a certificate proves that the gap is at most this, in reward units.
+        samples: The most new calls to make to the simulator. A whole float such as 1e6 is accepted.
+        epsilon: The gap to reach, in reward units.
+        prove: With `epsilon`, go on until a certificate proves that gap. If false, stop once
+            `estimated_gap.high` is at most `epsilon`, which takes far fewer calls.
+        model: Samples of this game to start from: an earlier solution, its `model`, or the result
+            of `from_log`. They do not count towards `samples`.
         method: A method such as `QFTRL()`, its name such as "qftrl", or your own `Learner`. By
             default one is picked for the game and the budget.
         seed: The same seed gives the same result, whatever `workers` is. By default it is random.
         workers: The number of cores to use, or "ray" for a Ray cluster. By default all cores.
-        confidence: With `epsilon`, the probability that the certificate holds.
+        confidence: The probability that the gap is at most `estimated_gap.high`, and that any
+            certificate holds.
         checkpoint: A folder in which to save progress. The same call with the same folder resumes.
         progress: True for a progress bar, or a function that takes a `Progress`. By default only a
             run with `epsilon` shows its progress and its likely cost.
 
     Returns:
-        The policy, its estimated values and the number of calls made. With `epsilon`, `proved`
-        says whether that gap was proved before the budget ran out.
+        The policy, its estimated values, its `estimated_gap`, the estimated `model` and the number
+        of calls made. With `epsilon`, `proved` or `likely_reached` says whether that gap was
+        reached before the budget ran out.
 
     Raises:
         BudgetError: If `samples` is too small for the method. Its `least` is a budget that works.
-        UnsuitedError: If the method cannot learn this kind of game.
+        UnsuitedError: If the method cannot learn this kind of game, or cannot start from a `model`.
         SimulatorError: If the step function fails, or contradicts what its game declares.
         TooLargeError: If the method would need too much memory, or finds too many states.
-        GameError: If an argument is invalid, or the checkpoint belongs to another run.
+        GameError: If an argument is invalid, the checkpoint belongs to another run, or `model`
+            belongs to another game.
 
     Example:
         >>> game = mg.games.big_match(horizon=4)
@@ -74,14 +87,18 @@ def learn(
         True
         >>> mg.evaluate(game, solution).gap < 0.05
         True
+        >>> better = mg.learn(game, epsilon=0.001, prove=False, model=solution.model, seed=2)
+        >>> better.estimated_gap.high <= 0.001
+        True
     """
     started = time.perf_counter()
     learner = method_of(method)
-    delta = failure_chance(confidence)
-    require_game(game)
+    failure_chance(confidence)
+    require_real(game, "learn from")
+    model = _model_in(model, learner)
     if samples is None and epsilon is None:
         raise GameError(
-            "Give `samples`, a budget of simulator calls, or `epsilon`, a gap to prove."
+            "Give `samples`, a budget of simulator calls, or `epsilon`, a gap to reach."
         )
     if epsilon is not None and not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
         raise GameError(f"`epsilon` must be a positive number, not {epsilon!r}.")
@@ -92,6 +109,10 @@ def learn(
         "budget": budget,
         "epsilon": epsilon and [float(epsilon), float(confidence)],
     }
+    if epsilon is not None and not prove:
+        identity["prove"] = False
+    if model is not None:
+        identity["model"] = model.samples
     if progress is None:
         progress = epsilon is not None
     with (
@@ -105,15 +126,56 @@ def learn(
             progress=listener,
         ) as run,
     ):
-        if epsilon is not None:
-            work = partial(learn_until, run, learner, float(epsilon), delta=delta)
-            first_calls = FIRST_ROUNDS * least_budget(run)
-        else:
+        target = None if epsilon is None else float(epsilon)
+        work = partial(_learnt, run, learner, model, target, prove, confidence)
+        if epsilon is None:
             assert budget is not None
-            run.announce("Learning", budget)
-            work = partial(learner.fit, run)
             first_calls = budget
+        else:
+            first_calls = FIRST_ROUNDS * least_budget(run) if prove else first_look(run)
         replays = not needs_every_call(learner)
         solution, checks = with_spot_checks(run, work, budget, first_calls, replays)
     seconds = time.perf_counter() - started
     return replace(solution, samples=run.calls + checks, resumed=run.resumed, seconds=seconds)
+
+
+def _model_in(given: object, learner: Method) -> EstimatedGame | None:
+    if given is None:
+        return None
+    if isinstance(given, Solution) and given.model is None:
+        raise GameError(f"That solution has no model to start from. It is by {given.method}.")
+    model = given.model if isinstance(given, Solution) else given
+    if not isinstance(model, EstimatedGame):
+        raise GameError(
+            "`model` must hold samples, as an earlier solution's `model` and the result of "
+            f"`from_log` do. It is a {type(given).__name__}."
+        )
+    if not isinstance(learner, ModelBased):
+        raise UnsuitedError(f"{learner.name} cannot start from a `model`. Use the default method.")
+    return model
+
+
+def _learnt(
+    run: Run,
+    learner: Method,
+    model: EstimatedGame | None,
+    epsilon: float | None,
+    prove: bool,
+    confidence: float,
+    budget: int | None,
+) -> Solution:
+    """Take over the model's samples, and go on in the way that was asked for."""
+    before = run.calls
+    earlier = (
+        None if model is None else adopted(run, model, model.samples if budget is None else budget)
+    )
+    left = None if budget is None else budget - (run.calls - before)
+    if epsilon is None:
+        assert left is not None
+        run.announce("Learning", run.calls + left)
+        solution = learn_more(run, learner, left, earlier)
+    elif prove:
+        solution = learn_until(run, learner, epsilon, left, 1 - confidence, earlier)
+    else:
+        return learn_until_estimated(run, learner, epsilon, left, confidence, earlier)
+    return with_estimated_gap(run, solution, confidence)

@@ -3,7 +3,19 @@
 from numbers import Real
 
 from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.model import limits
+from markovgames.model.game import Game, require_game
+
+
+def require_real(game: Game, verb: str) -> Game:
+    """Refuse an estimate as a simulator: its calls would pass for news of the real game."""
+    if isinstance(game, EstimatedGame):
+        raise GameError(
+            f"Cannot {verb} an estimated game, since its samples are all that is known. Use `solve` "
+            "or `evaluate`. If you have the simulator, `learn` can start from this `model`."
+        )
+    return require_game(game)
 
 
 def budget_of(samples: object) -> int:

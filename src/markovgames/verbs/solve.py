@@ -3,7 +3,9 @@
 import math
 from numbers import Real
 
+from markovgames.certificates.estimated_results import estimated_solution
 from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.execution.threads import worker_count
 from markovgames.model.game import Game, require_game
 from markovgames.model.types import Concept, Selection
@@ -18,12 +20,13 @@ def solve(
     select: Selection | None = None,
     *,
     tolerance: float | None = None,
+    cautious: bool | None = None,
     workers: int | None = None,
 ) -> Solution:
     """Compute an equilibrium of a known model, with a policy and values for every state.
 
     Args:
-        game: A known model. For a simulator, use `learn`.
+        game: A known model, or an `EstimatedGame`. For a simulator, use `learn`.
         concept: "nash", "cce" (coarse correlated) or "ce" (correlated). By default "nash" for one
             player or a zero-sum pair, and "cce" otherwise.
         select: "welfare" takes the CCE or CE with the highest sum of the players' values in each
@@ -31,10 +34,13 @@ def solve(
         tolerance: The largest gap allowed in a game with no horizon, in reward units. By default
             1e-9 of the payoffs that are played from each state. A game with a horizon is solved
             exactly.
+        cautious: In an `EstimatedGame`, whether each player avoids relying on moves that have few
+            samples. By default it does if the model comes from a log, or lacks some moves.
         workers: The number of threads, by default one per core. It never changes the result.
 
     Returns:
-        The equilibrium's policy and its exact values. `concept` says which kind it is.
+        The equilibrium's policy and its values. `concept` says which kind it is. The values are
+        exact unless the game is estimated. The result then has an `estimated_gap`.
 
     Raises:
         TooLargeError: If the work would not fit in memory.
@@ -54,6 +60,14 @@ def solve(
     known = require_game(game).tabular()
     tolerance = None if tolerance is None else float(tolerance)
     request = Request(concept or known.concept, select, tolerance=tolerance, workers=workers)
+    if isinstance(known, EstimatedGame):
+        return estimated_solution(
+            known, request, known.calls_for_caution if cautious is None else cautious
+        )
+    if cautious:
+        raise GameError(
+            "`cautious` is for a game that was estimated from samples. This one is known."
+        )
     return exact_solution(known, request)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from markovgames.collection.budgets import require_budget
 from markovgames.collection.explore import explore, has_few_starts
 from markovgames.collection.tally import Requests, tally
+from markovgames.estimation.counts import Counts
 from markovgames.estimation.estimate import bytes_needed
 from markovgames.execution.run import Run
 from markovgames.learners import adaptive
@@ -82,6 +83,15 @@ class Auto:
                 return _explained(solution)
         solution = _coupled_qftrl(run, stop - run.calls).learn()
         return _because(solution, "the joint actions are too many to cover well")
+
+    def resume(self, run: Run, samples: int, earlier: Counts) -> Solution:
+        """As `fit`, with samples in hand, which only `Adaptive` can use.
+
+        :meta private:
+        """
+        kept = samples // KEPT_ONE_IN if run.game.discovers_states else 0
+        solution = Adaptive().resume(run, samples, earlier, kept)
+        return _because(solution, "it can use earlier samples")
 
 
 def _sizes_of(run: Run, samples: int) -> Sizes:

@@ -87,7 +87,7 @@ class NashVI:
         if repeating is not None:
             visits = np.add.reduceat(job.counts.visits, space.cell_start[:-1], axis=1)
             policy, values = extended(run, policy, values, visits, repeating, tail_calls)
-        return solution_of(run, policy, values, self.name)
+        return solution_of(run, policy, values, self.name, model=job.recorder(game).model())
 
 
 def _bonus(method: NashVI, game: Game, steps: int) -> Bonus:

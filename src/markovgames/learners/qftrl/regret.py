@@ -8,7 +8,7 @@ and follows a few noted next states of each action to add the gains up.
 
 import numpy as np
 
-from markovgames.learners.qftrl.block import UNLEARNT, Block
+from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.output import weight_up_to
 from markovgames.model.game import END, Game
 from markovgames.results.estimated_gap import EstimatedGap
@@ -59,10 +59,18 @@ class RegretMeter:
         advantages = ((q - arrays["values"][players]) / scales)[..., None]
         marginals = arrays["marginals"]
         mixing = 1 - np.add.reduceat(marginals**2, first)
-        variances = arrays["variances"] / (2 if schedule.tuned else 1) / np.maximum(mixing, K.get("mix", 0.1))
-        errors = np.sqrt(variances[players] * _squared_weights(block.updates, schedule.recency)) / scales
+        variances = (
+            arrays["variances"]
+            / (2 if schedule.tuned else 1)
+            / np.maximum(mixing, K.get("mix", 0.1))
+        )
+        errors = (
+            np.sqrt(variances[players] * _squared_weights(block.updates, schedule.recency)) / scales
+        )
         noise = K["noise"] * errors[..., None] * self.rng.standard_normal((*q.shape, draws))
-        onward = sum(later[successors, players[:, None], :-1] for successors in arrays["successors"])
+        onward = sum(
+            later[successors, players[:, None], :-1] for successors in arrays["successors"]
+        )
         onward /= len(arrays["successors"])
         following = noise + onward[..., :draws]
         if self.game.has_minimax_value:

@@ -1,0 +1,100 @@
+"""Learn with growing budgets, until the estimate of the gap is small enough."""
+
+import math
+from dataclasses import replace
+
+from markovgames.certificates.estimates import with_estimated_gap
+from markovgames.certificates.gap import least_budget
+from markovgames.errors import BudgetError, TooLargeError
+from markovgames.estimation.counts import Counts
+from markovgames.execution.run import Run
+from markovgames.learners.method import Method, ModelBased, learn_more
+from markovgames.model import limits
+from markovgames.results.solution import Solution
+
+# benchmarks/stopping.py shows what a change to these numbers does. Each is a judgement.
+
+FEWEST_CALLS = 256
+"""The smallest first look. Fewer calls can all miss an outcome that is not even rare."""
+FIRST_CALLS_PER_CELL = 2
+FIRST_ROUNDS = 8
+"""The first look has so many calls per joint action, or so many of Q-FTRL's rounds if fewer."""
+GROWTH = 1.25, 3.0
+"""The least and the most by which a look multiplies the samples, if it keeps the earlier ones."""
+FRESH_GROWTH = 2.0, 8.0
+"""The same if it must start again. Looks are then wasted, so there are fewer."""
+FRESH_MARGIN = 1.2
+"""A look that starts again aims this far past its forecast, so that it is likely to be the last."""
+BLIND_CALLS = 1_000_000
+"""While states are unlearnt, a run that has seen nothing at stake goes on up to this many calls."""
+
+
+def first_look(run: Run) -> int:
+    """The calls of the first look."""
+    game = run.game
+    layers = 1 if game.stationary else game.duration.truncation_horizon(0.1)
+    for_a_model = FIRST_CALLS_PER_CELL * layers * run.space.cell_counts.sum()
+    return int(max(FEWEST_CALLS, min(for_a_model, FIRST_ROUNDS * least_budget(run))))
+
+
+def learn_until_estimated(
+    run: Run,
+    method: Method,
+    epsilon: float,
+    cap: int | None,
+    confidence: float,
+    earlier: Counts | None,
+) -> Solution:
+    """Go on until `estimated_gap.high` is at most `epsilon`, or `cap` more calls are spent."""
+    stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
+    budget = first_look(run) if earlier is None else FEWEST_CALLS
+    solution = None
+    while True:
+        left = stop - run.calls
+        # A method that starts again must leave itself enough for a better look, or take it all.
+        is_last = budget * (1 if earlier is not None else 1 + FRESH_GROWTH[0]) >= left
+        run.announce("Learning", run.calls + min(budget, left))
+        try:
+            found = learn_more(run, method, left if is_last else budget, earlier)
+        except BudgetError as error:
+            if is_last:
+                raise
+            budget = 2 * max(budget, error.least or 0)
+            continue
+        except TooLargeError:
+            if solution is None or run.game.discovers_states:
+                raise
+            return solution
+        solution = replace(with_estimated_gap(run, found, confidence), epsilon=epsilon, prove=False)
+        if is_last or (solution.likely_reached and not _is_blind(run, solution, epsilon)):
+            return solution
+        model = solution.model if isinstance(method, ModelBased) else None
+        earlier = None if model is None else model.counts
+        budget = _next_budget(run, solution, epsilon, budget, earlier)
+
+
+def _is_blind(run: Run, solution: Solution, epsilon: float) -> bool:
+    """Whether all that is at stake may lie in states that are not yet learnt."""
+    assert solution.estimated_gap is not None
+    sees_stakes = solution.estimated_gap.uniform > epsilon
+    return solution.unlearnt > 0 and not sees_stakes and run.calls < BLIND_CALLS
+
+
+def _next_budget(
+    run: Run, solution: Solution, epsilon: float, budget: int, earlier: Counts | None
+) -> int:
+    """The next look's calls. The gap falls as 1 / sqrt(calls), or as 1 / calls if stratified."""
+    assert solution.estimated_gap is not None
+    high = solution.estimated_gap.high
+    if math.isinf(high):
+        raise BudgetError(f"The gap of {solution.method} cannot be estimated: give `samples`.")
+    excess = high / epsilon if high > epsilon else math.inf
+    if math.isfinite(excess) and budget * excess > limits.MAX_SAMPLES:
+        raise TooLargeError(
+            f"A gap of {epsilon:g} would take too many calls. Ask for a larger one."
+        )
+    if earlier is None:
+        least, most = FRESH_GROWTH
+        return int(budget * min(max(FRESH_MARGIN * min(excess, most) ** 2, least), most))
+    least, most = GROWTH
+    return max(FEWEST_CALLS, int(earlier.calls.sum() * (min(max(excess, least), most) - 1)))

@@ -125,7 +125,7 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path):
     mg.solve(mg.games.random(2, (2, 2, 2), horizon=2)).save(path)
     whole, arrays = path.read_bytes(), dict(np.load(path))
     changes = [
-        {"format_version": 2},
+        {"format_version": 3},
         {"rule0_cells": arrays["rule0_cells"] + 8},
         {"slot_action": arrays["slot_action"] * 2},
         {"starts": np.array([object()])},

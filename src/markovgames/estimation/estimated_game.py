@@ -66,7 +66,6 @@ class EstimatedGame(TabularGame):
         self.short_rows = {}
         # A log's counts are kept by step, even if they are pooled, for a simulator that needs them.
         self.kept = kept
-        self.counts = pooled(kept) if self.stationary else kept
         self.origin = origin
         self._check_steps()
 
@@ -82,10 +81,18 @@ class EstimatedGame(TabularGame):
         origin = Origin(False, game.discovers_states, game.zero_sum, most_steps)
         return cls(game, estimate.counts, origin)
 
+    @cached_property
+    def counts(self) -> Counts:
+        """The samples that the tables come from.
+
+        :meta private:
+        """
+        return pooled(self.kept) if self.stationary else self.kept
+
     @property
     def samples(self) -> int:
         """The number of samples behind the whole model."""
-        return int(self.counts.calls.sum())
+        return int(self.kept.calls.sum())
 
     def sample_counts(self, t: int, state: Hashable) -> np.ndarray:
         """Count the samples behind each move of one state.
@@ -179,12 +186,17 @@ class EstimatedGame(TabularGame):
                 "about later ones. If the rules never change, make it anew with `stationary=True`."
             )
 
-    def __str__(self) -> str:
+    @property
+    def evidence(self) -> str:
+        """The samples and their coverage, in words.
+
+        :meta private:
+        """
         kind = "recorded moves" if self.origin.is_log else "samples"
         shared = "shared by all steps" if self.stationary else "kept by step"
         # Rounded down, so that 100% means all.
         share = int(1000 * self.coverage) / 10
-        return (
-            f"{super().__str__()}; estimated from {self.samples:,} {kind}, {shared}, "
-            f"which cover {share:g}% of the moves in reach"
-        )
+        return f"{self.samples:,} {kind}, {shared}, which cover {share:g}% of the moves in reach"
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; estimated from {self.evidence}"

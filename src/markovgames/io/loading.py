@@ -28,7 +28,7 @@ def load(
     start: StartLike | None = None,
     may_end: bool = False,
 ) -> TabularGame:
-    """Read a known model from a file or a DataFrame.
+    """Read a known or estimated model from a file or a DataFrame.
 
     Args:
         source: A DataFrame that holds a game table, or the path of a file. The extension gives the
@@ -42,7 +42,7 @@ def load(
             is the probability that play ends.
 
     Returns:
-        The game.
+        The game. It is an `EstimatedGame` if one was saved, or if a table has a column `samples`.
 
     Raises:
         GameError: If the source cannot be read, or does not describe a game. For a table, the
@@ -68,12 +68,12 @@ def load(
 
 
 def save(game: Game, path: AnyPath) -> None:
-    """Write a known model to a file, which `load` reads back.
+    """Write a known or estimated model to a file, which `load` reads back.
 
     The file is written whole or not at all, so a failure leaves an older file as it was.
 
     Args:
-        game: A known model.
+        game: A known model, or an `EstimatedGame`. Only `.npz` keeps all that its samples show.
         path: Where to write. The extension gives the format: `.csv`, `.tsv`, `.txt` or `.xlsx` for
             a game table, `.nfg` for a one-shot game in Gambit's format, and `.npz` for the
             library's own format.
@@ -98,17 +98,18 @@ def save(game: Game, path: AnyPath) -> None:
 
 
 def to_frame(game: Game) -> "pd.DataFrame":
-    """Turn a known model into a game table, which `load` reads back.
+    """Turn a known or estimated model into a game table, which `load` reads back.
 
     Args:
-        game: A known model.
+        game: A known model, or an `EstimatedGame`.
 
     Returns:
         The table that `save` writes to a CSV file. Its rows give the rewards and the transition
-        probabilities of each state and joint action.
+        probabilities of each state and joint action. For an estimated game, `samples` says how
+        many samples stand behind each row, and `sd_<player>` how much the rewards varied.
 
     Raises:
-        GameError: If the game is only a simulator.
+        GameError: If the game is only a simulator, or is estimated step by step with no horizon.
         TooLargeError: If the table would not fit in memory.
 
     Example:

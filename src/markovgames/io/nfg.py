@@ -7,6 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.io.files import AnyPath, atomic_write
 from markovgames.io.tables import cells
 from markovgames.io.text_files import read_text
@@ -157,6 +158,11 @@ def _outcomes(tokens: _Tokens, players: int) -> np.ndarray:
 
 
 def write_nfg(game: TabularGame, path: AnyPath) -> None:
+    if isinstance(game, EstimatedGame):
+        raise GameError(
+            "An .nfg file cannot hold samples, so this estimate would pass for a known game. Save "
+            "it as .npz or as a table. Without its `samples` column, the table is a known game."
+        )
     space = game.space
     table = game.table(0)
     if len(space.states) > 1 or (not game.duration.is_last(0) and len(table.successors)):

@@ -1,5 +1,7 @@
 """Compressed rows: row k holds the entries from `row_start[k]` up to `row_start[k + 1]`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from markovgames.model.space import offsets, runs
@@ -34,6 +36,13 @@ def taken(rows: Rows, which: np.ndarray) -> Rows:
     row_start, successors, probabilities = rows
     row_start, entries = entries_of(row_start, which)
     return row_start, successors[entries], probabilities[entries]
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    """The rows of each of these results of `taken`, one after another."""
+    starts, successors, probabilities = zip(*parts, strict=True)
+    row_start = offsets(np.concatenate(list(map(np.diff, starts))))
+    return row_start, np.concatenate(successors), np.concatenate(probabilities)
 
 
 def compressed(dense: np.ndarray) -> Rows:

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.io.files import AnyPath, read_archive, require, stored, write_archive
+from markovgames.io.npz.models import decode_model, encode_model
 from markovgames.io.npz.spaces import decode_space, encode_space
 from markovgames.model.space import Space
 from markovgames.model.table import ShortRows, Table, checked_rewards, checked_rows
 from markovgames.model.tabular import TabularGame
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+KNOWN_GAME_VERSION = 1
+"""Version 2 adds only estimated games, so a known one still opens in an older library."""
 
 TABLE_PARTS = "rewards", "row_start", "successors", "probabilities"
 """These names are part of the format."""
@@ -19,6 +23,9 @@ TABLE_PARTS = "rewards", "row_start", "successors", "probabilities"
 
 def save_game(game: TabularGame, path: AnyPath) -> None:
     header, arrays = encode_space(game.space)
+    if isinstance(game, EstimatedGame):
+        header["model"], samples = encode_model(game, game.space)
+        return write_archive(path, "game", FORMAT_VERSION, header, arrays | samples)
     header |= {"horizon": game.horizon, "tables": len(game.tables), "stationary": game.stationary}
     for t, table in enumerate(game.tables):
         arrays |= {f"table{t}_{name}": getattr(table, name) for name in TABLE_PARTS}
@@ -26,12 +33,14 @@ def save_game(game: TabularGame, path: AnyPath) -> None:
     arrays |= {f"table{t}_short_rows": cells for t, cells in game.short_rows.items()}
     if game.known is not None:
         arrays["known"] = game.known
-    write_archive(path, "game", FORMAT_VERSION, header, arrays)
+    write_archive(path, "game", KNOWN_GAME_VERSION, header, arrays)
 
 
 def load_game(path: AnyPath, may_end: bool = False) -> TabularGame:
     with read_archive(path, "game", FORMAT_VERSION) as (header, arrays):
         space = decode_space(header, arrays)
+        if "model" in header:
+            return decode_model(header["model"], arrays, space)
         tables = [_read_table(arrays, t, space) for t in range(header["tables"])]
         require(len(tables), "steps")
         starts = stored(arrays, "starts", np.int64, None)

@@ -1,7 +1,9 @@
 """The `.npz` file of a `Solution`."""
 
+import contextlib
+import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,15 +15,20 @@ from markovgames.model.space import Space
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Joint, Mixture, Rule
 from markovgames.results.certificate import Certificate
+from markovgames.results.estimated_gap import EstimatedGap
 from markovgames.results.response import Response
 from markovgames.results.solution import CONCEPTS, Solution
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from markovgames.estimation.estimated_game import EstimatedGame
+
+FORMAT_VERSION = 2
 
 SUM_TOLERANCE = 1e-6
 """Saved probabilities whose sum is further from 1 show a damaged file. Chosen by judgement."""
 SCALARS = ("concept", "method", "exact", "samples", "seconds", "clipped", "epsilon", "unlearnt")
 BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
+ESTIMATES = ("value", "error", "uniform", "confidence")
 
 
 def save_solution(solution: Solution, path: AnyPath) -> None:
@@ -51,10 +58,19 @@ def save_solution(solution: Solution, path: AnyPath) -> None:
         header["certificate"] = attack | {name: getattr(certificate, name) for name in BOUNDS}
         header["certificate"]["resumed"] = certificate.resumed
         arrays["attack"] = certificate.response.ranks.astype(np.int32)
+    header["prove"] = bool(solution.prove)
+    header["estimated_gap"] = solution.estimated_gap and _encode_gap(solution.estimated_gap)
+    header["model"] = None
+    if solution.model is not None:
+        from markovgames.io.npz.models import encode_model
+
+        header["model"], samples = encode_model(solution.model, policy.space)
+        arrays |= samples
     write_archive(path, "solution", FORMAT_VERSION, header, arrays)
 
 
-def load_solution(path: AnyPath) -> Solution:
+def load_solution(path: AnyPath, with_model: bool = True) -> Solution:
+    """The saved solution. The model is most of the file, and may be left unread."""
     with read_archive(path, "solution", FORMAT_VERSION) as (header, arrays):
         space = decode_space(header, arrays)
         states = len(space.states)
@@ -75,8 +91,41 @@ def load_solution(path: AnyPath) -> Solution:
             certificate=header["certificate"]
             and _read_certificate(header["certificate"], arrays, policy),
             resumed=header.get("resumed", 0),
+            prove=bool(header.get("prove", True)),
+            estimated_gap=_decode_gap(header.get("estimated_gap")),
+            model=_read_model(header.get("model"), arrays, space) if with_model else None,
             **{name: header[name] for name in SCALARS},
         )
+
+
+def is_solution(path: AnyPath) -> bool:
+    """Whether the file says that it holds a solution."""
+    with contextlib.suppress(GameError), read_archive(path, "solution", FORMAT_VERSION):
+        return True
+    return False
+
+
+def _encode_gap(gap: EstimatedGap) -> dict[str, float | None]:
+    """JSON has no NaN, so that is stored as null."""
+    numbers = {name: float(getattr(gap, name)) for name in ESTIMATES}
+    return {name: None if math.isnan(number) else number for name, number in numbers.items()}
+
+
+def _decode_gap(header: dict[str, Any] | None) -> EstimatedGap | None:
+    if header is None:
+        return None
+    numbers = {x: math.nan if header[x] is None else float(header[x]) for x in ESTIMATES}
+    gap = EstimatedGap(**numbers)
+    require(0 < gap.confidence < 1 and not gap.error < 0, "estimates of the gap")
+    return gap
+
+
+def _read_model(header: dict[str, Any] | None, arrays: Any, space: Space) -> "EstimatedGame | None":
+    if header is None:
+        return None
+    from markovgames.io.npz.models import decode_model
+
+    return decode_model(header, arrays, space)
 
 
 def _read_rule(arrays: Any, prefix: str, space: Space) -> Rule:

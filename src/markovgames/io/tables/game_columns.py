@@ -52,7 +52,7 @@ def refuse_unread(sheet: Sheet, states: Collection[str]) -> None:
             continue
         remedy = _remedy(words)
         is_bookkeeping = any(map(BOOKKEEPING.fullmatch, words)) or _counts_rows(texts)
-        if remedy or (_holds_data(texts, states) and not is_bookkeeping):
+        if remedy or (holds_data(texts, states) and not is_bookkeeping):
             line = f"column {heading} is not one that a game table has, and could change the game."
             way_out = "If it is only a note, put the word `note` in its heading."
             sheet.lacks([" ".join(filter(None, [line, remedy, way_out]))], 1)
@@ -84,7 +84,7 @@ def _counts_rows(texts: np.ndarray) -> bool:
     return len(texts) > 2 and all(text == str(k) for k, text in enumerate(texts, first))
 
 
-def _holds_data(texts: np.ndarray, states: Collection[str]) -> bool:
+def holds_data(texts: np.ndarray, states: Collection[str]) -> bool:
     """Whether the cells are mostly numbers, flags or states, and not free text."""
     sample = texts[:CELLS_SAMPLED]
     data = [text.casefold() in FLAGS or text in states or _is_amount(text) for text in sample]

@@ -10,6 +10,7 @@ from markovgames.io.tables import cells
 from markovgames.io.tables.game_columns import DISCOUNT, refuse_stray_discount, refuse_unread
 from markovgames.io.tables.moves import read_moves, total_of
 from markovgames.io.tables.reach import first_uncovered
+from markovgames.io.tables.sample_columns import estimated_game, read_samples
 from markovgames.io.tables.sheet import SHOWN, Sheet, key_of
 from markovgames.io.tables.twins import refuse_misspelt_states, refuse_twin_states
 from markovgames.model import limits
@@ -53,6 +54,7 @@ def game_from_sheet(
     choices = np.column_stack([steps, body.space.layout.slot_action[body.slots]])
     for refuse in (refuse_twin_states, refuse_misspelt_states):
         refuse(sheet, state_column, space.states, body.states, choices, moves, own_start)
+    samples = read_samples(sheet, space.players, moves)
     refuse_unread(sheet, space.states)
 
     by_step = bool(steps.min() >= 0)
@@ -92,7 +94,7 @@ def game_from_sheet(
         short_rows={t: np.flatnonzero(short[own] & (own >= 0)) for t, own in enumerate(rows)},
     )
     _require_covered(sheet, game, known)
-    return game
+    return game if samples is None else estimated_game(sheet, game, rows, samples)
 
 
 def _refuse_short(sheet: Sheet, short: np.ndarray, followed: np.ndarray, sums: Scaled) -> None:

@@ -5,21 +5,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.io.tables import cells
 from markovgames.io.tables.moves import written_moves
+from markovgames.io.tables.sample_columns import written_samples
 from markovgames.io.tables.twins import near_twins, twins_among
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
-from markovgames.model.rows import taken
+from markovgames.model.rows import stacked, taken
 from markovgames.model.tabular import TabularGame
+
+EVERY_STEP = -1
+"""It is written as a blank, which stands for each step that has no rows of its own."""
 
 
 def game_to_frame(game: Game) -> pd.DataFrame:
-    """A known model as a game table, with its discounts, horizon and start."""
+    """A known or estimated model as a game table, with its discounts, horizon and start."""
     model = require_game(game).tabular()
     space = model.space
     by_step = not model.stationary or model.known is not None
-    length = model.duration.horizon_or(1) if by_step else 1
+    steps = _steps(model) if by_step else np.array([EVERY_STEP])
+    length = len(steps)
     size = sum(200.0 * len(model.table(t).successors) for t in range(length))
     size += length * space.cell_counts.sum() * (100 + 32 * len(space.players))
     limits.require_memory(size, "This game's table", "Save it as .npz.")
@@ -31,13 +38,15 @@ def game_to_frame(game: Game) -> pd.DataFrame:
     names = _state_cells(model)
     columns: dict[str, Any] = {}
     if by_step:
-        columns["step"] = np.repeat(np.arange(length), list(map(len, listed)))
+        columns["step"] = np.repeat(steps, list(map(len, listed)))
     columns["state"] = names[states[cell]]
     for player, labels, own in zip(players, space.actions, actions[cell].T, strict=True):
         columns[f"a_{player}"] = _texts(labels)[own]
     rewards = np.concatenate([model.table(t).rewards[own] for t, own in enumerate(listed)])
     columns |= {f"u_{player}": own for player, own in zip(players, rewards.T, strict=True)}
     columns["to_state"] = _moves(model, listed, names)
+    if isinstance(model, EstimatedGame):
+        columns |= written_samples(model, length, players)
     columns |= _settings(model, states[cell])
     for player, own in zip(players, actions[cell].T, strict=True):
         if (np.diff(pd.unique(own)) < 0).any():  # First appearance would give another order.
@@ -46,6 +55,21 @@ def game_to_frame(game: Game) -> pd.DataFrame:
         delta = {f"u_{x}": g for x, g in zip(players, model.discounts, strict=True)}
         columns = _with_first_row(columns, {"state": "delta", **delta})
     return pd.DataFrame({name: _counts_or(column) for name, column in columns.items()})
+
+
+def _steps(game: TabularGame) -> np.ndarray:
+    """The step of each block of rows."""
+    steps = np.arange(game.duration.horizon_or(1))
+    if not isinstance(game, EstimatedGame):
+        return steps
+    if game.duration.is_endless:
+        raise GameError(
+            "This model keeps its samples by step and has no horizon, which a table cannot say. "
+            "Save it as .npz, or give it a horizon."
+        )
+    layers = game.counts.layers
+    # Samples that serve all the later steps are listed once, so that they count once.
+    return steps if len(steps) <= layers else np.append(steps[: layers - 1], EVERY_STEP)
 
 
 def _texts(labels: Any) -> np.ndarray:
@@ -66,14 +90,9 @@ def _state_cells(game: TabularGame) -> np.ndarray:
 
 
 def _moves(game: TabularGame, listed: list[np.ndarray], names: np.ndarray) -> np.ndarray:
-    steps = [taken(game.table(t)[2:], own) for t, own in enumerate(listed)]
-    starts, successors, probabilities = zip(*steps, strict=True)
-    start = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
-    short = [
-        np.isin(own, game.short_rows.get(min(t, len(game.tables) - 1), []))
-        for t, own in enumerate(listed)
-    ]
-    rows = (start, np.concatenate(successors), np.concatenate(probabilities))
+    rows = stacked([taken(game.table(t)[2:], own) for t, own in enumerate(listed)])
+    last = len(game.tables) - 1
+    short = [np.isin(own, game.short_rows.get(min(t, last), [])) for t, own in enumerate(listed)]
     return written_moves(rows, names, np.concatenate(short))
 
 

@@ -1,8 +1,8 @@
 """Estimate a policy's gap from the samples behind an estimated game.
 
-The estimate differs from the true game about as much as half of its samples differ from all of
-them. So the policy's gap in the true game is like its gap in a *variant* of the estimate, which
-takes one half or the other, at random, for every cell. Each variant is evaluated exactly.
+The estimate differs from the real game about as much as half of its samples differ from all of
+them. So the policy's gap in the real game is like its gap in a *variant* of the estimate, which
+takes one half or the other for every cell. Each variant is evaluated exactly.
 """
 
 from collections.abc import Sequence
@@ -10,130 +10,79 @@ from dataclasses import replace
 
 import numpy as np
 
+from markovgames.certificates.unlearnt_states import with_unlearnt_gains
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.estimation.unseen import Filled
+from markovgames.estimation.variants import Variants
 from markovgames.evaluation.values import values_and_replies
 from markovgames.execution.run import Run
-from markovgames.model.model import Model
-from markovgames.planning.noise import payoffs_of
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
 from markovgames.results.solution import Solution
 
-K = dict(damp=0.8, margin=0.2, borrow=1.0, decay=0.5, bonus=1.0, draws=20)
-TAIL = 0.02
+# The margins were set on the tuning half of benchmarks/models, by benchmarks/estimated_gap.py.
+
+MARGIN = 0.2
+"""The error of the method itself, as a share of the gap."""
+THIN_MARGIN = 0.4
+"""What it grows by if every cell has a single call. It grows by 1 if all play is unlearnt."""
+
+# The cost model for the number of variants. Its times are rough figures in nanoseconds, and are
+# fixed, so that no result depends on the machine.
+
+FEWEST_VARIANTS = 6
+MOST_VARIANTS = 20
+NS_PER_SAMPLE = 2500
+"""The time that each sample allows: an eighth of that of a 20 microsecond step."""
+NS_PER_STEP = 40_000
+"""The fixed cost in Python of evaluating one step."""
+NS_PER_ENTRY = 2
+"""The time to back up one player's values over one successor of a cell."""
+BACKUPS_PER_DRAW = 15
+"""Drawing a variant takes as long as backing up this many steps."""
+BACKUPS_TO_SETTLE = 30
+"""So does the exact evaluation of a rule that repeats for ever."""
 
 
 def with_estimated_gap(run: Run, solution: Solution, confidence: float) -> Solution:
     """A learnt solution with the estimate of its gap, from its model unless it has its own."""
     gap = solution.estimated_gap
     if gap is None and solution.model is not None:
-        gap = estimate_gap(
-            solution.model, solution.policy.on(solution.model.space).rules, run.threads
-        )
-    return replace(
-        solution, estimated_gap=replace(gap or UNKNOWN_GAP, confidence=float(confidence))
-    )
+        rules = solution.policy.on(solution.model.space).rules
+        gap = estimate_gap(solution.model, rules, run.threads)
+    gap = replace(gap or UNKNOWN_GAP, confidence=float(confidence))
+    return replace(solution, estimated_gap=gap)
 
 
 def estimate_gap(
     game: EstimatedGame, rules: Sequence[Rule], workers: int | None, informed: bool = False
 ) -> EstimatedGap:
     """The gap of these rules, which are in the game's numbering. If `informed`, their CE gap."""
-    judge = _Judge(game, workers, informed)
-    uniform = [Mixture.uniform(game.space)]
-    central, uniform_gains = _with_unseen_gains(game, judge, uniform)
-    values, gains = judge.values_and_gains(central, rules)
-    variants = _Variants(game, central, values)
-    rng = np.random.default_rng(game.samples)
-    gaps = [judge.values_and_gains(variants.draw(rng), rules)[1].max() for _ in range(K["draws"])]
-    K["central"] = gains.max()
-    K["gaps"] = gaps
-    return EstimatedGap.of_draws(np.array(gaps), uniform_gains.max(), K["margin"])
 
+    def gap_in(rows: Filled, rules: Sequence[Rule], informed: bool = False) -> float:
+        both, _ = values_and_replies(game.model_of(rows), rules, informed=informed, workers=workers)
+        values, best_values = np.split(both[0, game.starts], 2, axis=1)
+        return float((best_values - values).max())
 
-class _Judge:
-    def __init__(self, game: EstimatedGame, workers: int | None, informed: bool) -> None:
-        self.game = game
-        self.workers = workers
-        self.informed = informed
-
-    def values_and_gains(
-        self, rows: Filled, rules: Sequence[Rule]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The (steps, S, m) values, and the (starts, m) gains."""
-        game = self.game
-        model = Model(game.space, game.tables_of(rows), game.duration, game.has_minimax_value)
-        both, _ = values_and_replies(model, rules, informed=self.informed, workers=self.workers)
-        values, best_values = np.split(both, 2, axis=2)
-        return values, (best_values[0] - values[0])[game.starts]
-
-
-def _with_unseen_gains(game, judge, uniform):
-    rows = game.filled
-    gains = judge.values_and_gains(rows, uniform)[1]
     counts = game.counts
+    variants = Variants(counts, game.filled)
     if counts.visited[game.reached].all():
-        return rows, gains
-    space = game.space
-    states, ranks = space.moves_of(np.arange(counts.cells))
-    choices = space.counts[states]
-    is_best = ranks == states[:, None] % choices
-    pattern = (choices * is_best - 1) / np.maximum(choices - 1, 1)
-    pattern = ~counts.by_cell(counts.visited)[..., None] * pattern
-    ones = rows._replace(
-        rewards=np.ones_like(rows.rewards) * counts.by_cell(counts.visited)[..., None]
-    )
-    inside = judge.values_and_gains(ones, uniform)[0][0, game.starts]
-    rates = gains.mean(axis=0) / np.maximum(inside.mean(axis=0), 1)
-    K["inside"] = inside.mean()
-    rows = rows._replace(rewards=rows.rewards + K["bonus"] * rates * pattern)
-    return rows, judge.values_and_gains(rows, uniform)[1]
+        centre = variants.centre
+        uniform_gap = gap_in(centre, [Mixture.uniform(game.space)])
+        exposure = 0.0
+    else:
+        centre, uniform_gap, exposure = with_unlearnt_gains(game, variants.centre, rules, workers)
+    rng = np.random.default_rng(game.samples)
+    count = _affordable_variants(game, len(rules))
+    gaps = np.array([gap_in(variants.draw(centre, rng), rules, informed) for _ in range(count)])
+    single_share = np.count_nonzero(counts.calls == 1) / game.samples
+    return EstimatedGap.of_draws(gaps, uniform_gap, MARGIN + THIN_MARGIN * single_share + exposure)
 
 
-class _Variants:
-    def __init__(self, game: EstimatedGame, central: Filled, values: np.ndarray) -> None:
-        counts = game.counts
-        self.central = central
-        calls = counts.calls
-        late = counts.late
-        has_halves = late.calls > 0
-        self.late_share = late.calls / np.maximum(calls, 1)
-        self.lengths = np.diff(central.row_start)
-        self.reward_changes = (late.means - counts.means) * has_halves[..., None]
-        row_start, _, times = counts.transitions
-        own = np.diff(row_start)
-        changes = late.times / np.repeat(np.maximum(late.calls, 1), own) - times / np.repeat(
-            calls, own
-        )
-        self.probability_changes = np.zeros(len(central.probabilities))
-        self.probability_changes[np.repeat(calls > 0, self.lengths)] = changes * np.repeat(
-            has_halves, own
-        )
-        self.errors = np.zeros(counts.means.shape)
-        for layer in range(counts.layers):
-            onward = (
-                values[min(layer + 1, len(values) - 1)]
-                * game.discounts
-                * (not game.duration.is_last(layer))
-            )
-            payoffs = payoffs_of(counts, layer, game.table(layer), onward)
-            n = calls[layer, :, None]
-            noise = (
-                payoffs.typical_variances / np.maximum(n, 1) * K["decay"] ** np.maximum(n - 1, 0)
-            )
-            noise = 1 / (1 / (noise + 1e-300) + K.get("eb", 0) / (payoffs.surprises + 1e-300))
-            variance = np.where(
-                n > 0, noise, payoffs.surprises * counts.by_cell(counts.visited)[layer, :, None]
-            )
-            self.errors[layer] = K["borrow"] * np.sqrt(variance) / counts.reward_scales
-
-    def draw(self, rng: np.random.Generator) -> Filled:
-        share = self.late_share
-        factors = K["damp"] * np.where(rng.random(share.shape) < share, 1, -share / (1 - share))
-        rewards = self.central.rewards + factors[..., None] * self.reward_changes
-        rewards += self.errors * rng.standard_normal(self.errors.shape)
-        changes = np.repeat(factors, self.lengths) * self.probability_changes
-        return self.central._replace(
-            rewards=rewards, probabilities=np.maximum(self.central.probabilities + changes, 0)
-        )
+def _affordable_variants(game: EstimatedGame, rules: int) -> int:
+    layers = game.counts.layers
+    steps = game.duration.horizon_or(max(rules, layers) + BACKUPS_TO_SETTLE)
+    entries = len(game.filled.successors) + game.counts.calls.size
+    backup = NS_PER_ENTRY * len(game.players) * entries / layers
+    cost = steps * (NS_PER_STEP + backup) + BACKUPS_PER_DRAW * layers * backup
+    return int(np.clip(NS_PER_SAMPLE * game.samples / cost, FEWEST_VARIANTS, MOST_VARIANTS))

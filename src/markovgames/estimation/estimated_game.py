@@ -12,6 +12,7 @@ from markovgames.estimation.estimate import Estimate
 from markovgames.estimation.grouping import pooled
 from markovgames.estimation.unseen import Filled, filled
 from markovgames.model.game import Game
+from markovgames.model.model import Model
 from markovgames.model.table import Table
 from markovgames.model.tabular import TabularGame
 
@@ -165,6 +166,13 @@ class EstimatedGame(TabularGame):
         layers = rows.tables(self.space)
         steps = 1 if self.stationary else self.duration.horizon_or(len(layers))
         return (*layers[:steps], *[layers[-1]] * (steps - len(layers)))
+
+    def model_of(self, rows: Filled) -> Model:
+        """As `as_model`, for other rewards and probabilities.
+
+        :meta private:
+        """
+        return Model(self.space, self.tables_of(rows), self.duration, self.has_minimax_value)
 
     def table(self, t: int) -> Table:
         return self._layer_tables[min(t, self.counts.layers - 1)]

@@ -6,23 +6,22 @@ import numpy as np
 
 from markovgames._numba import kernel
 from markovgames.estimation.counts import Counts
+from markovgames.estimation.reward_noise import PRIOR_CALLS, TINY, pooled_by_state
 from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
 
-PRIOR_CALLS = 4.0
-"""The weight of all states' noise in one state's, in calls. A judgement."""
-FITTING_PASSES = 3
+FITTING_PASSES = 2
 """The passes over the players that fit the effect of each one's action. A judgement."""
+LEAST_SIGNAL = 0.1
+"""At least this share of the differences between a state's moves is taken to be real."""
+K = dict(additive=1, own=1)
 
 
-class Payoffs(NamedTuple):
-    """One layer's payoffs, (cells, m) each, after scaling by the counts' `reward_scales`."""
+class Belief(NamedTuple):
+    """What to make of one step's sampled payoffs. Both parts are (cells, m), in reward units."""
 
-    means: np.ndarray
-    variances: np.ndarray  # of one call, as the cell's own calls show it
-    typical_variances: np.ndarray  # of one call, as the calls of the cell's state show it
-    expected: np.ndarray  # what the other cells of the state suggest, from each player's action
-    surprises: np.ndarray  # the variance of the true means around `expected`
+    corrections: np.ndarray  # towards what the other moves of the state suggest
+    errors: np.ndarray  # the standard errors that remain
 
 
 @kernel
@@ -51,37 +50,57 @@ def onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
     return variances
 
 
-def payoffs_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> Payoffs:
-    """`table` is the layer's, and `onward` has the (S, m) discounted values of the next states."""
-    calls = counts.calls[layer, :, None]
-    onward = onward * counts.reward_scales
+def belief_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> Belief:
+    """Weigh each cell's samples against its neighbours', by empirical Bayes.
+
+    Args:
+        table: The layer's table.
+        onward: (S, m) the discounted values of the next states.
+    """
+    scales = counts.reward_scales
+    calls = counts.calls[layer, None, :, None]
+    onward = onward * scales
     own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
     weighted = table.probabilities[own, None] * onward[table.successors[own]]
-    means = table.rewards * counts.reward_scales + row_sums(table.row_start - own.start, weighted)
+    means = (table.rewards * scales + row_sums(table.row_start - own.start, weighted))[None]
     columns = [onward_variances(table, column[:, None].copy()) for column in onward.T]
     squares = counts.squares[layer] + calls * np.column_stack(columns)
     freedom = np.maximum(calls - 1, 0)
-    variances = squares / np.maximum(freedom, 1)
-    # A cell with many calls must not outweigh its neighbours.
-    typical = _pooled_by_state(counts, variances, np.minimum(freedom, PRIOR_CALLS))
-    noise = typical / np.maximum(calls, 1)
-    expected = _additive_fit(counts, means, np.minimum(calls, 1))
-    is_compared = (calls > 0) & (counts.by_cell(counts.called_cells)[layer, :, None] > 1)
-    spread = _pooled_by_state(counts, (means - expected) ** 2, is_compared)
-    surprises = np.maximum(spread - _pooled_by_state(counts, noise, is_compared), 0.1 * spread)
-    return Payoffs(means, variances, typical, expected, surprises)
+    typical = pooled_by_state(
+        counts, squares / np.maximum(freedom, 1), np.minimum(freedom, PRIOR_CALLS)
+    )
+    variances = (squares + K["own"] * typical) / (freedom + K["own"])
+    noise = variances / np.maximum(calls, 1)
+
+    is_seen = calls > 0
+    expected, influence = _additive_fit(counts, means, is_seen)
+    is_compared = is_seen & (influence < 0.9)
+    spread = pooled_by_state(
+        counts, (means - expected) ** 2 / np.maximum(1 - influence, 0.1), is_compared
+    )
+    signal = (
+        np.maximum(spread - pooled_by_state(counts, noise, is_compared), LEAST_SIGNAL * spread)
+        + TINY
+    )
+    trust = is_seen * signal / (signal + noise)
+    errors = np.sqrt((1 - trust) * signal + (1 - trust) ** 2 * influence * spread)
+    return Belief(((1 - trust) * (expected - means))[0] / scales, errors[0] / scales)
 
 
-def _pooled_by_state(counts: Counts, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(cells, m): the weighted mean of each state's values, drawn towards that of all states."""
-    totals = counts.by_state((values * weights)[None])
-    masses = counts.by_state(weights[None].astype(float))
-    overall = totals.sum(axis=1, keepdims=True) / max(masses.sum(), 1)
-    return counts.by_cell((totals + PRIOR_CALLS * overall) / (masses + PRIOR_CALLS))[0]
-
-
-def _additive_fit(counts: Counts, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = counts.by_state((means * weights)[None])
-    masses = counts.by_state(weights[None])
-    fit = counts.by_cell(totals / np.maximum(masses, 1))[0]
-    return np.where(counts.by_cell(masses)[0] > 0, fit, means)
+def _additive_fit(
+    counts: Counts, means: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    masses = np.maximum(counts.by_cell(counts.by_state(weights * 1.0)), 1)
+    fit = counts.by_cell(counts.by_state(means * weights)) / masses
+    fit = np.where(counts.by_cell(counts.by_state(weights * 1.0)) > 0, fit, means)
+    influence = 1 / masses
+    space = counts.space
+    if len(space.players) == 1 or not K["additive"]:
+        return fit, influence
+    for slots in space.cell_slots().T:
+        mass = np.bincount(slots, weights[0, :, 0], space.slots)
+        residuals = ((means - fit) * weights)[0]
+        effects = np.column_stack([np.bincount(slots, own, space.slots) for own in residuals.T])
+        fit = fit + (effects / (mass[:, None] + 1))[slots]
+        influence = influence + (1 / (mass[slots, None] + 1)) * (1 - mass[slots, None] / masses)
+    return fit, influence

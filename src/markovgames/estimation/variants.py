@@ -1,0 +1,127 @@
+"""Variants of an estimated game, each about as far from the estimate as the real game is.
+
+In a variant, every cell moves towards one half of its samples or the other, at random. A cell with
+one sample or none has no halves, so it borrows an outcome from the other cells of its state.
+"""
+
+import numpy as np
+
+from markovgames.estimation.counts import Counts
+from markovgames.estimation.reward_noise import reward_noise
+from markovgames.estimation.unseen import Filled
+
+BREAKPOINTS = 3.0
+"""About how many thresholds of its random draws decide a move's outcome. A judgement."""
+HIDDEN_MASS = 0.2
+"""The probability of the outcome that a cell with one call borrows. It was set on the tuning half of
+benchmarks/models, where 0.5 overstated most gaps.
+"""
+
+
+class Variants:
+    """Draws variants of `rows`, which are the counts' with stand-ins for what was not sampled.
+
+    Attributes:
+        centre: What the variants vary about. Each row has a last entry, which is kept at
+            probability 0 for a borrowed outcome.
+    """
+
+    def __init__(self, counts: Counts, rows: Filled) -> None:
+        calls = counts.calls
+        late = counts.late
+        has_halves = late.calls > 0
+        self._late_shares = late.calls / np.maximum(calls, 1)
+        self._reward_shifts = (late.means - counts.means) * has_halves[..., None]
+        noise = reward_noise(counts, self._reward_shifts)
+        self._reward_errors = noise.hidden_errors
+        self._reward_shifts *= np.sqrt(noise.trust)
+
+        row_start, _, times = counts.transitions
+        owners = np.repeat(np.arange(calls.size), np.diff(row_start))
+        frequencies = times / calls.ravel()[owners]
+        late_frequencies = late.times / np.maximum(late.calls, 1).ravel()[owners]
+        shifts = (late_frequencies - frequencies) * has_halves.ravel()[owners]
+        self._damping = _damping(counts, owners, frequencies, shifts)
+        self._hiding, self._hidden_mass = _hidden_outcomes(counts)
+        self._successors = np.minimum(counts.transitions.successors, len(counts.space.states) - 1)
+        # A state's entries lie together, and any of them may be the outcome that a cell hides.
+        first_cells = np.arange(counts.layers)[:, None] * counts.cells + counts.space.cell_start
+        self._first_donors = counts.by_cell(row_start[first_cells[:, :-1]]).ravel()
+        self._donors = counts.by_cell(np.diff(row_start[first_cells])).ravel()
+        self._hiding *= self._donors > 0
+
+        ends = rows.row_start[1:]
+        all_shifts = np.zeros(len(rows.probabilities))
+        all_shifts[np.repeat(calls > 0, np.diff(rows.row_start))] = shifts
+        self._probability_shifts = np.insert(all_shifts, ends, 0)
+        self.centre = Filled(
+            rows.rewards + noise.corrections,
+            rows.row_start + np.arange(len(rows.row_start)),
+            np.insert(rows.successors, ends, 0),
+            np.insert(rows.probabilities, ends, 0),
+        )
+
+    def draw(self, centre: Filled, rng: np.random.Generator) -> Filled:
+        """One variant of `self.centre`, or of the same rows with other numbers in them."""
+        shares = self._late_shares
+        # The odds of the two halves make the shifts average out to 0.
+        sides = np.where(rng.random(shares.shape) < shares, 1, -shares / (1 - shares))
+        sides *= self._damping
+        rewards = centre.rewards + sides[..., None] * self._reward_shifts
+        rewards += self._reward_errors * rng.standard_normal(rewards.shape)
+
+        lengths = np.diff(centre.row_start)
+        probabilities = centre.probabilities + np.repeat(sides, lengths) * self._probability_shifts
+        hides = rng.random(len(lengths)) < self._hiding
+        hidden = self._hidden_mass * hides
+        probabilities = np.maximum(probabilities, 0) * np.repeat(1 - hidden, lengths)
+        spare = centre.row_start[1:][hides] - 1
+        donors = self._first_donors[hides] + rng.integers(self._donors[hides])
+        successors = centre.successors.copy()
+        successors[spare] = self._successors[donors]
+        probabilities[spare] = hidden[hides]
+        return Filled(rewards, centre.row_start, successors, probabilities)
+
+
+def _octaves(calls: np.ndarray) -> np.ndarray:
+    """0 for up to 1 call, 1 for 2 or 3, 2 for 4 to 7, and so on."""
+    return np.log2(np.maximum(calls, 1)).astype(np.int64)
+
+
+def _damping(
+    counts: Counts, owners: np.ndarray, frequencies: np.ndarray, shifts: np.ndarray
+) -> np.ndarray:
+    """(layers, cells): the size of the error, as a share of how far the halves lie from the whole.
+
+    It is 1 for independent calls. Perfectly stratified halves make up for each other's errors, and
+    it is then 1 / sqrt(3). They show themselves by differing less than independent ones would.
+    """
+    calls = counts.calls.ravel()
+    late_calls = counts.late.calls.ravel()
+    observed = np.bincount(owners, shifts**2, len(calls))
+    independent = np.bincount(owners, frequencies * (1 - frequencies), len(calls))
+    rewards = (counts.late.means - counts.means) * counts.reward_scales
+    observed += (rewards**2).sum(axis=2).ravel()
+    independent += counts.squares.sum(axis=2).ravel() / np.maximum(calls, 1)
+    varies = (late_calls > 0) & (independent > 0)
+    odds = late_calls[varies] / (calls - late_calls)[varies]
+    ratios = observed[varies] * odds * (calls[varies] - 1) / independent[varies]
+    octaves = _octaves(calls)
+    size = octaves.max() + 1
+    totals = np.bincount(octaves[varies], ratios, size)
+    ratio = ((totals + 1) / (np.bincount(octaves[varies], minlength=size) + 1))[octaves]
+    # The ratio is an independent part, plus three times a stratified part that falls as 1 / calls.
+    stratified = np.minimum(ratio / 3, BREAKPOINTS / np.maximum(calls, 1))
+    stratified = np.minimum(stratified, np.maximum(1 - ratio, 0))
+    return np.sqrt(1 - 2 * stratified / ratio).reshape(counts.calls.shape)
+
+
+def _hidden_outcomes(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """By flat row: the probability that a cell hides a successor, and how likely that one is."""
+    calls = counts.calls.ravel()
+    is_repeated = calls > 1
+    varies = np.diff(counts.transitions.row_start) > 1
+    # If no call was repeated, any cell may be random.
+    random_share = varies[is_repeated].mean() if is_repeated.any() else 1.0
+    hiding = np.select([calls == 0, calls == 1], [1.0, random_share])
+    return hiding, np.select([calls == 0, calls == 1], [1.0, HIDDEN_MASS])

@@ -20,6 +20,7 @@ from .execution.progress import Progress as Progress
 from .io.loading import load as load
 from .io.loading import save as save
 from .io.loading import to_frame as to_frame
+from .io.logs.read_log import from_log as from_log
 from .learners.adaptive import Adaptive as Adaptive
 from .learners.auto.method import Auto as Auto
 from .learners.custom import BlackBox as BlackBox

@@ -1,4 +1,5 @@
 """Files and tables, in and out."""
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+PARQUET_SUFFIXES = (".parquet", ".pq")
 IMAGE_SUFFIXES = (".png", ".svg", ".pdf")

@@ -1,7 +1,7 @@
 """Names for players, states and actions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -193,6 +193,16 @@ class Labels(Sequence[Any]):
 
 class Positions(Labels):
     """The axis of a user's array, which follows the order of whatever labels a game has."""
+
+
+class RecordedLabels(Labels):
+    """Those that a log shows. The real game may have more, and may list them in another order."""
+
+    def match(self, label: Any) -> int | None:
+        found = super().match(label)
+        if found is None and self.has_texts and isinstance(label, Hashable):
+            return self.typed.match(label)
+        return found
 
 
 class TypedLabels(Labels):

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from markovgames.errors import GameError
-from markovgames.model.labels import Labels, Positions, TypedLabels
+from markovgames.model.labels import Labels, Positions, RecordedLabels, TypedLabels
 from markovgames.model.space import Space
 from markovgames.model.spelling import is_plain
 
@@ -33,12 +33,43 @@ def match_states(old: Space, new: Space, partial: bool) -> np.ndarray:
     one_is_unnamed = old.states.numbered or new.states.numbered
     if alike and one_is_unnamed and not partial and None in found:
         return np.arange(len(new.states))  # The same game, with and without names.
+    return origins(old, new, found, partial)
+
+
+def origins(old: Space, new: Space, found: Found, partial: bool) -> np.ndarray:
+    """The states that were `found`, with -1 for those that a `partial` policy lacks."""
     if None in found and (not partial or set(found) == {None}):
         raise GameError(
             f"The policy says nothing for state {new.states[found.index(None)]!r}. "
             f"Its states are {old.states}."
         )
     return np.array([-1 if k is None else k for k in found])
+
+
+def goes_by_label(old: Space, new: Space) -> bool:
+    """Whether one space comes from a log, so that neither order nor number need agree."""
+    is_recorded = any(isinstance(space.states, RecordedLabels) for space in (old, new))
+    return is_recorded and not isinstance(old.states, Positions)
+
+
+def match_players(mine: Labels, theirs: Labels, owner: str) -> list[int]:
+    """Where each of their players is among mine. Players with other names go by position."""
+    if len(mine) == len(theirs):
+        found = find_in_any_case(mine, theirs)
+        if None not in found:
+            return [k for k in found if k is not None]
+        if mine.numbered or theirs.numbered or _agrees_with_positions(found):
+            return list(range(len(mine)))
+    raise GameError(f"{owner} has the players {mine}, but the game has {theirs}.")
+
+
+def find_in_any_case(mine: Labels, theirs: Labels) -> Found:
+    """`find_all`, with the labels that are left over compared without their letter case."""
+    found = find_all(mine, theirs)
+    spare = {mine.text(k).casefold(): k for k in set(range(len(mine))).difference(found)}
+    return [
+        spare.pop(theirs.text(j).casefold(), None) if k is None else k for j, k in enumerate(found)
+    ]
 
 
 def _is_in_same_order(mine: Labels, theirs: Labels) -> bool:

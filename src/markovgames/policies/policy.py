@@ -13,12 +13,13 @@ from markovgames.errors import GameError
 from markovgames.model import limits
 from markovgames.model.display import MOST_ROWS, card, likeliest
 from markovgames.model.game import Game, require_game
-from markovgames.model.labels import TypedLabels
+from markovgames.model.labels import RecordedLabels, TypedLabels
 from markovgames.model.space import Space, in_label_order
 from markovgames.model.types import Label
 from markovgames.policies import profiles
-from markovgames.policies.matching import match_states
+from markovgames.policies.matching import find_all, goes_by_label, match_states, origins
 from markovgames.policies.policy_function import PolicyFunction
+from markovgames.policies.relabelling import Relabelling
 from markovgames.policies.rules import Mixture, Rule
 
 if TYPE_CHECKING:
@@ -335,7 +336,19 @@ class Policy:
         """
         if space is self.space:
             return self
-        origin = match_states(self.space, space, self.partial)
+        if not goes_by_label(self.space, space):
+            origin = match_states(self.space, space, self.partial)
+            return self._moved(space, origin, self._names_its_actions)
+        relabelling = Relabelling(self.space, space)
+        partial = self.partial or isinstance(self.space.states, RecordedLabels)
+        origin = origins(self.space, space, find_all(self.space.states, space.states), partial)
+        renumbered = {rule: relabelling.renumbered(rule) for rule in set(self.rules)}
+        rules = [renumbered[rule] for rule in self.rules]
+        policy = Policy(relabelling.source, rules, self.known, partial, self.horizon)
+        return replace(policy._moved(relabelling.target, origin, True), space=space)
+
+    def _moved(self, space: Space, origin: np.ndarray, legality_differs: bool) -> "Policy":
+        """This policy on a space with the same players and actions, whose state s was origin[s]."""
         known = self.known
         if (origin < 0).any() and known is None:
             known = np.ones((1, len(self.space.states)), bool)
@@ -345,7 +358,7 @@ class Policy:
             if rule in converted:
                 continue
             sources = origin
-            if known is not None and self._names_its_actions:  # Uniform over all that is legal.
+            if known is not None and legality_differs:  # Uniform over all that is legal.
                 sources = np.where(known[min(t, len(known) - 1)], origin, -1)
             converted[rule] = profiles.convert(rule, self.space, space, sources, t)
         rules = [converted[rule] for rule in self.rules]

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.game import as_floats
-from markovgames.model.labels import Labels, Positions
+from markovgames.model.labels import Labels, Positions, RecordedLabels
 from markovgames.model.space import Space, offsets, runs
 from markovgames.policies.rules import Joint, Mixture, Rule
 
@@ -16,6 +16,8 @@ ROUNDING = 1e-5
 
 NEGLIGIBLE = 1e-12
 """A probability this near to 0 is a solver's rounding error. Chosen by judgement."""
+
+UNSEEN = "but the log never shows that action. To allow it, give `from_log` the `actions`."
 
 
 def normalised(probabilities: np.ndarray, name: Callable[..., str]) -> np.ndarray:
@@ -100,9 +102,10 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
     if illegal.any():
         owner, action = divmod(int(keys[0][illegal.argmax()]), max(new.shape))
         s, i = divmod(owner, len(new.players))
+        is_unseen = isinstance(new.actions[i], RecordedLabels) and action not in _ever_legal(new, i)
         raise GameError(
             f"The policy has player {new.players[i]!r} play {new.actions[i][action]!r} "
-            f"at {new.place(t, s)}, where that is not legal."
+            f"at {new.place(t, s)}, {UNSEEN if is_unseen else 'where that is not legal.'}"
         )
     if isinstance(rule, Mixture):
         shares = np.zeros((len(rule.probabilities), new.slots))
@@ -117,6 +120,10 @@ def convert(rule: Rule, old: Space, new: Space, origin: np.ndarray, t: int) -> R
         cells = cells * new.counts[states, i] + target[slots] - new.layout.slot_start[owner]
         kept &= legal[slots]
     return Joint(offsets(kept)[rule.start], cells[kept], rule.probabilities[kept])
+
+
+def _ever_legal(space: Space, player: int) -> np.ndarray:
+    return space.layout.slot_action[space.slots_of(player)[0]]
 
 
 def _reordered(old: Space, new: Space, origin: np.ndarray) -> Space:

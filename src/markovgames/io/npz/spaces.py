@@ -6,7 +6,7 @@ import numpy as np
 
 from markovgames.io.files import require, stored
 from markovgames.model import limits
-from markovgames.model.labels import Labels
+from markovgames.model.labels import Labels, RecordedLabels
 from markovgames.model.space import Layout, Space
 from markovgames.model.spelling import canonical_text, portable, readable_text
 from markovgames.model.texts import tidy
@@ -40,6 +40,7 @@ def _encode_labels(labels: Labels) -> Any:
     return {
         "labels": list(map(_encode, plain)),
         "texts": None if texts == list(map(readable_text, plain)) else texts,
+        **({"recorded": True} if isinstance(labels, RecordedLabels) else {}),
     }
 
 
@@ -48,7 +49,8 @@ def _decode_labels(data: Any, kind: str, most: int) -> Labels:
         return Labels.of(data, kind, most)
     items = Labels.of(list(map(_decode, data["labels"])), kind, most).items
     require(data["texts"] is None or len(data["texts"]) == len(items), f"{kind} labels")
-    return Labels(items, kind, data["texts"] and [tidy(str(text)) for text in data["texts"]])
+    labels = RecordedLabels if data.get("recorded") else Labels
+    return labels(items, kind, data["texts"] and [tidy(str(text)) for text in data["texts"]])
 
 
 def require_lasting(space: Space) -> None:

@@ -1,7 +1,7 @@
 """The columns of a user's table, and the faults found in them."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,7 @@ class Sheet:
         frame: The body. Its index is what a message calls each row.
         commas_expected: Whether 1,234 has a decimal comma, as it does between semicolons.
         unreadable: By column, a cell that cannot be trusted. Looking that column up is an error.
+        numeric: The columns that share one decimal mark. By default their headings tell.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Sheet:
         commas_expected: bool = False,
         unreadable: Mapping[int, str] | None = None,
         above: Sequence[str] = (),
+        numeric: Collection[int] | None = None,
     ) -> None:
         self.name = name
         self.above = above
@@ -50,7 +52,10 @@ class Sheet:
         self.rows = frame.index
         self.unreadable = unreadable or {}
         self._commas_expected = commas_expected
-        self._columns = [_plain(column, _is_numeric(name)) for name, column in frame.items()]
+        if numeric is None:
+            numeric = [k for k, heading in enumerate(self.headings) if _is_numeric(heading)]
+        self._numeric = numeric
+        self._columns = [_plain(frame.iloc[:, k], k in numeric) for k in range(frame.shape[1])]
         self._texts: dict[int | None, tuple[np.ndarray, np.ndarray]] = {}
         self._read: set[int] = set()
         self._faults: list[tuple[int, str]] = []
@@ -140,11 +145,8 @@ class Sheet:
 
     @cached_property
     def _mark(self) -> str | None:
-        numeric = [
-            "\n".join(column)
-            for heading, column in zip(self.headings, self._columns, strict=True)
-            if column.dtype == object and _is_numeric(heading)
-        ]
+        columns = [self._columns[k] for k in self._numeric]
+        numeric = ["\n".join(column) for column in columns if column.dtype == object]
         # Semicolons suggest decimal commas, unless the lists of next states have decimal points.
         lists = self.texts(self.column("to_state"))[1] if self._commas_expected else ()
         has_points = any(re.search(r":\s*\d*\.\d", text) for text in lists)

@@ -6,9 +6,9 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,12 +41,40 @@ ROWS_PER_MEMORY_CHECK = 4096
 
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+$)[-+=@]")
 
+IsHeader = Callable[[list[str]], bool]
+"""Tells a row of headings from a title above it."""
+
+
+class Header(NamedTuple):
+    """Where the body of a CSV file begins, and how its rows are split."""
+
+    row: int
+    headings: list[str]
+    separator: str
+
+
+class Worksheet(NamedTuple):
+    """The cells of a worksheet, as `Sheet` takes them."""
+
+    body: pd.DataFrame
+    unreadable: dict[int, str]
+    above: list[str]
+
 
 def read_sheet(source: "AnyPath | pd.DataFrame") -> Sheet:
     if isinstance(source, pd.DataFrame):
-        named = [name for name in source.index.names if name not in (None, *source.columns)]
-        return Sheet(source.reset_index(named) if named else source, "The table")
-    return _read_xlsx(source) if _suffix(source) == ".xlsx" else _read_csv(source)
+        return Sheet(with_named_index(source), "The table")
+    if _suffix(source) != ".xlsx":
+        return _read_csv(source)
+    if (page := read_worksheet(source, _names_state_and_action)) is None:
+        raise _no_header(source)
+    return Sheet(page.body, str(source), unreadable=page.unreadable, above=page.above)
+
+
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with each named level of its index as a column."""
+    named = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    return frame.reset_index(named) if named else frame
 
 
 def write_sheet(frame: pd.DataFrame, path: AnyPath) -> None:
@@ -79,13 +107,33 @@ def _suffix(path: AnyPath) -> str:
     return suffix
 
 
-def _header_row(rows: Iterable[Sequence[Any]]) -> tuple[int, list[str]] | None:
+def _names_state_and_action(headings: list[str]) -> bool:
+    keys = list(map(key_of, headings))
+    return "state" in keys and any(key.startswith(("a_", "action")) for key in keys)
+
+
+def _header_row(rows: Iterable[Sequence[Any]], is_header: IsHeader) -> tuple[int, list[str]] | None:
     for k, row in enumerate(itertools.islice(rows, TITLE_ROWS)):
         headings = ["" if cell is None else str(cell) for cell in row]
-        keys = list(map(key_of, headings))
-        if "state" in keys and any(key.startswith(("a_", "action")) for key in keys):
+        if is_header(headings):
             return k, headings
     return None
+
+
+def csv_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
+    """The header among the first lines of a file, under whichever separator shows one."""
+    for separator in ",;\t|":
+        rows = (next(csv.reader([x], delimiter=separator, skipinitialspace=True)) for x in lines)
+        if found := _header_row(rows, is_header):
+            return Header(*found, separator)
+    return None
+
+
+def cannot_split(path: AnyPath, error: Exception) -> GameError:
+    return GameError(
+        f"Cannot split {path} into cells: {str(error).strip()}. Close every quote, and put "
+        "quotes round any cell that holds the separator."
+    )
 
 
 def _no_header(path: AnyPath) -> GameError:
@@ -99,15 +147,9 @@ def _read_csv(path: AnyPath) -> Sheet:
     text = read_text(path)
     lines = text.split("\n", TITLE_ROWS)[:TITLE_ROWS]
     try:
-        for separator in ",;\t|":
-            rows = (
-                next(csv.reader([x], delimiter=separator, skipinitialspace=True)) for x in lines
-            )
-            if header := _header_row(rows):
-                break
-        else:
+        if (header := csv_header(lines, _names_state_and_action)) is None:
             raise _no_header(path)
-        first, headings = header
+        first, headings, separator = header
         limits.require_memory(8.0 * len(text) + 24.0 * text.count("\n") * len(headings), f"{path}")
         # Blank lines stand in for a title, so that the parser's line numbers are the file's.
         body = "\n" * first + text.split("\n", first)[-1]
@@ -123,27 +165,29 @@ def _read_csv(path: AnyPath) -> Sheet:
             low_memory=False,
         ).iloc[1:]
     except (csv.Error, pd.errors.ParserError) as error:
-        raise GameError(
-            f"Cannot split {path} into cells: {str(error).strip()}. Close every quote, and put "
-            "quotes round any cell that holds the separator."
-        ) from error
+        raise cannot_split(path, error) from error
     frame.index = range(first + 2, first + 2 + len(frame))
     above = [cell.strip('"') for line in lines[:first] for cell in line.split(separator)]
     frame = frame.set_axis([*headings, ""], axis=1)
     sheet = Sheet(frame, str(path), separator == ";", above=above)
-    sheet.fault(
-        ~sheet.blank(len(headings)),
-        None,
-        lambda _: f"it has more cells than the header. Put quotes round a cell with {separator!r}.",
-    )
+    fault_long_rows(sheet, ~sheet.blank(len(headings)), separator)
     if _is_cut_short(text, separator, headings):
-        why = (
-            "the file stops in the middle of this row. If the cells that it lacks are meant to "
-            f"be blank, add a {separator!r} for each, or a line break."
-        )
-        sheet.fault(np.array([len(sheet) - 1]), None, lambda _: why)
+        fault_last_row(sheet, separator)
     sheet.check()
     return sheet
+
+
+def fault_long_rows(sheet: Sheet, rows: np.ndarray, separator: str) -> None:
+    why = f"it has more cells than the header. Put quotes round a cell with {separator!r}."
+    sheet.fault(rows, None, lambda _: why)
+
+
+def fault_last_row(sheet: Sheet, separator: str) -> None:
+    why = (
+        "the file stops in the middle of this row. If the cells that it lacks are meant to "
+        f"be blank, add a {separator!r} for each, or a line break."
+    )
+    sheet.fault(np.array([len(sheet) - 1]), None, lambda _: why)
 
 
 def _is_cut_short(text: str, separator: str, headings: list[str]) -> bool:
@@ -153,7 +197,7 @@ def _is_cut_short(text: str, separator: str, headings: list[str]) -> bool:
     return separator in last_line and any(key.startswith(("to_state", "phi_")) for key in lacking)
 
 
-def _read_xlsx(path: AnyPath) -> Sheet:
+def read_worksheet(path: AnyPath, is_header: IsHeader) -> Worksheet | None:
     """The first worksheet that has a header, hidden ones last. A formula gives its saved value."""
     with missing_extra("excel"):
         import openpyxl
@@ -165,26 +209,24 @@ def _read_xlsx(path: AnyPath) -> Sheet:
             pages = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
             for page in sorted(pages, key=lambda page: page.sheet_state != "visible"):
                 page.reset_dimensions()  # The size that a file declares may be false.
-                if header := _header_row(page.iter_rows(values_only=True)):
-                    return _sheet_of(page, zipfile.ZipFile(file), *header, str(path))
+                if header := _header_row(page.iter_rows(values_only=True), is_header):
+                    return _cells_of(page, zipfile.ZipFile(file), *header)
     except GameError:
         raise
     except OSError as error:
         raise GameError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # openpyxl passes on whatever its XML and zip readers raise.
         raise GameError(f"{path} is damaged, or is not an xlsx workbook: {error}") from error
-    raise _no_header(path)
+    return None
 
 
-def _sheet_of(
-    page: Any, archive: zipfile.ZipFile, first: int, headings: list[str], name: str
-) -> Sheet:
+def _cells_of(page: Any, archive: zipfile.ZipFile, first: int, headings: list[str]) -> Worksheet:
     xml = archive.read(worksheet_path(archive, page.title))
     unreadable = unreadable_columns(xml, archive.read(WORKBOOK), first + 1)
     rows_above = itertools.islice(page.iter_rows(values_only=True), first)
     above = [cell for row in rows_above for cell in row if isinstance(cell, str)]
     body = fill_merged(_body(page, first, headings), xml)
-    return Sheet(body, name, unreadable=unreadable, above=above)
+    return Worksheet(body, unreadable, above)
 
 
 def _body(page: Any, first: int, headings: list[str]) -> pd.DataFrame:

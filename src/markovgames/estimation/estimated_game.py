@@ -47,6 +47,13 @@ class EstimatedGame(TabularGame):
     A move that has no sample is taken to be the average of the sampled moves of its state. In a
     state that has none, play is taken to go on as in the states that led to it.
 
+    Do not call this class yourself. Its arguments are the library's own values.
+
+    Args:
+        outline: A game that gives the start, the duration, the reward range and `stationary`.
+        kept: The totals of each move's samples.
+        origin: What is known of the real game, beside its samples.
+
     Example:
         >>> game = mg.games.jamming()
         >>> model = mg.learn(game, samples=20_000, seed=0).model
@@ -57,7 +64,6 @@ class EstimatedGame(TabularGame):
     """
 
     def __init__(self, outline: Game, kept: Counts, origin: Origin) -> None:
-        """`outline` gives the start, the duration, the reward range and `stationary`."""
         self.space = kept.space
         self.duration = outline.duration
         self.starts = outline.starts

@@ -212,6 +212,12 @@ def test_a_row_with_no_samples_is_unseen_whatever_it_says():
     assert mg.to_frame(model).sampled_from[0] == "log"
 
 
+def test_a_deviation_among_blanks_keeps_its_decimal_point(tmp_path):
+    table = coins(2, u_me=1, to_state="s", samples=[5, 1], sd_me=[1.125, None])
+    mg.save(mg.load(table, horizon=1), tmp_path / "coins.xlsx")
+    assert mg.to_frame(mg.load(tmp_path / "coins.xlsx")).sd_me[0] == pytest.approx(1.125)
+
+
 def test_a_column_of_notes_may_still_be_called_samples():
     notes = coins(2, samples="ask the lab").drop(columns="sd_me")
     assert mg.solve(mg.load(notes, horizon=1)).exact
@@ -229,6 +235,7 @@ def test_a_column_of_notes_may_still_be_called_samples():
         (coins(2, sd_me=[1, None]), "row 1, column sd_me: it is blank"),
         (coins(2, sampled_from="lab"), "write `log` or `simulator`"),
         (coins(2, to_state="nowhere"), "unknown state 'nowhere'"),
+        (coins(2).rename(columns={"to_state": "next_state"}), "recorded play with `from_log`"),
         (coins(2).drop(columns="sd_me"), "needs a column `sd_me`"),
         (coins(2, a_me=0, step=[None, 1]), "row 0, column step: its samples would count at"),
     ],

@@ -13,7 +13,7 @@ from markovgames.cli import options as o
 from markovgames.cli.display import number, resumed_rows, show, show_json, working
 from markovgames.cli.outputs import Outputs
 from markovgames.cli.saving import save_figure, save_table
-from markovgames.cli.specs import blamed_on, game_from, is_python, users_object
+from markovgames.cli.specs import blamed_on, is_python, real_game_from, users_object
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
 
@@ -64,8 +64,8 @@ def compare(
         outputs.declare(out, TABLE_SUFFIXES)
         outputs.declare(plot, IMAGE_SUFFIXES)
         with outputs.reading(game, model, *methods, checkpoint=checkpoint):
-            built = game_from(game, horizon, discount, start, may_end)
-            known = model and game_from(model, horizon, discount, start, may_end)
+            built = real_game_from("compare", game, horizon, discount, start, may_end)
+            known = model and real_game_from("compare", model, horizon, discount, start, may_end)
             learners = list(map(_method_from, methods))
         frame = mg.compare(
             built,

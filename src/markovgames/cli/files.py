@@ -10,8 +10,9 @@ import markovgames as mg
 from markovgames.cli import display
 from markovgames.cli import options as o
 from markovgames.cli.outputs import Outputs
-from markovgames.cli.reports import proof_rows
-from markovgames.cli.specs import game_from
+from markovgames.cli.reports import estimate_facts, estimate_rows, game_rows, proof_rows
+from markovgames.cli.samples import LogOptions
+from markovgames.cli.specs import game_from, solution_from
 from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
@@ -51,7 +52,7 @@ def show(
     outputs = Outputs()
     outputs.declare(out, TABLE_SUFFIXES)
     with outputs.reading(solution):
-        saved = mg.Solution.load(solution)
+        saved = solution_from(solution)
     space = saved.policy.space
     saved.policy.rule(step)
     players = range(len(space.players)) if player is None else [space.players.index(player)]
@@ -61,12 +62,16 @@ def show(
     if out is not None:
         saved.policy.save(out)
     if as_json:
-        return display.show_json(
-            {"concept": saved.concept, "step": step, "states": plays, "more": more}
-        )
-    display.show(f"{saved.headline}, by {saved.method}", proof_rows(saved))
+        facts = {
+            "concept": saved.concept,
+            "exact": saved.exact,
+            "estimated_gap": estimate_facts(saved.estimated_gap),
+        }
+        return display.show_json(facts | {"step": step, "states": plays, "more": more})
+    rows = estimate_rows(saved.estimated_gap) + proof_rows(saved)
+    display.show(f"{saved.headline}, by {saved.method}", rows)
     for play in plays:
-        display.show(f"Step {step}, state {play['state']}", _rows(play, space.players.numbered))
+        display.show(f"Step {step}, state {play['state']}", _rows(play, saved))
     if more:
         typer.echo(f"{more:,} more states: pick one with --state, or export all with --out.")
     if out is not None:
@@ -80,16 +85,20 @@ def convert(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
 ) -> None:
-    """Write a known game in another format."""
+    """Write a known or estimated game in another format."""
     outputs = Outputs()
     with display.working():
         outputs.declare(out, (*TABLE_SUFFIXES, ".nfg", ".npz"))
         with outputs.reading(game):
-            model = game_from(game, horizon, discount, start, may_end)
+            model = game_from(
+                game, horizon, discount, start, may_end, LogOptions(column, stationary)
+            )
         outputs.require_saveable(model)
         mg.save(model, out)
-    display.show(f"Wrote {out}", [("game", f"{game}: {model}")])
+    display.show(f"Wrote {out}", game_rows(game, model))
 
 
 def _states(saved: "mg.Solution", t: int) -> list[int]:
@@ -148,12 +157,14 @@ def _joint_actions(space: "Space", s: int, probabilities: "np.ndarray") -> list[
     ]
 
 
-def _rows(play: dict[str, Any], numbered: bool) -> list[tuple[str, str]]:
+def _rows(play: dict[str, Any], saved: "mg.Solution") -> list[tuple[str, str]]:
+    numbered = saved.policy.space.players.numbered
+    kind = "value" if saved.exact else "estimated value"
     rows = []
     for name, own in play["players"].items():
         choices = ",  ".join(_likeliest(own["actions"]))
         value = display.number(own["value"])
-        rows.append((f"player {name}" if numbered else name, f"{choices}  (value {value})"))
+        rows.append((f"player {name}" if numbered else name, f"{choices}  ({kind} {value})"))
     if play["correlated"]:
         rows.append(("correlated", "the above are marginals: play follows one shared draw"))
     joint = {f"({', '.join(x['actions'])})": x["probability"] for x in play.get("joint", ())}

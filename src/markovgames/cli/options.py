@@ -35,7 +35,8 @@ GameSpec = Annotated[
     str,
     typer.Argument(
         metavar="GAME",
-        help="A built-in name (see `games`), a file, FILE.py:NAME or openspiel:SPEC.",
+        help="A built-in name (see `games`), a game file, a log, a saved model or solution, "
+        "FILE.py:NAME or openspiel:SPEC.",
     ),
 ]
 PolicySpec = Annotated[
@@ -55,6 +56,22 @@ MayEnd = Annotated[
         "--may-end", help="In a game file, probability that a row leaves out ends the play."
     ),
 ]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="NAME=HEADING",
+        help="A log's own heading for a column, as in next_state=After. Repeat it for each.",
+    ),
+]
+Stationary = Annotated[
+    bool | None,
+    typer.Option(
+        "--stationary/--by-step",
+        help="Whether all steps of a log share their samples.",
+        show_default=False,
+    ),
+]
 Samples = Annotated[
     int | None,
     typer.Option(parser=count, metavar="N", help="The most simulator calls, as 2e6 or 2M."),
@@ -64,7 +81,7 @@ Workers = Annotated[
     str | None, typer.Option(metavar="N|ray", help="Cores to use (default: all), or a Ray cluster.")
 ]
 Threads = Annotated[int | None, typer.Option("--workers", help="Cores to use (default: all).")]
-Confidence = Annotated[float, typer.Option(help="The chance that the certificate holds.")]
+Confidence = Annotated[float, typer.Option(help="The probability that a bound on the gap holds.")]
 Out = Annotated[
     Path | None, typer.Option(help="Save the solution (.npz) or its policy table (.csv, .xlsx).")
 ]

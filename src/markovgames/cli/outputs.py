@@ -35,7 +35,7 @@ class Outputs:
         if path.suffix.lower() not in suffixes:
             raise GameError(f"The name {path} must end in one of {', '.join(suffixes)}.")
         for other in self._paths:
-            if _is_same_file(path, other):
+            if is_same_file(path, other):
                 raise GameError(f"{other} and {path} are one file. Give each output its own name.")
         require_writable(path)
         if path.suffix.lower() == ".xlsx":
@@ -67,7 +67,7 @@ class Outputs:
     def _refuse_any(self, inputs: Iterable[Any], outputs: list[Path]) -> None:
         for path in outputs:
             for source in list(inputs):
-                if _is_same_file(path, source):
+                if is_same_file(path, source):
                     raise GameError(
                         f"Writing {path} would replace {source}, which is an input of this "
                         "command. Give the output another name."
@@ -102,7 +102,7 @@ class Outputs:
             raise GameError("\n".join(self._failures))
 
 
-def _is_same_file(one: Path, other: Any) -> bool:
+def is_same_file(one: Path, other: Any) -> bool:
     if os.path.exists(one) and os.path.exists(other):
         return os.path.samefile(one, other)
     return os.path.realpath(one) == os.path.realpath(other)

@@ -10,9 +10,10 @@ import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import number, show, show_json, working
 from markovgames.cli.outputs import Outputs
-from markovgames.cli.reports import print_result
+from markovgames.cli.reports import game_facts, game_rows, print_result
+from markovgames.cli.samples import LogOptions
 from markovgames.cli.saving import save_figure, save_moves, with_texts
-from markovgames.cli.specs import game_from, policy_from
+from markovgames.cli.specs import game_from, policy_from, real_game_from, solution_from
 from markovgames.cli.states import listed_state
 from markovgames.errors import GameError
 from markovgames.io import IMAGE_SUFFIXES, TABLE_SUFFIXES
@@ -38,7 +39,8 @@ def check(
 ) -> None:
     """Look for the usual mistakes in a simulator. Exits with 1 if there are any."""
     with working():
-        report = mg.check(game_from(game, horizon, discount, start, may_end), samples, seed=seed)
+        model = real_game_from("check", game, horizon, discount, start, may_end)
+        report = mg.check(model, samples, seed=seed)
     if as_json:
         show_json({"game": game, "ok": report.ok, **asdict(report)})
     else:
@@ -57,6 +59,8 @@ def simulate(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
     out: Annotated[Path | None, typer.Option(help="Save every move (.csv, .xlsx).")] = None,
@@ -68,17 +72,23 @@ def simulate(
     with working():
         outputs.declare(out, TABLE_SUFFIXES)
         with outputs.reading(game, spec):
-            model = game_from(game, horizon, discount, start, may_end)
+            model = game_from(
+                game, horizon, discount, start, may_end, LogOptions(column, stationary)
+            )
             given = None if spec in (None, "uniform") else policy_from(spec, model)
         outputs.require_saveable(model)
         options = {"steps": steps, "seed": seed, "workers": o.workers_of(workers)}
         moves = mg.simulate(model, given, episodes, **options)
         save_moves(outputs, moves, out)
-    facts = {"game": game, "episodes": episodes, **_summary(model, moves)}
+    facts = {**game_facts(game, model), "episodes": episodes, **_summary(model, moves)}
     if out is None and not as_json:
         _show_moves(moves)
     title = f"{episodes:,} episode{'s' * (episodes > 1)} of {spec or 'the uniform policy'}"
-    print_result(title, facts, _summary_rows(facts) + outputs.rows, as_json)
+    rows = _summary_rows(facts) + outputs.rows
+    if isinstance(model, mg.EstimatedGame):
+        title += ", in an estimated game"
+        rows = game_rows(game, model) + rows
+    print_result(title, facts, rows, as_json)
     outputs.finish()
 
 
@@ -130,6 +140,8 @@ def plot(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     out: Annotated[
         Path | None, typer.Option(help="The image (.png, .svg, .pdf); by default KIND.png.")
     ] = None,
@@ -143,7 +155,9 @@ def plot(
     with working():
         outputs.declare(out, IMAGE_SUFFIXES)
         with outputs.reading(game, spec):
-            model = game_from(game, horizon, discount, start, may_end)
+            model = game_from(
+                game, horizon, discount, start, may_end, LogOptions(column, stationary)
+            )
             result, states = _subject(kind, model, spec)
         label = None if state is None else listed_state(state, states)
         options: dict[str, Any] = {"players": None if player is None else [player]}
@@ -152,7 +166,7 @@ def plot(
         elif state is not None:
             options["states"] = [label]
         save_figure(getattr(mg.plots, kind)(result, **options), out)
-    typer.echo(f"Saved {out}")
+    show(f"Saved {out}", game_rows(game, model) if isinstance(model, mg.EstimatedGame) else [])
 
 
 def _subject(kind: str, game: "mg.Game", spec: str | None) -> tuple[Any, Any]:
@@ -160,7 +174,7 @@ def _subject(kind: str, game: "mg.Game", spec: str | None) -> tuple[Any, Any]:
     from markovgames.policies.policy import policy_for
 
     if kind == "values" and type(game) is mg.Simulator and (spec or "").endswith(".npz"):
-        solution = mg.Solution.load(spec)
+        solution = solution_from(str(spec))
         return solution, solution.policy.space.states
     given = policy_from(spec, game)
     if kind != "strategy":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from typing import Any
 
 import markovgames as mg
@@ -20,32 +21,58 @@ def print_result(title: str, facts: dict[str, Any], rows: LabelledRows, as_json:
         show(title, rows)
 
 
+def game_facts(spec: str, game: mg.Game) -> dict[str, Any]:
+    if not isinstance(game, mg.EstimatedGame):
+        return {"game": spec}
+    return {"game": spec, "exact": False, "coverage": game.coverage, "model_samples": game.samples}
+
+
+def game_rows(spec: str, game: mg.Game) -> LabelledRows:
+    if not isinstance(game, mg.EstimatedGame):
+        return [("game", f"{spec}: {game}")]
+    return [("game", f"{spec}: {mg.Game.__str__(game)}"), ("estimated from", game.evidence)]
+
+
+def estimate_facts(gap: mg.EstimatedGap | None) -> dict[str, float | None] | None:
+    """JSON has no NaN or infinity, so a number that the samples do not give is null."""
+    if gap is None:
+        return None
+    numbers = {x: getattr(gap, x) for x in ("value", "high", "error", "uniform", "confidence")}
+    return {name: x if math.isfinite(x) else None for name, x in numbers.items()}
+
+
+def estimate_rows(gap: mg.EstimatedGap | None) -> LabelledRows:
+    return [] if gap is None else [("estimated gap", str(gap))]
+
+
 def described(
     spec: str, game: mg.Game, solution: mg.Solution
 ) -> tuple[dict[str, Any], LabelledRows]:
     names = "concept", "method", "exact", "samples", "resumed", "seconds", "clipped", "unlearnt"
-    facts = {"game": spec, **{name: getattr(solution, name) for name in names}}
-    rows = [("game", f"{spec}: {game}"), ("method", solution.method)]
+    facts = game_facts(spec, game) | {name: getattr(solution, name) for name in names}
+    rows = [*game_rows(spec, game), ("method", solution.method)]
     summary = None
-    if type(game) is not mg.Simulator:
+    if type(game) is not mg.Simulator and not isinstance(game, mg.EstimatedGame):
         # The result is printed even if its evaluation fails or is stopped.
         with contextlib.suppress(GameError, MemoryError, KeyboardInterrupt):
             report = mg.evaluate(game, solution)
             summary = exact_summary(game, report, Stakes(game, report), solution.concept == "ce")
     exact, more = summary or _own_summary(game, solution)
     facts |= exact
-    rows += more
+    facts["estimated_gap"] = estimate_facts(solution.estimated_gap)
+    rows += more + estimate_rows(solution.estimated_gap)
     if solution.certificate is not None:
         facts["certificate"] = certificate_facts(solution.certificate)
     if solution.epsilon is not None:
         facts["proved"] = solution.proved
+        facts["likely_reached"] = solution.likely_reached
         rows += proof_rows(solution)
     if solution.clipped is not None:
         rows.append(("clipped", f"{solution.clipped:,} of {solution.step_values.size:,} values"))
     if solution.unlearnt:
-        rows.append(
-            ("unlearnt", f"{solution.unlearnt:,} (step, state) pairs came too late for the budget")
-        )
+        is_estimate = isinstance(game, mg.EstimatedGame)
+        why = "have no samples" if is_estimate else "came too late for the budget"
+        rows.append(("unlearnt", f"{solution.unlearnt:,} (step, state) pairs {why}"))
     return facts, rows + cost_rows(solution.samples, solution.seconds, solution.resumed)
 
 
@@ -58,7 +85,7 @@ def _own_summary(game: mg.Game, solution: mg.Solution) -> tuple[dict[str, Any], 
         "gap": None,
     }
     rows = value_rows(game, solution.values, "values" if solution.exact else "values (estimated)")
-    if solution.certificate is None:
+    if solution.certificate is None and solution.estimated_gap is None:
         rows.append(("gap", "not known: bound it with `markovgames certify`, or use --epsilon"))
     return facts, rows
 
@@ -99,6 +126,20 @@ def exact_summary(
     return facts, rows
 
 
+def estimated_summary(game: mg.Game, report: mg.Report) -> tuple[dict[str, Any], LabelledRows]:
+    """The gap within the model flatters a policy that was made from it, so it is not the `gap`."""
+    facts = {
+        **_starts(game),
+        "values": report.values,
+        "values_are_exact": False,
+        "gap": None,
+        "estimated_gap": estimate_facts(report.estimated_gap),
+        "gains_in_model": report.gains,
+    }
+    rows = value_rows(game, report.values, "values (estimated)")
+    return facts, rows + estimate_rows(report.estimated_gap)
+
+
 def certificate_facts(proof: mg.Certificate) -> dict[str, Any]:
     names = "lower", "estimate", "upper", "confidence", "samples", "resumed", "attacker", "unknown"
     return {name: getattr(proof, name) for name in names}
@@ -115,10 +156,13 @@ def certificate_rows(proof: mg.Certificate) -> LabelledRows:
 
 
 def proof_rows(solution: mg.Solution) -> LabelledRows:
-    """What a run with a target did prove."""
+    """What a run with a target did prove, or make likely."""
     if solution.epsilon is None:
         return []
-    verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
+    if solution.prove:
+        verdict = "is proved" if solution.proved else "is NOT proved: the budget ran out"
+    else:
+        verdict = "is likely, but not proved" if solution.likely_reached else "was NOT reached"
     target = "target", f"a gap of at most {solution.epsilon:g} {verdict}"
     bounds = [] if solution.certificate is None else certificate_rows(solution.certificate)[:1]
     return [*bounds, target]
@@ -127,11 +171,9 @@ def proof_rows(solution: mg.Solution) -> LabelledRows:
 def attack_row(game: mg.Game, attack: mg.Response, start: int, gains: bool) -> tuple[str, str]:
     from markovgames.model.spelling import readable_text
 
+    name = "estimated attack" if isinstance(game, mg.EstimatedGame) else "best attack"
     if not gains:
-        return "best attack", "none was shown to gain anything"
+        return name, "none was shown to gain anything"
     player = game.players.text(attack.player)
     first = readable_text(attack.action(0, game.states[start]))
-    return (
-        "best attack",
-        f"player {player}, opening with {first} in state {short_label(game, start)}",
-    )
+    return name, f"player {player}, opening with {first} in state {short_label(game, start)}"

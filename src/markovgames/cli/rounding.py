@@ -34,7 +34,7 @@ class Stakes:
         most = abs(game.reward_range).max(axis=1) * game.duration.length_left()
         is_small = (numbers != 0) & (abs(numbers) < ROUNDING * most[:, None])
         is_in_doubt = is_small & (abs(numbers) >= ROUNDING * abs(self.report.values))
-        if is_in_doubt.any() and isinstance(game, mg.TabularGame):
+        if is_in_doubt.any() and isinstance(game, mg.TabularGame) and self.report.exact:
             is_small &= abs(numbers) < ROUNDING * self._sizes
         return numbers * ~is_small
 

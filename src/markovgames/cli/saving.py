@@ -18,19 +18,45 @@ if TYPE_CHECKING:
 
     import markovgames as mg
     from markovgames.model.labels import Labels
+    from markovgames.model.space import Space
 
 
-def save_solution(outputs: Outputs, solution: mg.Solution, path: Path | None) -> None:
+def save_solution(
+    outputs: Outputs,
+    solution: mg.Solution,
+    path: Path | None,
+    replaced: mg.EstimatedGame | None = None,
+) -> None:
+    """`replaced` is the model that the file holds now, if the run carries on in place."""
+
+    def write(target: Path) -> None:
+        if replaced is not None:
+            _require_samples_kept(replaced, solution.model)
+        is_table = target.suffix.lower() in TABLE_SUFFIXES
+        (solution.policy if is_table else solution).save(target)
+
     def rescue(spare: Path) -> None:
         policy = _described_policy(solution.policy)
         proof = solution.certificate
         if proof is not None:
             start = solution.policy.space.states.index(proof.state)
             proof = replace(proof, state=policy.space.states[start])
-        replace(solution, policy=policy, certificate=proof).save(spare)
+        model = solution.model and _described_model(solution.model)
+        replace(solution, policy=policy, certificate=proof, model=model).save(spare)
 
-    is_table = path is not None and path.suffix.lower() in TABLE_SUFFIXES
-    outputs.save(path, solution.policy.save if is_table else solution.save, rescue, ".npz")
+    outputs.save(path, write, rescue, ".npz")
+
+
+def _require_samples_kept(old: mg.EstimatedGame, new: mg.EstimatedGame | None) -> None:
+    """A run drops the samples of steps that its game lacks, and of states that it cannot find."""
+    from markovgames.policies.matching import find_all
+
+    if new is not None:
+        has_all_steps = new.stationary or new.kept.layers >= old.kept.layers
+        has_all_states = set(find_all(old.states, new.states)) >= set(range(len(old.states)))
+        if has_all_steps and has_all_states and new.samples >= old.samples:
+            return
+    raise GameError("It holds samples that this run could not use, which would be lost.")
 
 
 def save_attack(outputs: Outputs, attack: mg.Response, path: Path | None) -> None:
@@ -85,14 +111,21 @@ def save_figure(figure: Figure, path: Path, **options: Any) -> None:
 
 
 def _described_policy(policy: mg.Policy) -> mg.Policy:
-    old = policy.space
-    space = replace(
+    return replace(policy, space=_described_space(policy.space))
+
+
+def _described_model(model: mg.EstimatedGame) -> mg.EstimatedGame:
+    counts = replace(model.kept, space=_described_space(model.space))
+    return type(model)(model, counts, model.origin)
+
+
+def _described_space(old: Space) -> Space:
+    return replace(
         old,
         players=_described(old.players),
         states=_described(old.states),
         actions=tuple(map(_described, old.actions)),
     )
-    return replace(policy, space=space)
 
 
 def _described(labels: Labels) -> Labels:

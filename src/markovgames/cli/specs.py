@@ -15,6 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import markovgames as mg
+from markovgames.cli.samples import (
+    NO_LOG_OPTIONS,
+    LogOptions,
+    holds_solution,
+    model_of_solution,
+    no_simulator_error,
+)
 from markovgames.cli.states import listed_state, new_state
 from markovgames.errors import GameError, cause_of
 from markovgames.io import TABLE_SUFFIXES
@@ -33,19 +40,27 @@ def game_from(
     discount: float | None = None,
     start: str | None = None,
     may_end: bool = False,
+    log: LogOptions = NO_LOG_OPTIONS,
 ) -> mg.Game:
     given: dict[str, Any] = {
         name: value
         for name, value in (("horizon", horizon), ("discount", discount))
         if value is not None
     }
-    if spec.startswith("openspiel:"):
+    is_log = _is_data_file(spec) and log.is_log(spec)
+    if not is_log:
+        log.require_unused(spec)
+    if is_log:
+        game: mg.Game = log.read(spec, **given)
+    elif spec.startswith("openspiel:"):
         game = mg.from_openspiel(spec.removeprefix("openspiel:"), **given)
     elif is_python(spec):
         game = _users_game(spec, given, may_end)
-    elif spec.partition("(")[0].replace("-", "_").lower() in mg.games.REGISTRY:
+    elif _is_built_in(spec):
         game = _built_in(spec, given)
-    elif Path(spec).suffix and "(" not in Path(spec).suffix and not spec.endswith(")"):
+    elif holds_solution(spec):
+        game = model_of_solution(spec).replace(**given)
+    elif _is_data_file(spec):
         game = mg.load(spec, **given, may_end=may_end)
     else:
         raise GameError(
@@ -56,6 +71,35 @@ def game_from(
         return game
     state = (new_state if game.discovers_states else listed_state)(start, game.states)
     return game.replace(start=state)
+
+
+def real_game_from(
+    command: str,
+    spec: str,
+    horizon: int | None,
+    discount: float | None,
+    start: str | None,
+    may_end: bool,
+    log: LogOptions = NO_LOG_OPTIONS,
+) -> mg.Game:
+    """A game that this command can call, which an estimate is not. A log is refused unread."""
+    if _is_data_file(spec) and log.is_log(spec):
+        raise no_simulator_error(spec, command)
+    game = game_from(spec, horizon, discount, start, may_end, log)
+    if isinstance(game, mg.EstimatedGame):
+        raise no_simulator_error(spec, command)
+    return game
+
+
+def _is_built_in(spec: str) -> bool:
+    return spec.partition("(")[0].replace("-", "_").lower() in mg.games.REGISTRY
+
+
+def _is_data_file(spec: str) -> bool:
+    if spec.startswith("openspiel:") or is_python(spec) or _is_built_in(spec):
+        return False
+    suffix = Path(spec).suffix
+    return bool(suffix) and "(" not in suffix and not spec.endswith(")")
 
 
 def file_of(spec: str) -> str:
@@ -70,7 +114,14 @@ def policy_from(spec: str | None, game: mg.Game) -> PolicyLike:
         return users_object(spec)
     if Path(spec).suffix.lower() in TABLE_SUFFIXES:
         return mg.Policy.load(spec, game)
-    return mg.Solution.load(spec).policy
+    return solution_from(spec).policy
+
+
+def solution_from(path: str | Path) -> mg.Solution:
+    """A saved solution without its model, which may be large."""
+    from markovgames.io.npz.solutions import load_solution
+
+    return load_solution(path, with_model=False)
 
 
 def _built_in(spec: str, given: dict[str, Any]) -> mg.Game:

@@ -9,18 +9,22 @@ import typer
 import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import cost_rows, working
-from markovgames.cli.outputs import SOLUTION_SUFFIXES, Outputs
+from markovgames.cli.outputs import SOLUTION_SUFFIXES, Outputs, is_same_file
 from markovgames.cli.reports import (
     attack_row,
     certificate_facts,
     certificate_rows,
     described,
+    estimated_summary,
     exact_summary,
+    game_facts,
+    game_rows,
     print_result,
 )
 from markovgames.cli.rounding import Stakes
+from markovgames.cli.samples import LogOptions, holds_solution, model_from, model_of_solution
 from markovgames.cli.saving import save_attack, save_solution
-from markovgames.cli.specs import game_from, policy_from, usage
+from markovgames.cli.specs import game_from, policy_from, real_game_from, usage
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 
@@ -30,6 +34,19 @@ def learn(
     samples: o.Samples = None,
     epsilon: Annotated[
         float | None, typer.Option(help="Learn until a gap this small is proved.")
+    ] = None,
+    no_proof: Annotated[
+        bool,
+        typer.Option(
+            "--no-proof",
+            help="Stop once the gap is likely under --epsilon. It takes far fewer calls.",
+        ),
+    ] = False,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Start from the samples of a saved solution or model, or of a log."
+        ),
     ] = None,
     method: Annotated[
         str,
@@ -42,6 +59,8 @@ def learn(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     confidence: o.Confidence = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
@@ -50,20 +69,24 @@ def learn(
     as_json: o.Json = False,
 ) -> None:
     """Learn an equilibrium from simulator calls."""
-    if samples is None and epsilon is None:
-        raise GameError(
-            "Give --samples N, a budget of simulator calls, or --epsilon E, a gap to prove."
-        )
+    log = LogOptions(column, stationary)
     outputs = Outputs()
     with working(checkpoint):
         outputs.declare(out, SOLUTION_SUFFIXES)
-        with outputs.reading(game, checkpoint=checkpoint):
-            model = game_from(game, horizon, discount, start, may_end)
-        outputs.require_saveable(model)
+        replaced = _model_in_place(model, out, log)
+        with outputs.reading(game, None if replaced else model, checkpoint=checkpoint):
+            # With --model, the options for a log are about that file.
+            own_log = LogOptions() if model else log
+            built = real_game_from("learn", game, horizon, discount, start, may_end, own_log)
+            _require_goal(samples, epsilon, no_proof)
+            earlier = replaced or (None if model is None else model_from(model, built, log))
+        outputs.require_saveable(built)
         solution = mg.learn(
-            model,
+            built,
             samples,
             epsilon=epsilon,
+            prove=not no_proof,
+            model=earlier,
             method=method,
             seed=seed,
             workers=o.workers_of(workers),
@@ -71,10 +94,36 @@ def learn(
             checkpoint=checkpoint,
             progress=True,
         )
-        save_solution(outputs, solution, out)
-        facts, rows = described(game, model, solution)
+        save_solution(outputs, solution, out, replaced)
+        facts, rows = described(game, built, solution)
+    if solution.model is not None:
+        facts |= {"coverage": solution.model.coverage, "model_samples": solution.model.samples}
+    if earlier is not None:
+        rows.append(("started from", f"{model}: {earlier.evidence}"))
     print_result(solution.headline, facts, rows + outputs.rows, as_json)
     outputs.finish()
+
+
+def _require_goal(samples: int | None, epsilon: float | None, no_proof: bool) -> None:
+    if samples is None and epsilon is None:
+        raise GameError(
+            "Say when to stop.\n"
+            "  --epsilon E --no-proof  once the gap is likely under E\n"
+            "  --samples N             after N simulator calls\n"
+            "  --epsilon E             once a gap of E is proved, which takes far more calls"
+        )
+    if no_proof and epsilon is None:
+        raise GameError("--no-proof needs --epsilon E, the gap at which to stop.")
+
+
+def _model_in_place(
+    model: Path | None, out: Path | None, log: LogOptions
+) -> "mg.EstimatedGame | None":
+    """The model of a saved solution that is to be carried on in its own file, or else None."""
+    if model is None or out is None or not (is_same_file(model, out) and holds_solution(model)):
+        return None
+    log.require_unused(model)
+    return model_of_solution(model)
 
 
 def solve(
@@ -88,27 +137,46 @@ def solve(
     tolerance: Annotated[
         float | None, typer.Option(help="The gap allowed in a game with no horizon.")
     ] = None,
+    cautious: Annotated[
+        bool | None,
+        typer.Option(
+            "--cautious/--no-cautious",
+            help="In an estimated game, avoid relying on moves with few samples. It is the default "
+            "for a log, and for a model that lacks some moves.",
+            show_default=False,
+        ),
+    ] = None,
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     workers: o.Threads = None,
     out: o.Out = None,
     as_json: o.Json = False,
 ) -> None:
-    """Solve a known game exactly."""
+    """Solve a known game exactly, or a game that is estimated from a log or other samples."""
     outputs = Outputs()
     with working():
         outputs.declare(out, SOLUTION_SUFFIXES)
         with outputs.reading(game):
-            model = game_from(game, horizon, discount, start, may_end)
+            model = game_from(
+                game, horizon, discount, start, may_end, LogOptions(column, stationary)
+            )
         outputs.require_saveable(model)
         solution = mg.solve(
-            model, concept and concept.lower(), select, tolerance=tolerance, workers=workers
+            model,
+            concept and concept.lower(),
+            select,
+            tolerance=tolerance,
+            cautious=cautious,
+            workers=workers,
         )
         save_solution(outputs, solution, out)
         facts, rows = described(game, model, solution)
-    print_result(solution.headline, facts, rows + outputs.rows, as_json)
+    title = solution.headline if solution.exact else f"{solution.headline}, estimated from samples"
+    print_result(title, facts, rows + outputs.rows, as_json)
     outputs.finish()
 
 
@@ -120,19 +188,23 @@ def evaluate(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     workers: o.Threads = None,
     out: Annotated[
         Path | None, typer.Option(help="Save the best attack as a table (.csv, .xlsx).")
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Compute a policy's exact values and gap in a known game."""
+    """Compute a policy's values and gap: exactly in a known game, or as estimates from samples."""
     spec = o.policy_of(policy, policy_option)
     outputs = Outputs()
     with working():
         outputs.declare(out, TABLE_SUFFIXES)
         with outputs.reading(game, spec):
-            model = game_from(game, horizon, discount, start, may_end)
+            model = game_from(
+                game, horizon, discount, start, may_end, LogOptions(column, stationary)
+            )
             given = policy_from(spec, model)
         outputs.require_saveable(model)
         started = time.perf_counter()
@@ -143,16 +215,20 @@ def evaluate(
         player, origin = divmod(int(gains.argmax()), len(model.starts))
         attack = report.responses[player]
         save_attack(outputs, attack, out)
-        facts, summary = exact_summary(model, report, stakes, with_ce=True)
+        if report.exact:
+            facts, summary = exact_summary(model, report, stakes, with_ce=True)
+        else:
+            facts, summary = estimated_summary(model, report)
     rows = [
-        ("game", f"{game}: {model}"),
+        *game_rows(game, model),
         *summary,
         attack_row(model, attack, int(model.starts[origin]), gains.max() > 0),
         *cost_rows(0, seconds),
         *outputs.rows,
     ]
-    facts = {"game": game, **facts, "seconds": seconds}
-    print_result(f"Exact evaluation of {spec or 'the uniform policy'}", facts, rows, as_json)
+    facts = {**game_facts(game, model), "exact": report.exact, **facts, "seconds": seconds}
+    kind = "Exact" if report.exact else "Estimated"
+    print_result(f"{kind} evaluation of {spec or 'the uniform policy'}", facts, rows, as_json)
     outputs.finish()
 
 
@@ -165,6 +241,8 @@ def certify(
     discount: o.Discount = None,
     start: o.Start = None,
     may_end: o.MayEnd = False,
+    column: o.Columns = None,
+    stationary: o.Stationary = None,
     confidence: o.Confidence = 0.95,
     seed: o.Seed = 0,
     workers: o.Workers = None,
@@ -175,14 +253,15 @@ def certify(
     as_json: o.Json = False,
 ) -> None:
     """Bound a policy's gap from simulator calls alone."""
-    if samples is None:
-        raise GameError("Give --samples N, a budget of simulator calls.")
     spec = o.policy_of(policy, policy_option)
     outputs = Outputs()
     with working(checkpoint):
         outputs.declare(out, TABLE_SUFFIXES)
         with outputs.reading(game, spec, checkpoint=checkpoint):
-            model = game_from(game, horizon, discount, start, may_end)
+            log = LogOptions(column, stationary)
+            model = real_game_from("certify", game, horizon, discount, start, may_end, log)
+            if samples is None:
+                raise GameError("Give --samples N, a budget of simulator calls.")
             given = policy_from(spec, model)
         outputs.require_saveable(model)
         started = time.perf_counter()

@@ -37,6 +37,7 @@ def game_from_sheet(
     sheet: Sheet, horizon: int | None, discount: Any, start: Any, may_end: bool
 ) -> TabularGame:
     """The arguments take the place of what the table says."""
+    _refuse_log(sheet)
     state_column = sheet.required("state")
     acts = sheet.prefixed("a_")
     pays = _reward_columns(sheet, acts)
@@ -95,6 +96,15 @@ def game_from_sheet(
     )
     _require_covered(sheet, game, known)
     return game if samples is None else estimated_game(sheet, game, rows, samples)
+
+
+def _refuse_log(sheet: Sheet) -> None:
+    has_moves = sheet.column("to_state") is not None or sheet.prefixed("phi_")
+    if not has_moves and sheet.column("next_state") is not None:
+        raise GameError(
+            f"{sheet.name} has a column `next_state`, as a log does. Read recorded play with "
+            "`from_log`. In a game table, call that column `to_state`."
+        )
 
 
 def _refuse_short(sheet: Sheet, short: np.ndarray, followed: np.ndarray, sums: Scaled) -> None:

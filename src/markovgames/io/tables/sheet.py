@@ -18,7 +18,7 @@ SHOWN = 20
 LONGEST_LINE = 400
 """The most characters that describe one fault, since a cell that it quotes may be huge."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-.] ?[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d+|\d+/\d+/\d+")
-_NUMERIC = ("u_", "phi_", "probability", "weight", "start_probability")
+_NUMERIC = ("u_", "sd_", "phi_", "probability", "weight", "start_probability")
 
 
 def key_of(heading: Any) -> str:

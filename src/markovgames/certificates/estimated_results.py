@@ -6,7 +6,6 @@ from dataclasses import replace
 from markovgames.certificates.estimates import estimate_gap
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.evaluation.report import exact_report
-from markovgames.evaluation.values import values_and_replies
 from markovgames.planning.caution import equilibrium_of
 from markovgames.policies.policy import Policy
 from markovgames.results.report import Report
@@ -17,13 +16,12 @@ from markovgames.solvers.protocol import Request
 def estimated_solution(game: EstimatedGame, request: Request, cautious: bool) -> Solution:
     """An equilibrium of the estimate, with what it earns there."""
     started = time.perf_counter()
-    policy, method = equilibrium_of(game, request, cautious)
-    both, _ = values_and_replies(game.as_model(), policy.rules, workers=request.workers)
+    policy, values, method = equilibrium_of(game, request, cautious)
     informed = request.concept == "ce" and policy.correlated
     source = "recorded moves" if game.origin.is_log else "samples"
     return Solution(
         policy,
-        both[..., : len(game.players)].copy(),
+        values,
         game.starts,
         game.start_weights,
         request.concept,

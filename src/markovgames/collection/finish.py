@@ -7,7 +7,6 @@ import numpy as np
 from markovgames.collection.collector import Collector
 from markovgames.collection.correction import THIN_CALLS, corrected
 from markovgames.estimation.estimated_game import EstimatedGame
-from markovgames.evaluation.values import values_and_replies
 from markovgames.planning.caution import equilibrium_of
 from markovgames.planning.plan import PLAN_PRECISION, final_plan, policy_of
 from markovgames.policies.policy import Policy
@@ -39,9 +38,7 @@ def finish(
     model = EstimatedGame.of(estimate)
     if model.calls_for_caution:  # The calls did not fill the holes that a log left.
         request = Request(model.concept, precision=PLAN_PRECISION, workers=run.threads)
-        policy, _ = equilibrium_of(model, request, cautious=True)
-        both, _ = values_and_replies(model.as_model(), policy.rules, workers=run.threads)
-        values = both[..., : len(model.players)].copy()
+        policy, values, _ = equilibrium_of(model, request, cautious=True)
         return Learnt(policy, values, model, int((model.reached & ~counts.visited).sum()))
     plan = final_plan(estimate, collector.exit_values, error_margins, run.threads)
     policy = policy_of(estimate, plan)

@@ -14,6 +14,7 @@ from markovgames.comparison.ledger import Ledger, Row
 from markovgames.comparison.task_pool import TaskPool
 from markovgames.comparison.trials import BOUNDS, Bench, Trial
 from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.execution.progress import Listener, Progress, listening
 from markovgames.execution.run import Run
 from markovgames.execution.threads import worker_count
@@ -28,7 +29,7 @@ from markovgames.model.types import Workers
 from markovgames.policies.policy import Policy
 from markovgames.sampling.sampler import Sampler
 from markovgames.verbs.learn import MethodLike
-from markovgames.verbs.options import budget_of
+from markovgames.verbs.options import budget_of, require_real
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +90,7 @@ def compare(
         [[1000, 0], [1000, 1], [4000, 0], [4000, 1]]
     """
     named = _labelled(methods)
-    model = _scoring_model(require_game(game), model)
+    model = _scoring_model(require_real(game, "compare methods on"), model)
     budgets = _distinct(map(budget_of, _listed(samples)), "samples")
     seeds = _seeds_of(seeds)
     grid = itertools.product(named, budgets, seeds)
@@ -157,6 +158,10 @@ def _is_known(game: Game) -> bool:
 def _scoring_model(game: Game, model: Any) -> Game | None:
     if model is None:
         return game if _is_known(game) else None
+    if isinstance(model, EstimatedGame):
+        raise GameError(
+            "`model` must be a known model, since its gaps are called exact, and not an estimate."
+        )
     if not _is_known(require_game(model)):
         raise GameError("`model` must be a known model, such as mg.TabularGame, not a simulator.")
     if not model.duration.same_as(game.duration):

@@ -30,6 +30,10 @@ class BlackBox(Simulator):
     `learn` and `compare` make it. It has the players, states, actions, horizon, discount and
     reward range of the game behind it. Its `step(t, state, actions, rng)` takes and returns labels,
     and counts each call. Once the budget is spent, `step` raises `BudgetError`.
+
+    Args:
+        run: The run that counts the calls.
+        samples: The most calls to allow.
     """
 
     def __init__(self, run: Run, samples: int) -> None:

@@ -11,96 +11,128 @@ from dataclasses import replace
 import numpy as np
 
 from markovgames.estimation.estimated_game import EstimatedGame
+from markovgames.evaluation.values import values_and_replies
 from markovgames.model.model import Model
-from markovgames.model.rows import taken
-from markovgames.model.space import Space
+from markovgames.model.rows import Rows, taken
 from markovgames.model.table import Table
 from markovgames.planning.noise import belief_of
 from markovgames.policies.policy import Policy
-from markovgames.policies.rules import Mixture
+from markovgames.policies.rules import Mixture, Rule
 from markovgames.solvers.default import default_solver
 from markovgames.solvers.protocol import Equilibrium, Request
 
-K = dict(c=0.5, shrink=1, passes=1, lost=1.0)
+# These numbers were set on logs of the tuning half of benchmarks/models. More caution gained on
+# logs of good play, and lost on logs of arbitrary habits.
+
+STANDARD_ERRORS = 0.7
+"""What a cautious player takes off each move's payoff."""
+SHRINKAGE = 0.5
+"""The share of the empirical Bayes correction that is made. Its prior is only roughly right."""
+PASSES = 2
+"""The errors depend on the values. Each pass takes those of the pass before."""
 
 
-def equilibrium_of(game: EstimatedGame, request: Request, cautious: bool) -> tuple[Policy, str]:
-    """A policy that is uniform where nothing was sampled, and its method in words."""
-    space, cells = _tried_actions(game)
-    rows = game.filled
+def equilibrium_of(
+    game: EstimatedGame, request: Request, cautious: bool
+) -> tuple[Policy, np.ndarray, str]:
+    """A policy, its (steps, S, m) values in the estimate, and its method in words."""
+    tried = _TriedActions(game)
+    found = tried.solve(game.tables, request)
+    rules = _cautious_rules(tried, found, request) if cautious else found.rules
+    space = game.space
+    rules = list(Policy(tried.space, rules).on(space).rules)
+    visited = game.counts.visited
+    known = None
+    if not visited.all():  # Play is uniform where nothing was sampled.
+        known = visited[: len(rules)]
+        origins = np.where(known, np.arange(len(space.states)), -1)
+        rules = [
+            rule.moved(space, space, origins[min(t, len(origins) - 1)])
+            for t, rule in enumerate(rules)
+        ]
+    both, _ = values_and_replies(game.as_model(), rules, workers=request.workers)
+    return (
+        Policy(space, rules, known, game.origin.has_more_states, game.horizon),
+        both[..., : len(space.players)].copy(),
+        f"cautious {found.method}" if cautious else found.method,
+    )
 
-    def solved(tables: Sequence[Table], request: Request) -> Equilibrium:
-        if space is not game.space:
-            cache = {}
-            for table in tables:
-                if id(table.row_start) not in cache:
-                    cache[id(table.row_start)] = taken(table[2:], cells)
-            tables = [
-                Table(space.cell_start, t.rewards[cells], *cache[id(t.row_start)]) for t in tables
-            ]
-        model = Model(space, tables, game.duration, game.has_minimax_value)
+
+class _TriedActions:
+    """A game without the actions that were never seen in their state, which may be illegal."""
+
+    def __init__(self, game: EstimatedGame) -> None:
+        self.game = game
+        self.space = space = game.space
+        self._cells = None
+        slots = space.cell_slots()
+        is_tried = np.repeat(~game.counts.visited.any(axis=0), space.counts.sum(axis=1))
+        is_tried[slots[game.counts.calls.any(axis=0)]] = True
+        if not is_tried.all():
+            self.space = space.restricted(is_tried)
+            self._cells = np.flatnonzero(is_tried[slots].all(axis=1))
+        self._rows: dict[int, Rows] = {}
+
+    def solve(self, tables: Sequence[Table], request: Request) -> Equilibrium:
+        """`tables` are the whole game's, with any rewards."""
+        game = self.game
+        if self._cells is not None:
+            tables = [self._restricted(t, table) for t, table in enumerate(tables)]
+        model = Model(self.space, tables, game.duration, game.has_minimax_value)
         return default_solver(model, request).solve(model, request)
 
-    found = solved(game.tables, request)
-    rules = found.rules
-    if cautious:
-        sides = [found, found] if game.zero_sum else [found]
-        for _ in range(K["passes"]):
-            for i, side in enumerate(sides):
-                tables = _pessimistic(
-                    game, side.values, np.array([[1, -1], [-1, 1]])[i] if game.zero_sum else 1
-                )
-                sides[i] = solved(
-                    tables,
-                    replace(request, concept="nash", select=None) if game.zero_sum else request,
-                )
-        rules = sides[0].rules
-        if game.zero_sum:
-            is_first = np.zeros(space.slots, bool)
-            is_first[space.slots_of(0)[0]] = True
-            rules = [
-                Mixture(a.weights, np.where(is_first, a.probabilities, b.probabilities))
-                for a, b in zip(rules, sides[1].rules)
-            ]
-    rules = Policy(space, rules).on(game.space).rules
-    visited = game.counts.visited
-    space = game.space
-    origins = np.where(visited, np.arange(len(space.states)), -1)
-    rules = [
-        rule.moved(space, space, origins[min(t, len(origins) - 1)]) for t, rule in enumerate(rules)
-    ]
-    known = None if visited.all() else visited[: len(rules)]
-    return Policy(space, rules, known, game.origin.has_more_states, game.horizon), found.method
+    def _restricted(self, t: int, table: Table) -> Table:
+        assert self._cells is not None
+        layer = min(t, self.game.counts.layers - 1)
+        if layer not in self._rows:
+            rows = table.row_start, table.successors, table.probabilities
+            self._rows[layer] = taken(rows, self._cells)
+        return Table(self.space.cell_start, table.rewards[self._cells], *self._rows[layer])
 
 
-def _pessimistic(game, values, signs):
+def _cautious_rules(tried: _TriedActions, plain: Equilibrium, request: Request) -> list[Rule]:
+    game = tried.game
+
+    def solved(request: Request, signs: Sequence[int]) -> list[Rule]:
+        found = plain
+        for _ in range(PASSES):
+            found = tried.solve(_pessimistic_tables(game, found.values, np.array(signs)), request)
+        return found.rules
+
+    if not game.zero_sum:
+        return solved(request, [1])
+    request = replace(request, concept="nash", select=None)
+    is_first = np.zeros(tried.space.slots, bool)
+    is_first[tried.space.slots_of(0)[0]] = True
+    rules: list[Rule] = []
+    for first, second in zip(solved(request, [1, -1]), solved(request, [-1, 1]), strict=True):
+        both = np.where(is_first, first.marginals(tried.space), second.marginals(tried.space))
+        rules.append(Mixture.product(both, len(tried.space.states)))
+    return rules
+
+
+def _pessimistic_tables(game: EstimatedGame, values: np.ndarray, signs: np.ndarray) -> list[Table]:
+    """The game's tables, in which a player whose sign is 1 expects less, and -1 more."""
     counts = game.counts
-    steps = game.duration.horizon_or(len(game.tables))
-    unvisited = ~counts.by_cell(counts.visited)
-    lost = K["lost"] * counts.means[counts.calls > 0].std(axis=0)
-    tables = []
-    for t in range(steps):
+    steps = game.duration.horizon_or(counts.layers)
+    is_unvisited = ~counts.by_cell(counts.visited)[..., None]
+    # Every step in a state with no samples is in doubt by as much as rewards vary.
+    scales = counts.reward_scales
+    unvisited_errors = (counts.means[counts.calls > 0] * scales).std(axis=0) / scales
+    tables: list[Table] = []
+    for t in reversed(range(steps)):
+        # Far from the horizon the values' differences settle, so ever more steps share a table.
+        if tables and t >= counts.layers - 1 and (steps - t).bit_count() > 1:
+            tables.append(tables[-1])
+            continue
         layer = min(t, counts.layers - 1)
-        onward = (
-            values[min(t + 1, len(values) - 1)] * game.discounts * (not game.duration.is_last(t))
-        )
+        later = values[min(t + 1, len(values) - 1)]
+        onward = 0 * later if game.duration.is_last(t) else game.discounts * later
         table = game.table(t)
         belief = belief_of(counts, layer, table, onward)
-        errors = np.where(unvisited[layer, :, None], lost, K["c"] * belief.errors)
-        change = K["shrink"] * belief.corrections - signs * errors
+        errors = np.where(is_unvisited[layer], unvisited_errors, STANDARD_ERRORS * belief.errors)
+        changes = SHRINKAGE * belief.corrections - signs * errors
         if game.zero_sum:
-            change[:, 1] = -change[:, 0]
-        tables.append(table._replace(rewards=table.rewards + change))
-    return tables
-
-
-def _tried_actions(game: EstimatedGame) -> tuple[Space, np.ndarray]:
-    space = game.space
-    is_seen = game.counts.calls.any(axis=0)
-    slots = space.cell_slots()
-    is_tried = np.zeros(space.slots, bool)
-    is_tried[slots[is_seen]] = True
-    is_tried |= np.repeat(~game.counts.visited.any(axis=0), space.counts.sum(axis=1))
-    if is_tried.all():
-        return space, np.arange(len(slots))
-    return space.restricted(is_tried), np.flatnonzero(is_tried[slots].all(axis=1))
+            changes[:, 1] = -changes[:, 0]
+        tables.append(table._replace(rewards=table.rewards + changes))
+    return tables[::-1]

@@ -10,11 +10,8 @@ from markovgames.estimation.reward_noise import PRIOR_CALLS, TINY, pooled_by_sta
 from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
 
-FITTING_PASSES = 2
-"""The passes over the players that fit the effect of each one's action. A judgement."""
 LEAST_SIGNAL = 0.1
-"""At least this share of the differences between a state's moves is taken to be real."""
-K = dict(additive=1, own=1)
+"""At least this share of the differences between a state's moves is taken to be real. A judgement."""
 
 
 class Belief(NamedTuple):
@@ -51,56 +48,33 @@ def onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
 
 
 def belief_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> Belief:
-    """Weigh each cell's samples against its neighbours', by empirical Bayes.
+    """Weigh each cell's samples against the mean of its state's cells, by empirical Bayes.
 
     Args:
         table: The layer's table.
         onward: (S, m) the discounted values of the next states.
     """
     scales = counts.reward_scales
-    calls = counts.calls[layer, None, :, None]
+    calls = counts.calls[layer, None, :, None]  # The helpers take an axis of layers.
     onward = onward * scales
     own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
     weighted = table.probabilities[own, None] * onward[table.successors[own]]
-    means = (table.rewards * scales + row_sums(table.row_start - own.start, weighted))[None]
+    payoffs = (table.rewards * scales + row_sums(table.row_start - own.start, weighted))[None]
+
     columns = [onward_variances(table, column[:, None].copy()) for column in onward.T]
     squares = counts.squares[layer] + calls * np.column_stack(columns)
     freedom = np.maximum(calls - 1, 0)
-    typical = pooled_by_state(
-        counts, squares / np.maximum(freedom, 1), np.minimum(freedom, PRIOR_CALLS)
-    )
-    variances = (squares + K["own"] * typical) / (freedom + K["own"])
-    noise = variances / np.maximum(calls, 1)
+    variances = squares / np.maximum(freedom, 1)
+    typical = pooled_by_state(counts, variances, np.minimum(freedom, PRIOR_CALLS))
+    noise = (squares + PRIOR_CALLS * typical) / (freedom + PRIOR_CALLS) / np.maximum(calls, 1)
 
     is_seen = calls > 0
-    expected, influence = _additive_fit(counts, means, is_seen)
-    is_compared = is_seen & (influence < 0.9)
-    spread = pooled_by_state(
-        counts, (means - expected) ** 2 / np.maximum(1 - influence, 0.1), is_compared
-    )
-    signal = (
-        np.maximum(spread - pooled_by_state(counts, noise, is_compared), LEAST_SIGNAL * spread)
-        + TINY
-    )
-    trust = is_seen * signal / (signal + noise)
-    errors = np.sqrt((1 - trust) * signal + (1 - trust) ** 2 * influence * spread)
-    return Belief(((1 - trust) * (expected - means))[0] / scales, errors[0] / scales)
-
-
-def _additive_fit(
-    counts: Counts, means: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    masses = np.maximum(counts.by_cell(counts.by_state(weights * 1.0)), 1)
-    fit = counts.by_cell(counts.by_state(means * weights)) / masses
-    fit = np.where(counts.by_cell(counts.by_state(weights * 1.0)) > 0, fit, means)
-    influence = 1 / masses
-    space = counts.space
-    if len(space.players) == 1 or not K["additive"]:
-        return fit, influence
-    for slots in space.cell_slots().T:
-        mass = np.bincount(slots, weights[0, :, 0], space.slots)
-        residuals = ((means - fit) * weights)[0]
-        effects = np.column_stack([np.bincount(slots, own, space.slots) for own in residuals.T])
-        fit = fit + (effects / (mass[:, None] + 1))[slots]
-        influence = influence + (1 / (mass[slots, None] + 1)) * (1 - mass[slots, None] / masses)
-    return fit, influence
+    seen = np.maximum(counts.by_cell(counts.called_cells[layer, None]), 1)[..., None]
+    distances = (payoffs - counts.by_cell(counts.by_state(payoffs * is_seen)) / seen) * is_seen
+    is_compared = is_seen & (seen > 1)
+    spread = pooled_by_state(counts, distances**2 * seen / np.maximum(seen - 1, 1), is_compared)
+    signal = spread - pooled_by_state(counts, noise, is_compared)
+    signal = np.maximum(signal, LEAST_SIGNAL * spread) + TINY
+    doubt = np.where(is_seen, noise / (signal + noise), 1)
+    errors = np.sqrt(doubt * signal + doubt**2 * spread / seen)
+    return Belief(-(doubt * distances)[0] / scales, errors[0] / scales)

@@ -121,7 +121,8 @@ def exploitability(
     noise = ROUNDING * np.maximum(np.abs(report.step_values), np.abs(report.step_best_values))
     gains = np.where(np.abs(report.step_gains) > noise, report.step_gains, 0)
     top = gains.max() if gains.max() > 0 else 1.0
-    title = f"Where the policy is exploitable (exact gap {gains[0, report.starts].max():.4g})"
+    kind = "exact gap" if report.exact else "gap in the estimated model"
+    title = f"Where the policy is exploitable ({kind} {gains[0, report.starts].max():.4g})"
     count = min(len(space.states), canvas.MOST_STATES) if states is None else len(states)
     if states is None and count < len(space.states):
         title += f"\nEach player's {count} states with the largest gains, of {len(space.states):,}"

@@ -115,7 +115,11 @@ class Report:
     def _repr_html_(self) -> str:
         columns = {
             "player": self.responses[0].against.space.players.texts(),
-            "value": (self.values @ self.start_weights).tolist(),
-            "gain by deviating": self.gains.max(axis=1).tolist(),
+            "value" if self.exact else "estimated value": (
+                self.values @ self.start_weights
+            ).tolist(),
+            "gain by deviating" if self.exact else "gain in the model": self.gains.max(
+                axis=1
+            ).tolist(),
         }
         return card(repr(self).partition("\n")[0], columns)

@@ -168,7 +168,8 @@ class Solution:
         elif self.epsilon is not None:
             lines.append(f"  too few calls to certify: a gap of {self.epsilon:g} was NOT proved")
         if self.unlearnt:
-            lines.append(f"  {self.unlearnt:,} (step, state) pairs were met too late to learn")
+            cause = "were met too late to learn" if self.samples else "have no samples"
+            lines.append(f"  {self.unlearnt:,} (step, state) pairs {cause}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

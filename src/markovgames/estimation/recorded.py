@@ -15,8 +15,6 @@ from markovgames.model.space import Space, offsets
 
 CUT_OFF = -2
 """The successor of a move after which play went on, but not the record."""
-HIDDEN = -3
-"""The successor of a move that the horizon followed, so that it may or may not end play."""
 
 SEED = 0
 """The draws are fixed, so that one log always gives one model."""
@@ -42,34 +40,25 @@ def counts_of(moves: Moves, space: Space, layers: int, reward_scales: np.ndarray
 
 
 def completed(moves: Moves, horizon: int | None, by_step: bool) -> Moves:
-    """The moves with a state or END for every successor."""
+    """The moves with a state or END for every successor. A move that has no like stays put."""
     successors = moves.successors.copy()
     rng = np.random.default_rng(SEED)
     groupings = [moves.cells, moves.states]
-    is_last = np.zeros(len(successors), bool)
-    is_final = False
-    if moves.steps is not None:
-        last = int(moves.steps.max())
-        is_last = moves.steps == last
-        all_end = (successors[is_last] == END).all()
-        if all_end:
-            successors[is_last] = HIDDEN
-        # States that carry the time show that plays do end there, whatever the horizon.
-        has_own_states = (
-            all_end and not np.isin(moves.states[is_last], moves.states[~is_last]).any()
-        )
-        is_final = last + 1 == horizon or has_own_states
-        if by_step:
-            groupings.insert(0, moves.cells * (last + 1) + moves.steps)
-    for groups in groupings:
-        _borrow(successors, successors == CUT_OFF, moves.successors >= 0, groups, rng)
-    ends_play = is_final & ~np.isin(moves.states, moves.states[~is_last], kind="table")
-    alone = np.where(ends_play, END, moves.states)
-    np.copyto(successors, alone, where=successors == CUT_OFF)
-    is_known = successors != HIDDEN
-    for groups in groupings[-2:]:
-        _borrow(successors, successors == HIDDEN, is_known, groups, rng)
-    np.copyto(successors, alone, where=successors == HIDDEN)
+    if by_step and moves.steps is not None:
+        groupings.insert(0, moves.cells * (moves.steps.max() + 1) + moves.steps)
+    # Play went on after these moves, so they borrow from those after which it did.
+    is_cut_off = successors == CUT_OFF
+    _borrow(successors, is_cut_off, successors >= 0, groupings, moves.states, rng)
+    if moves.steps is None:
+        return moves._replace(successors=successors)
+    # If all plays stop at the last step, that shows the horizon, and not a chance of ending.
+    is_last = moves.steps == moves.steps.max()
+    if (successors[is_last] == END).all():
+        # Plays do end there, whatever the horizon, if that step has states of its own.
+        is_seen_before = np.isin(moves.states[is_last], moves.states[~is_last])
+        is_final = moves.steps.max() + 1 == horizon or not is_seen_before.any()
+        otherwise = successors if is_final else moves.states
+        _borrow(successors, is_last, ~is_last, groupings[-2:], otherwise, rng)
     return moves._replace(successors=successors)
 
 
@@ -77,17 +66,21 @@ def _borrow(
     successors: np.ndarray,
     lacks: np.ndarray,
     lends: np.ndarray,
-    groups: np.ndarray,
+    groupings: list[np.ndarray],
+    otherwise: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Give each move that `lacks` a successor that of one in its group that `lends`, if any."""
+    """Each move that `lacks` a successor takes it from its first group with one that `lends`."""
     takers = np.flatnonzero(lacks)
-    if not len(takers):
-        return
-    lenders = np.flatnonzero(lends & np.isin(groups, groups[takers]))
-    lenders = lenders[np.argsort(groups[lenders], kind="stable")]
-    sizes = np.bincount(groups[lenders], minlength=groups.max() + 1)
-    takers = takers[sizes[groups[takers]] > 0]
-    own = groups[takers]
-    places = (rng.random(len(takers)) * sizes[own]).astype(np.int64)
-    successors[takers] = successors[lenders[offsets(sizes)[own] + places]]
+    for groups in groupings:
+        if not len(takers):
+            return
+        lenders = np.flatnonzero(lends & np.isin(groups, groups[takers]))
+        lenders = lenders[np.argsort(groups[lenders], kind="stable")]
+        sizes = np.bincount(groups[lenders], minlength=groups.max() + 1)
+        is_served = sizes[groups[takers]] > 0
+        own = groups[takers[is_served]]
+        places = offsets(sizes)[own] + rng.integers(sizes[own])
+        successors[takers[is_served]] = successors[lenders[places]]
+        takers = takers[~is_served]
+    successors[takers] = otherwise[takers]

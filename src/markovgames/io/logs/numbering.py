@@ -1,12 +1,13 @@
 """The space of a log, and where each of its rows lies in that space."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.errors import GameError
+from markovgames.errors import TooLargeError
 from markovgames.estimation.grouping import require_room
 from markovgames.io.logs.codes import BLANK, Coded, parsed
 from markovgames.io.logs.records import Records, fault_blanks, fault_slips
@@ -111,7 +112,9 @@ def _numbered(
     """`players` gives the log's position of each of the space's, and `positions` the states."""
     sheet = source.sheet
     roles = source.roles
-    _require_room(space, sheet.name)
+    remedy = "Round its states or actions to fewer values, or say which actions are `legal`."
+    with with_remedy(f"{sheet.name} has {space}. {remedy}"):
+        require_room(space, 1)
     seen = list(records.state_labels)
     states = _known(sheet, Coded(records.states, seen), positions, space.states, roles.state[0])
     successors = None
@@ -136,14 +139,13 @@ def _numbered(
     return Numbered(space, states, successors, space.cells_of(states, ranks), rewards)
 
 
-def _require_room(space: Space, name: str) -> None:
+@contextmanager
+def with_remedy(remedy: str) -> Iterator[None]:
+    """Add a sentence to a refusal for size."""
     try:
-        require_room(space, 1)
-    except GameError as error:
-        raise type(error)(
-            f"{error} {name} has {space}. Round its states or actions to fewer values, or say "
-            "which actions are `legal`."
-        ) from None
+        yield
+    except TooLargeError as error:
+        raise TooLargeError(f"{error} {remedy}") from None
 
 
 def _known(

@@ -7,10 +7,11 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.estimation.estimated_game import EstimatedGame, Origin
+from markovgames.estimation.grouping import require_room
 from markovgames.estimation.recorded import CUT_OFF, Moves, completed, counts_of
 from markovgames.estimation.step_dependence import cell_that_changes
 from markovgames.io.files import AnyPath
-from markovgames.io.logs.numbering import in_own_space, in_space_of
+from markovgames.io.logs.numbering import in_own_space, in_space_of, with_remedy
 from markovgames.io.logs.plays import moves_of
 from markovgames.io.logs.records import read_records
 from markovgames.io.logs.roles import ColumnNames
@@ -185,8 +186,12 @@ def _layers(moves: Moves, space: Space, stationary: bool) -> int:
             raise GameError("With `stationary=False`, the log needs a column `step`.")
         return 1
     steps = int(moves.steps.max()) + 1
-    has_room = steps <= MOST_SPARE_LAYERS and steps * space.cell_counts.sum() <= MOST_SPARE_CELLS
-    return steps if has_room or not stationary else 1
+    if stationary:
+        cells = steps * space.cell_counts.sum()
+        return steps if steps <= MOST_SPARE_LAYERS and cells <= MOST_SPARE_CELLS else 1
+    with with_remedy(f"Each of {steps:,} steps has its own. To pool them, pass `stationary=True`."):
+        require_room(space, steps)
+    return steps
 
 
 def _is_opposed(moves: Moves, outline: Game) -> bool:

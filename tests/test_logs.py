@@ -88,7 +88,7 @@ def test_the_order_of_rows_and_the_first_step_do_not_matter(moves, model):
 
 @pytest.mark.parametrize("absent", [["episode"], ["step"], ["episode", "step"]])
 def test_columns_that_the_rest_implies_may_be_absent(moves, model, absent):
-    other = mg.from_log(moves.drop(columns=absent), horizon=4)
+    other = mg.from_log(moves.drop(columns=absent), horizon=4, start=1 if absent[1:] else None)
     assert list(other.starts) == list(model.starts)
     assert value(other) == pytest.approx(value(model))
 
@@ -110,6 +110,11 @@ def test_every_format_gives_the_same_model(moves, tmp_path, name):
         moves.to_csv(path, sep="," if name == "a.csv" else "\t")
     assert is_log(path)
     assert_same(mg.from_log(path, horizon=4), mg.from_log(moves, horizon=4))
+
+
+def test_digits_that_are_no_number_stay_text(tmp_path):
+    (tmp_path / "a.csv").write_text("state,action,reward,next_state\n011,1,0,11\n11,1,0,011\n")
+    assert list(mg.from_log(tmp_path / "a.csv", horizon=2).states) == ["011", 11]
 
 
 def test_a_game_table_is_no_log(tmp_path):
@@ -198,7 +203,7 @@ def seasonal(episodes, steps, is_busy):
         "step": step,
         "state": rng.integers(3, size=len(step)),
         "action": rng.integers(2, size=len(step)),
-        "reward": rng.poisson(2 + is_busy(step)),
+        "reward": rng.poisson(2 + is_busy(step), len(step)),
     }
     return pd.DataFrame(columns)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovgames._numba import kernel
 from markovgames.estimation.counts import Counts, LateHalf
 from markovgames.estimation.estimate import BYTES_PER_CELL, BYTES_PER_CELL_AND_PLAYER
 from markovgames.estimation.transitions import Transitions, merged
@@ -127,17 +128,24 @@ def grouped(space: Space, layers: int, reward_scales: np.ndarray, parts: Parts) 
 
 def _with_single_calls_dealt(parts: Parts) -> Parts:
     """A part with one call has no halves. Among those of one row, every other counts as late."""
-    singles = np.flatnonzero(parts.calls == 1)
-    singles = singles[np.argsort(parts.rows[singles], kind="stable")]
-    rows = parts.rows[singles]
-    place_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    is_late = np.zeros(len(parts.rows), bool)
-    is_late[singles[place_in_row % 2 == 1]] = True
+    is_late = _every_other(parts.rows.astype(np.int64, copy=False), parts.calls == 1)
     return parts._replace(
         late_calls=parts.late_calls + is_late,
         late_means=np.where(is_late[:, None], parts.means, parts.late_means),
         late_times=parts.late_times + is_late[parts.owners],
     )
+
+
+@kernel
+def _every_other(rows: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Marks the second, the fourth and so on of the `counted` parts of each row."""
+    is_next = np.zeros(rows.max() + 1 if len(rows) else 0, np.bool_)
+    marks = np.zeros(len(rows), np.bool_)
+    for k, row in enumerate(rows):
+        if counted[k]:
+            marks[k] = is_next[row]
+            is_next[row] = not marks[k]
+    return marks
 
 
 def _weighted_means(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from markovgames.estimation.differences import FALSE_ALARM, differing_cell
+from markovgames.estimation.differences import FALSE_ALARM, ROUNDING, differing_cell
 from markovgames.estimation.recorded import SEED, Moves, counts_of
 from markovgames.model.space import Space
 
@@ -12,6 +12,8 @@ PERIODS = (2, 3, 4, 7, 12, 24)
 """The lengths of the seasons that are looked for: turns, shifts, quarters, days, months, hours."""
 MOST_MOVES = 500_000
 """A larger log is tested on a random sample of this size, to bound the time."""
+TINY = 1e-300
+"""Stands for 0 in a divisor."""
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -21,18 +23,59 @@ def cell_that_changes(moves: Moves, space: Space, reward_scales: np.ndarray) -> 
     if moves.steps is None:
         return None
     rng = np.random.default_rng(SEED)
-    steps = moves.steps
-    if len(steps) > MOST_MOVES:
-        chosen = np.sort(rng.choice(len(steps), MOST_MOVES, replace=False))
-        moves = _taken(moves, chosen)
-        steps = steps[chosen]
+    chosen = np.sort(rng.choice(len(moves.steps), min(len(moves.steps), MOST_MOVES), replace=False))
+    chosen = chosen[np.argsort(moves.cells[chosen], kind="stable")]
+    steps = moves.steps[chosen]
+    moves = _taken(moves, chosen)
     splits = [*_fixed_splits(steps), *_learnt_splits(moves, steps, reward_scales, rng)]
     splits = [split for split in splits if all(map(np.any, split))]
+    false_alarm = FALSE_ALARM / (2 * max(len(splits), 1))
     for split in splits:
-        first, second = (counts_of(_taken(moves, own), space, 1, reward_scales) for own in split)
-        if (cell := differing_cell(first, second, FALSE_ALARM / len(splits))) is not None:
+        first, second = (_taken(moves, own) for own in split)
+        cell = _shifted_cell(first, second, reward_scales, false_alarm)
+        if cell is None:
+            counts = [counts_of(own, space, 1, reward_scales) for own in (first, second)]
+            cell = differing_cell(counts[0], counts[1], false_alarm)
+        if cell is not None:
             return cell
     return None
+
+
+def _shifted_cell(
+    first: Moves, second: Moves, reward_scales: np.ndarray, false_alarm: float
+) -> int | None:
+    """A cell whose outcomes are higher on one side, by a test of pairs of moves.
+
+    It sees a shift in noisy outcomes sooner than `differing_cell`, above all if one side is small.
+    If the sides are alike, a pair's difference is as likely to have either sign. By Hoeffding's
+    inequality, the sum of those then passes x times their norm with probability 2 exp(-x² / 2).
+    """
+    keys, one, two = np.intersect1d(_keys(first), _keys(second), True, return_indices=True)
+    if not len(keys):
+        return None
+    cells, owners = np.unique(first.cells[one], return_inverse=True)
+    before = _outcomes(first, reward_scales)[:, one]
+    after = _outcomes(second, reward_scales)[:, two]
+    changes = np.where(np.abs(after - before) > ROUNDING * np.abs(before), after - before, 0)
+    # Half of the risk goes to all cells together, and half to each on its own.
+    threshold = 2 * np.log(4 * len(changes) / false_alarm)
+    for own in changes:
+        by_cell = np.bincount(owners, own) ** 2 / np.maximum(np.bincount(owners, own**2), TINY)
+        overall = own.sum() ** 2 / max(own @ own, TINY)
+        if overall > threshold or by_cell.max() > threshold + 2 * np.log(len(cells)):
+            return int(cells[by_cell.argmax()])
+    return None
+
+
+def _keys(moves: Moves) -> np.ndarray:
+    """A number for each move that tells its cell, and how many moves of that cell came before."""
+    cells = moves.cells  # They are sorted.
+    return cells * MOST_MOVES + np.arange(len(cells)) - np.searchsorted(cells, cells)
+
+
+def _outcomes(moves: Moves, reward_scales: np.ndarray) -> np.ndarray:
+    """(m + 1, n): the rewards, and the successor's position, which often rises with a quantity."""
+    return np.vstack([(moves.rewards * reward_scales).T, moves.successors])
 
 
 def _taken(moves: Moves, chosen: np.ndarray) -> Moves:
@@ -59,7 +102,7 @@ def _learnt_splits(
     steps = np.unique(steps, return_inverse=True)[1]
     cells = np.unique(moves.cells[picks], return_inverse=True)[1]
     sizes = np.bincount(steps[picks], minlength=steps.max() + 1)
-    for outcomes in (*(moves.rewards * reward_scales).T, moves.successors):
+    for outcomes in _outcomes(moves, reward_scales):
         own = outcomes[picks]
         residuals = own - (np.bincount(cells, own) / np.bincount(cells))[cells]
         scores = np.bincount(steps[picks], residuals, len(sizes)) / np.sqrt(np.maximum(sizes, 1))

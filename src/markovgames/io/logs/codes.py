@@ -18,6 +18,9 @@ BLANK = -1
 
 LONGEST_LITERAL = 1000
 """A longer text is not parsed as a number or a tuple. Chosen by judgement."""
+CELLS_SAMPLED = 100_000
+"""So many cells show whether a column repeats its objects, as those of `simulate` do."""
+_NUMPY_SCALARS = np.number, np.bool_, np.str_
 _LITERAL_STARTS = (*"(-0123456789", "True", "False", "np.")
 
 
@@ -40,12 +43,27 @@ def coded(column: pd.Series) -> Coded:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
         distinct = column.cat.categories
+    elif column.dtype == object and _shares_objects(column):
+        # To hash a tuple takes ten times as long as to look at its address.
+        codes, examples = joint_codes([np.fromiter(map(id, column.to_numpy()), np.int64)])
+        merged, distinct = _factorized(column.iloc[examples])
+        codes = merged[codes]
     else:
-        try:
-            codes, distinct = pd.factorize(column.array)
-        except (TypeError, NotImplementedError):  # Lists and arrays cannot be hashed.
-            codes, distinct = pd.factorize(column.map(hashable, na_action="ignore").array)
-    return without_empty_texts(Coded(codes, distinct.tolist()))
+        codes, distinct = _factorized(column)
+    values = [x.item() if isinstance(x, _NUMPY_SCALARS) else x for x in distinct.tolist()]
+    return without_empty_texts(Coded(codes, values))
+
+
+def _shares_objects(column: pd.Series) -> bool:
+    first = column.to_numpy()[:CELLS_SAMPLED]
+    return len(set(map(id, first))) < len(first) / 2
+
+
+def _factorized(column: pd.Series) -> tuple[np.ndarray, Any]:
+    try:
+        return pd.factorize(column.array)
+    except (TypeError, NotImplementedError):  # Lists and arrays cannot be hashed.
+        return pd.factorize(column.map(hashable, na_action="ignore").array)
 
 
 def without_empty_texts(column: Coded) -> Coded:

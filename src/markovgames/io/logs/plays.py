@@ -66,7 +66,7 @@ def _episodes_by_order(records: Records, rows: Numbered, ended: np.ndarray) -> n
 
 def _steps_by_order(episodes: np.ndarray) -> np.ndarray:
     order = np.argsort(episodes, kind="stable")
-    sizes = np.bincount(episodes)
+    sizes = np.bincount(episodes - BLANK)
     steps = np.empty(len(order), np.int64)
     steps[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return steps
@@ -84,7 +84,7 @@ def _neighbours(
     sheet = source.sheet
     roles = source.roles
     is_pair = np.diff(episodes[order]) == 0
-    is_pair &= steps[order[:-1]] >= 0  # Any other step is a fault already.
+    is_pair &= ((steps >= 0) & (episodes != BLANK))[order[:-1]]  # The rest are faults already.
     earlier = order[:-1][is_pair]
     later = order[1:][is_pair]
     gaps = steps[later] - steps[earlier]

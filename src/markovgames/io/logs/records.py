@@ -111,19 +111,22 @@ def _steps(sheet: Sheet, column: int) -> np.ndarray:
 
 
 def _episodes(source: Source) -> np.ndarray:
-    episodes = np.zeros(len(source.sheet), np.int64)
-    for column in source.roles.episode:
-        own = _ranked(source.labels[column])
-        fault_blanks(source.sheet, own, column, "an episode")
-        episodes = pd.factorize(episodes * (int(own.max()) + 2) + own + 1, sort=True)[0]
-    return episodes
+    parts = [_ranked(source.labels[column]) for column in source.roles.episode]
+    for column, ranks in zip(source.roles.episode, parts, strict=True):
+        fault_blanks(source.sheet, ranks, column, "an episode")
+    episodes, *others = parts
+    for ranks in others:
+        pairs = episodes.astype(np.int64) * (int(ranks.max()) + 2) + ranks
+        episodes = pd.factorize(pairs, sort=True)[0]
+    return np.where(np.min(parts, axis=0) == BLANK, BLANK, episodes)
 
 
 def _ranked(column: Coded) -> np.ndarray:
-    """Each row's place among the distinct texts, so that every format gives the same order."""
+    """Each row's place among the texts, short ones first, so every format has the same order."""
     texts = [cells.text_of(value).strip() for value in column.values]
-    ranks, _ = pd.factorize(np.array([text or None for text in texts], object), sort=True)
-    return column.looked_up(ranks)
+    order = sorted(sorted(set(texts) | {""}), key=len)
+    ranks = {text: k for k, text in enumerate(order, BLANK)}
+    return column.looked_up([ranks[text] for text in texts])
 
 
 def _endings(source: Source) -> tuple[np.ndarray | None, np.ndarray]:

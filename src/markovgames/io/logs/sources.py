@@ -212,10 +212,12 @@ def _parsed(path: AnyPath, header: Header, roles: Roles, as_floats: bool) -> pd.
     types: dict[int, Any] = dict.fromkeys(range(len(headings)), "S1")
     types |= dict.fromkeys(roles.number_columns, np.float64 if as_floats else object)
     types |= dict.fromkeys([*roles.label_columns, len(headings)], "category")
+    # The header is read as a row, so that pandas cannot take the label 007 for the number 7.
+    blanks = {k: ["", headings[k]] for k, kind in types.items() if kind is np.float64}
     is_padded = separator + " " in _first_lines(path)[first]
     try:
         with open(path, encoding="utf-8-sig") as file, warnings.catch_warnings(action="error"):
-            for _ in range(first + 1):
+            for _ in range(first):
                 file.readline()
             return pd.read_csv(
                 file,
@@ -224,12 +226,12 @@ def _parsed(path: AnyPath, header: Header, roles: Roles, as_floats: bool) -> pd.
                 index_col=False,
                 dtype=types,
                 keep_default_na=False,
-                na_values={k: [""] for k, kind in types.items() if kind is np.float64},
+                na_values=blanks,
                 skip_blank_lines=False,
                 skipinitialspace=is_padded,
-            )
+            ).iloc[1:]
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        where = f"{path}, counting lines from the one after its header,"
+        where = f"{path}, whose header counts as line 1," if first else path
         raise spreadsheets.cannot_split(where, error) from error
     except ValueError:
         if not as_floats:

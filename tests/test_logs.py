@@ -153,6 +153,18 @@ def test_a_state_in_several_columns(moves, model):
     assert value(other) == pytest.approx(value(model))
 
 
+def test_a_nameless_players_policy_table_fits_the_game(moves):
+    plain = moves.rename(columns={"a_shop": "action", "u_shop": "reward"})
+    table = mg.solve(mg.from_log(plain, horizon=4)).policy.to_frame()
+    game = shop(may_end=True)
+    assert mg.evaluate(game, mg.Policy.from_frame(table, game)).gap < 0.1
+
+
+def test_the_spaces_in_a_drawn_board_count(tmp_path):
+    (tmp_path / "a.csv").write_text("state,action,reward,next_state\nx  ,1,0, x \n")
+    assert list(mg.from_log(tmp_path / "a.csv", horizon=2).states) == [" x ", "x  "]
+
+
 def test_gyms_layout(moves, model):
     gym = moves.rename(columns={"state": "obs", "a_shop": "action", "u_shop": "reward"})
     gym["terminated"] = moves.next_state.isna()

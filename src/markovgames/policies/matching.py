@@ -63,9 +63,20 @@ def match_players(mine: Labels, theirs: Labels, owner: str) -> list[int]:
     raise GameError(f"{owner} has the players {mine}, but the game has {theirs}.")
 
 
-def find_in_any_case(mine: Labels, theirs: Labels) -> Found:
-    """`find_all`, with the labels that are left over compared without their letter case."""
+def find_recorded(mine: Labels, theirs: Labels) -> Found:
+    """`find_all`, where either may come from a log. Only a real label knows all its spellings."""
     found = find_all(mine, theirs)
+    if None in found and isinstance(theirs, RecordedLabels):
+        taken = set(found)
+        for k, j in enumerate(find_all(theirs, mine)):
+            if j is not None and found[j] is None and k not in taken:
+                found[j] = k
+    return found
+
+
+def find_in_any_case(mine: Labels, theirs: Labels) -> Found:
+    """The same, with the labels that are left over compared without their letter case."""
+    found = find_recorded(mine, theirs)
     spare = {mine.text(k).casefold(): k for k in set(range(len(mine))).difference(found)}
     return [
         spare.pop(theirs.text(j).casefold(), None) if k is None else k for j, k in enumerate(found)

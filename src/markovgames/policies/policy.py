@@ -17,7 +17,7 @@ from markovgames.model.labels import RecordedLabels, TypedLabels
 from markovgames.model.space import Space, in_label_order
 from markovgames.model.types import Label
 from markovgames.policies import profiles
-from markovgames.policies.matching import find_all, goes_by_label, match_states, origins
+from markovgames.policies.matching import find_recorded, goes_by_label, match_states, origins
 from markovgames.policies.policy_function import PolicyFunction
 from markovgames.policies.relabelling import Relabelling
 from markovgames.policies.rules import Mixture, Rule
@@ -341,7 +341,8 @@ class Policy:
             return self._moved(space, origin, self._names_its_actions)
         relabelling = Relabelling(self.space, space)
         partial = self.partial or isinstance(self.space.states, RecordedLabels)
-        origin = origins(self.space, space, find_all(self.space.states, space.states), partial)
+        found = find_recorded(self.space.states, space.states)
+        origin = origins(self.space, space, found, partial)
         renumbered = {rule: relabelling.renumbered(rule) for rule in set(self.rules)}
         rules = [renumbered[rule] for rule in self.rules]
         policy = Policy(relabelling.source, rules, self.known, partial, self.horizon)

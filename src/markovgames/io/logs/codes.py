@@ -34,6 +34,10 @@ class Coded(NamedTuple):
         """For each row, the entry of `by_value` that belongs to its value."""
         return np.append(by_value, blank).astype(np.int32)[self.codes]
 
+    def counts(self) -> np.ndarray:
+        """How many rows have each value."""
+        return np.bincount(self.codes[self.codes != BLANK], minlength=len(self.values))
+
     def value(self, row: int) -> Any:
         return None if self.codes[row] == BLANK else self.values[self.codes[row]]
 
@@ -42,7 +46,8 @@ def coded(column: pd.Series) -> Coded:
     """The distinct cells of a column. A missing value is blank, and so is an empty text."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
-        distinct = column.cat.categories
+        is_used = Coded(codes, column.cat.categories.tolist()).counts() > 0
+        distinct = np.where(is_used, column.cat.categories.to_numpy(object), "")
     elif column.dtype == object and _shares_objects(column):
         # To hash a tuple takes ten times as long as to look at its address.
         codes, examples = joint_codes([np.fromiter(map(id, column.to_numpy()), np.int64)])

@@ -22,6 +22,8 @@ from markovgames.model.space import Space
 from markovgames.model.types import LegalLike
 from markovgames.policies.matching import match_players
 
+AN_ACTION = "an action, unless None is among the given `actions`"
+
 
 class Numbered(NamedTuple):
     """A log's rows in the numbering of a space. BLANK also stands where a fault was noted."""
@@ -83,7 +85,7 @@ def _require_no_blank_column(source: Source, records: Records, actions: Any) -> 
     """No space can be made of a column that has no label."""
     if actions is records.action_labels:
         for codes, columns in zip(records.actions, source.roles.actions, strict=True):
-            fault_blanks(source.sheet, codes, columns[0], "an action")
+            fault_blanks(source.sheet, codes, columns[0], AN_ACTION)
     source.sheet.check()
 
 
@@ -132,7 +134,7 @@ def _numbered(
         if idle := [k for k, label in enumerate(labels) if label is None or label == ""]:
             actions[played.codes == BLANK] = idle[0]
         else:
-            fault_blanks(sheet, played.codes, column, "an action")
+            fault_blanks(sheet, played.codes, column, AN_ACTION)
         ranks[:, player] = _ranks(sheet, space, player, states, actions, column)
     is_in_order = players == sorted(players)
     rewards = records.rewards if is_in_order else records.rewards.take(players, axis=1)

@@ -1,5 +1,6 @@
 """The rows of a log as numbers and labels. Faults are noted in its sheet."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markovgames.errors import GameError
 from markovgames.io.logs.codes import BLANK, Coded, Spellings, in_order, joint_codes
 from markovgames.io.logs.sources import Source
 from markovgames.io.tables import cells
-from markovgames.io.tables.sheet import Sheet
+from markovgames.io.tables.sheet import SHOWN, Sheet
 from markovgames.model.labels import RecordedLabels
 
 LAST_STEP = 2**53
 """Larger whole numbers are not exact as floats."""
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+")
 
 FLAGS = {
     **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), 1),
@@ -69,7 +72,7 @@ def fault_blanks(sheet: Sheet, codes: np.ndarray, column: int, what: str) -> Non
 
 def fault_slips(sheet: Sheet, labels: RecordedLabels, codes: np.ndarray, column: int) -> None:
     """Note the labels that are more likely a row of totals, or another one in other letters."""
-    counts = np.bincount(codes[codes != BLANK], minlength=len(labels))
+    counts = Coded(codes, list(labels)).counts()
     causes = {}
     words = defaultdict(list)
     for k, label in enumerate(labels):
@@ -103,6 +106,11 @@ def _rewards(sheet: Sheet, columns: Sequence[dict[int, float]]) -> np.ndarray:
 
 
 def _steps(sheet: Sheet, column: int) -> np.ndarray:
+    if all(_DATE.match(text) for text in sheet.texts(column, slice(SHOWN))[1]):
+        raise GameError(
+            f"{sheet.name} has dates in its column {sheet.headings[column]!r}. Number the steps of "
+            "each episode, or sort the rows by date and use no column for the step."
+        )
     steps = sheet.whole_numbers(column, LAST_STEP)
     faulty = np.flatnonzero(steps < 0)
     why = "it is blank. Every row needs a step."
@@ -173,7 +181,7 @@ def _states(
 
 
 def _next_codes(state: Coded, following: Coded, ended: np.ndarray | None) -> np.ndarray:
-    is_state = np.bincount(state.codes + 1, minlength=len(state.values) + 1)[1:] > 0
+    is_state = state.counts() > 0
     kept = [
         BLANK if not is_state[k] and isinstance(x, str) and x.casefold() in MISSING_TEXTS else k
         for k, x in enumerate(state.values)
@@ -201,7 +209,7 @@ def _joined(parts: list[Coded]) -> Coded:
 
 def _sorted(column: Coded, spellings: Spellings, kind: str) -> tuple[RecordedLabels, np.ndarray]:
     """The labels that occur, in an order that does not depend on the rows', and each row's."""
-    used = np.flatnonzero(np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:])
+    used = np.flatnonzero(column.counts())
     used = used[in_order([column.values[k] for k in used.tolist()])]
     positions = np.full(len(column.values), BLANK)
     positions[used] = np.arange(len(used))

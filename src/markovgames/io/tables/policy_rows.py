@@ -131,6 +131,8 @@ def _positions(sheet: Sheet, column: int | None, labels: Labels, rows: np.ndarra
     """The position of each row's label. Where `rows` is set, an unknown label is a fault."""
     codes, texts = sheet.labels(column)
     found = positions_in(texts, labels)[codes]
+    if labels.kind == "player" and len(labels) == 1 and texts == ["0"]:
+        found[:] = 0  # A log with a plain `action` does not know the only player's name.
     sheet.fault(
         rows & (found < 0),
         column,

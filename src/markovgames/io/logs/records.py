@@ -1,6 +1,7 @@
 """The rows of a log as numbers and labels. Faults are noted in its sheet."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,17 +81,15 @@ def fault_slips(sheet: Sheet, labels: RecordedLabels, codes: np.ndarray, column:
             continue
         if cells.SUBTOTAL.fullmatch(label) and label != "sum":
             causes[k] = f"{label!r} looks like a row of totals. Remove such rows."
-        if (
-            label[2:]
-            and label.isalpha()
-            and (label.islower() or label.isupper() or label.istitle())
-        ):
-            words[label.casefold()].append(k)
+        word = unicodedata.normalize("NFKC", label).removesuffix(".")
+        # Short codes, and those in mixed case, may well differ in nothing else.
+        if word[2:] and word.isalpha() and (word.islower() or word.isupper() or word.istitle()):
+            words[word.casefold()].append(k)
     for alike in words.values():
         usual, *others = sorted(alike, key=lambda k: -counts[k])
         for k in others:
             causes[k] = (
-                f"{labels[k]!r} differs from {labels[usual]!r} only in letter case. Spell them "
+                f"{labels[k]!r} differs from {labels[usual]!r} only in how it is typed. Spell them "
                 "alike or, if they do differ, pass `game`."
             )
     if causes:

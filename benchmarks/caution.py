@@ -2,9 +2,9 @@
 
     python benchmarks/caution.py [tuning]
 
-An *expert* log plays the equilibrium's marginals, and a random action a fifth of the time. A *habit*
-log plays an arbitrary skewed mix in each state, and a random action a tenth of the time. The
-target: caution has the smaller gap (geometric mean).
+An *expert* log plays the equilibrium's marginals, and a random action a fifth of the time. A
+*habit* log plays an arbitrary skewed mix in each state, and a random action a tenth of the time.
+The target: caution has the smaller gap (geometric mean).
 """
 
 import numpy as np

@@ -25,8 +25,8 @@ TEST_SHARE = 0.04
 """The share of the budget that tests whether the samples come from this game."""
 MOST_TEST_CALLS = 10_000
 """With this many, a probability that has moved by a few hundredths is seen."""
-DEEP_CALLS = 32
-"""Half of the test's calls go so many at a time to the best-known cells, to see a slight change."""
+DEEP_CALLS = 128
+"""Half of the test's calls go to the best-known cells, up to so many each, for a slight change."""
 BROAD_CALLS = 4
 """The other half go so many at a time to any cells, to see a large change in a few."""
 SEARCH_SHARE = 0.25
@@ -255,12 +255,13 @@ def _require_same_answers(run: Run, counts: Counts, budget: int) -> None:
         rows = rows[rows // counts.cells < run.game.duration.capped(counts.layers - 1 + is_whole)]
     rows = np.random.default_rng(run.key("model test")).permutation(rows)
     repeats = np.zeros(len(calls), np.int64)
-    deep = rows[np.argsort(-calls[rows], kind="stable")][: budget // 2 // DEEP_CALLS]
     broad = rows[: budget // 2 // BROAD_CALLS]
     if not len(broad):
         return
-    repeats[deep] += budget // 2 // max(len(deep), 1)
-    repeats[broad] += budget // 2 // len(broad)
+    repeats[broad] = budget // 2 // len(broad)
+    deep = rows[np.argsort(-calls[rows], kind="stable")]
+    wanted = np.minimum(calls[deep], DEEP_CALLS)
+    repeats[deep] += np.clip(budget // 2 - (wanted.cumsum() - wanted), 0, wanted)
     rows = np.flatnonzero(repeats)
     fresh = _call(run, *np.divmod(rows, counts.cells), repeats[rows])
     empty = Counts.empty(counts.space, counts.layers, counts.reward_scales)

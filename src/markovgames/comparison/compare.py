@@ -159,9 +159,7 @@ def _scoring_model(game: Game, model: Any) -> Game | None:
     if model is None:
         return game if _is_known(game) else None
     if isinstance(model, EstimatedGame):
-        raise GameError(
-            "`model` must be a known model, since its gaps are called exact, and not an estimate."
-        )
+        raise GameError("`model` must be a known model. Gaps in an estimate are not exact.")
     if not _is_known(require_game(model)):
         raise GameError("`model` must be a known model, such as mg.TabularGame, not a simulator.")
     if not model.duration.same_as(game.duration):

@@ -144,8 +144,9 @@ class Counts:
             entries.append(
                 (rows[totals.request], totals.successor, times, times * is_late[totals.request])
             )
-        added = list(map(np.concatenate, zip(*entries, strict=True)))
-        states = max(self.states_named, int(added[1].max(initial=0)) + 1)
+        rows, successors, times, new_late = map(np.concatenate, zip(*entries, strict=True))
+        states = max(self.states_named, int(successors.max(initial=0)) + 1)
+        added = rows, successors, times, new_late
         *transitions, late_times = merged(*self.transitions, late_times, *added, states)
         shape = self.means.shape
         return replace(

@@ -13,8 +13,8 @@ from markovgames.estimation.unseen import Filled
 BREAKPOINTS = 3.0
 """About how many thresholds of its random draws decide a move's outcome. A judgement."""
 HIDDEN_MASS = 0.2
-"""The probability of the outcome that a cell with one call borrows. It was set on the tuning half of
-benchmarks/models, where 0.5 overstated most gaps.
+"""The probability of the outcome that a cell with one call borrows. It was set on the tuning half
+of benchmarks/models, where 0.5 overstated most gaps.
 """
 
 
@@ -101,19 +101,22 @@ def _damping(
     observed = np.bincount(owners, shifts**2, len(calls))
     independent = np.bincount(owners, frequencies * (1 - frequencies), len(calls))
     rewards = (counts.late.means - counts.means) * counts.reward_scales
-    observed += (rewards**2).sum(axis=2).ravel()
-    independent += counts.squares.sum(axis=2).ravel() / np.maximum(calls, 1)
+    observed = observed + (rewards**2).sum(axis=2).ravel()
+    independent = independent + counts.squares.sum(axis=2).ravel() / np.maximum(calls, 1)
     varies = (late_calls > 0) & (independent > 0)
     odds = late_calls[varies] / (calls - late_calls)[varies]
     ratios = observed[varies] * odds * (calls[varies] - 1) / independent[varies]
     octaves = _octaves(calls)
     size = octaves.max() + 1
-    totals = np.bincount(octaves[varies], ratios, size)
-    ratio = ((totals + 1) / (np.bincount(octaves[varies], minlength=size) + 1))[octaves]
-    # The ratio is an independent part, plus three times a stratified part that falls as 1 / calls.
-    stratified = np.minimum(ratio / 3, BREAKPOINTS / np.maximum(calls, 1))
-    stratified = np.minimum(stratified, np.maximum(1 - ratio, 0))
-    return np.sqrt(1 - 2 * stratified / ratio).reshape(counts.calls.shape)
+    cells = np.bincount(octaves[varies], minlength=size)
+    ratio = np.bincount(octaves[varies], ratios, size) / np.maximum(cells, 1)
+    # The ratio has an independent part, and a stratified part that falls as 1 / calls. Only a ratio
+    # below 1 shows the second, which is then there with fewer calls too.
+    stratified = np.minimum(ratio, 3 * BREAKPOINTS / 2.0 ** np.arange(size))
+    stratified = np.minimum(stratified, 3 * np.maximum(1 - ratio, 0))
+    shares = np.divide(stratified, ratio, out=np.zeros(size), where=ratio > 0) * cells / (cells + 1)
+    shares[2:] = np.maximum.accumulate(shares[:1:-1])[::-1]
+    return np.sqrt(1 - 2 / 3 * shares)[octaves].reshape(counts.calls.shape)
 
 
 def _hidden_outcomes(counts: Counts) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
 
 LEAST_SIGNAL = 0.1
-"""At least this share of the differences between a state's moves is taken to be real. A judgement."""
+"""The least share of the differences between a state's moves that counts as real. A judgement."""
 
 
 class Belief(NamedTuple):

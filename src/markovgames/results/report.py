@@ -30,7 +30,7 @@ class Report:
         step_best_values: `(steps, S, m)` each player's value if it alone plays its best response.
         responses: Each player's best response, as its own actions.
         estimated_gap: None in a known game. In an estimated one, the likely gap in the real game.
-            `gap` is then the gap within the estimate, which flatters a policy that was made from it.
+            `gap` is then the gap within the estimate, which flatters a policy made from it.
     """
 
     starts: np.ndarray
@@ -113,13 +113,11 @@ class Report:
         )
 
     def _repr_html_(self) -> str:
+        value = "value" if self.exact else "estimated value"
+        gain = "gain by deviating" if self.exact else "gain in the model"
         columns = {
             "player": self.responses[0].against.space.players.texts(),
-            "value" if self.exact else "estimated value": (
-                self.values @ self.start_weights
-            ).tolist(),
-            "gain by deviating" if self.exact else "gain in the model": self.gains.max(
-                axis=1
-            ).tolist(),
+            value: (self.values @ self.start_weights).tolist(),
+            gain: self.gains.max(axis=1).tolist(),
         }
         return card(repr(self).partition("\n")[0], columns)

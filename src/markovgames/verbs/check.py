@@ -2,8 +2,9 @@
 
 from markovgames.checking.checkup import Checkup, full_check
 from markovgames.model import limits
-from markovgames.model.game import Game, require_game
+from markovgames.model.game import Game
 from markovgames.model.simulator import Simulator
+from markovgames.verbs.options import require_real
 
 
 def check(game: Game, samples: float = 20_000, *, seed: int = 0) -> Checkup:
@@ -35,7 +36,7 @@ def check(game: Game, samples: float = 20_000, *, seed: int = 0) -> Checkup:
     """
     budget = limits.whole_number(samples, "`samples`", limits.MAX_SAMPLES, least=50)
     seed = limits.whole_number(seed, "The seed", 2**128, least=0)
-    require_game(game)
+    require_real(game, "check")
     if not isinstance(game, Simulator):
         return Checkup(problems=(), calls=0)
     return full_check(game, budget, seed)

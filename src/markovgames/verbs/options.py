@@ -12,8 +12,8 @@ def require_real(game: Game, verb: str) -> Game:
     """Refuse an estimate as a simulator: its calls would pass for news of the real game."""
     if isinstance(game, EstimatedGame):
         raise GameError(
-            f"Cannot {verb} an estimated game, since its samples are all that is known. Use `solve` "
-            "or `evaluate`. If you have the simulator, `learn` can start from this `model`."
+            f"Cannot {verb} an estimated game, since its samples are all that is known. Use "
+            "`solve` or `evaluate`. If you have the simulator, `learn` can start from this `model`."
         )
     return require_game(game)
 

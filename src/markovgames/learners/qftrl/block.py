@@ -131,7 +131,7 @@ class Block(Job):
 
     @property
     def _looks(self) -> list[int]:
-        """The updates after which to note where the calls led: the warm-up's last, and then some."""
+        """The updates after which successors are noted: the warm-up's last, and some late ones."""
         looks = math.ceil(NOTED_SUCCESSORS / self.copies)
         stride = max(1, (self.updates - self.schedule.trial) // (2 * looks))
         later = range(self.updates, self.schedule.trial, -stride)

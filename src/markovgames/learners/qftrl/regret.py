@@ -83,7 +83,10 @@ class RegretMeter:
         def mean_onward(noted: np.ndarray) -> np.ndarray:
             rows = later.reshape(-1, later.shape[2])
             places = noted.astype(np.int64) * len(first_slots) + players[:, None]
-            return sum(rows.take(own, axis=0) for own in places) / len(noted)
+            total = rows.take(places[0], axis=0)
+            for own in places[1:]:
+                total += rows.take(own, axis=0)
+            return total / len(noted)
 
         onward = mean_onward(arrays["successors"])
         deviating = advantages + noise + onward[..., DEVIATING]

@@ -1,0 +1,145 @@
+"""`estimated_gap` follows the exact gap on every route, and is labelled an estimate."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from models import four_queues, garden_centre
+from pytest import approx
+
+import markovgames as mg
+
+TABLE = mg.games.random(8, (4, 4), 5, seed=3)
+
+
+def ignoring_rng(table):
+    """The table as a simulator whose draws cannot be stratified."""
+
+    def step(t, state, actions, rng):
+        return table.step(t, state, actions, np.random.default_rng(rng.integers(2**62)))
+
+    options = {"states": len(table.states), "actions": table.space.shape, "horizon": table.horizon}
+    return mg.Simulator(step, reward_range=table.reward_range, zero_sum=True, **options)
+
+
+def assert_calibrated(game, exact, samples, method=None, seeds=8):
+    runs = [mg.learn(game, samples, method=method, seed=seed, workers=1) for seed in range(seeds)]
+    gaps = np.array([mg.evaluate(exact, run).gap for run in runs])
+    values = np.array([run.estimated_gap.value for run in runs])
+    highs = np.array([run.estimated_gap.high for run in runs])
+    assert 0.5 < np.median(values / gaps) < 2
+    assert np.sum(highs < gaps) <= 1
+    assert np.median(highs / gaps) < 3.5
+    uniform_gap = mg.evaluate(exact, mg.Policy.uniform(exact)).gap
+    assert 0.5 < np.median([run.estimated_gap.uniform for run in runs]) / uniform_gap < 2
+    return runs
+
+
+@pytest.mark.parametrize("samples", [400, 8000])
+def test_stratified_samples(samples):
+    assert_calibrated(TABLE, TABLE, samples)
+
+
+@pytest.mark.parametrize("method", ["plugin", "qftrl", "qftrl-paper", "nashvi", "vlearning"])
+def test_other_methods(method):
+    assert_calibrated(TABLE, TABLE, 50_000, method, seeds=5)
+
+
+def test_draws_that_cannot_be_stratified():
+    assert_calibrated(ignoring_rng(TABLE), TABLE, 4000, seeds=5)
+
+
+def test_a_discounted_game():
+    table = mg.games.random(8, (3, 3), discount=0.9, seed=4)
+    assert_calibrated(table, table, 2000)
+
+
+def test_many_players_keep_no_model():
+    game = mg.games.congestion(9, 3, 4, 4, seed=2)
+    runs = assert_calibrated(game, game, 10_000, seeds=5)
+    assert runs[0].model is None
+
+
+def test_cells_with_one_call_borrow_their_noise():
+    assert_calibrated(garden_centre.simulator(), garden_centre.exact(), 4000, seeds=4)
+
+
+def test_unlearnt_states_count():
+    runs = assert_calibrated(four_queues.simulator(), four_queues.exact(), 3000, seeds=4)
+    assert runs[0].unlearnt > 0
+
+
+def test_a_deterministic_game_has_no_error():
+    gap = mg.learn(mg.games.random(6, (3, 3), 4, successors=1, seed=1), 2000, seed=0).estimated_gap
+    assert gap.high == approx(0, abs=1e-9)
+    assert gap.uniform > 0.1
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e200])
+@pytest.mark.parametrize("method", ["default", "qftrl"])
+def test_it_is_in_reward_units(scale, method):
+    rng = np.random.default_rng(0)
+    rewards = rng.random((3, 3, 3, 1)) * [1, -1]
+    moves = rng.dirichlet(np.ones(3), (3, 3, 3))
+    games = [mg.TabularGame(factor * rewards, moves, horizon=3) for factor in (1, scale)]
+    plain, scaled = (mg.learn(game, 3000, method=method, seed=0).estimated_gap for game in games)
+    assert scaled.high / scale == approx(plain.high, rel=0.3)
+
+
+def test_a_users_learner_gets_an_estimate_at_no_cost():
+    class Random:
+        name = "random"
+
+        def learn(self, game, samples, seed):
+            rng = np.random.default_rng(seed)
+            for _ in range(samples):
+                game.step(0, int(rng.integers(8)), rng.integers(4, size=2).tolist(), rng)
+            return mg.Policy.uniform(game)
+
+    solution = mg.learn(TABLE, 20_000, method=Random(), seed=0)
+    assert solution.samples == solution.model.samples == 20_000
+    assert solution.estimated_gap.value == approx(mg.evaluate(TABLE, solution).gap, rel=0.1)
+
+
+def test_it_is_labelled_and_follows_the_confidence():
+    sure, loose = (mg.learn(TABLE, 2000, seed=0, confidence=c) for c in (0.999, 0.6))
+    assert sure.estimated_gap.value == loose.estimated_gap.value
+    assert sure.estimated_gap.high > loose.estimated_gap.high > loose.estimated_gap.value
+    assert "estimated gap" in repr(sure) and "uniform policy" in repr(sure)
+    assert "not a proof" in repr(sure.estimated_gap)
+    assert mg.solve(TABLE).estimated_gap is None
+
+
+@pytest.mark.parametrize("method", ["default", "plugin", "qftrl"])
+def test_stopping_on_the_estimate(method):
+    epsilon = 0.15 if method == "qftrl" else 0.01
+    options = {"epsilon": epsilon, "prove": False, "method": method, "progress": False}
+    runs = [mg.learn(TABLE, seed=seed, **options) for seed in range(6)]
+    assert all(run.likely_reached and not run.proved for run in runs)
+    assert sum(mg.evaluate(TABLE, run).gap > epsilon for run in runs) <= 1
+    assert "not proved" in repr(runs[0])
+    if method != "qftrl":
+        assert runs[0].model.samples == runs[0].samples
+    # An eighth of the calls would not have been enough.
+    fewer = [mg.learn(TABLE, run.samples // 8, method=method, seed=0) for run in runs]
+    assert np.median([mg.evaluate(TABLE, run).gap for run in fewer]) > epsilon
+
+
+def test_stopping_keeps_to_its_budget_and_says_so():
+    solution = mg.learn(TABLE, 3000, epsilon=1e-6, prove=False, seed=0, progress=False)
+    assert 2500 < solution.samples <= 3000
+    assert not solution.likely_reached
+    assert "NOT reached" in repr(solution)
+    assert "NOT" not in repr(replace(solution, epsilon=10))
+
+
+def test_stopping_looks_for_a_reward_that_lies_far_off():
+    def step(t, place, actions, rng):
+        x, y = place[0] + actions[0] % 2, place[1] + actions[0] // 2
+        return (x, y), float((x, y) == (24, 3))
+
+    game = mg.Simulator(
+        step, start=(0, 0), actions=[3], horizon=30, reward_range=(0, 1), stationary=True
+    )
+    solution = mg.learn(game, epsilon=0.1, prove=False, seed=0, progress=False)
+    assert solution.values[0, 0] == approx(4)

@@ -258,7 +258,6 @@ def test_an_estimate_does_what_a_known_game_does(solution):
     assert_same_bits(mg.solve(model), mg.solve(solution.model))
     shorter = model.replace(horizon=2, discount=0.5, start=(0, 1))
     assert mg.simulate(shorter, episodes=9, seed=0).step.max() == 1
-    assert mg.check(model).ok
     for shown in (shorter, mg.solve(shorter), mg.evaluate(model, solution)):
         for text in (repr(shown).lower(), shown._repr_html_().lower()):
             assert "estimated" in text

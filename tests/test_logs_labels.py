@@ -144,7 +144,7 @@ def test_a_game_lends_its_labels(style, kind, tmp_path):
     np.testing.assert_allclose(mg.evaluate(model, solution).values, solution.values)
 
 
-@pytest.mark.parametrize("style", ["numbers", "tuples", "named"])
+@pytest.mark.parametrize("style", ["numbers", "digits", "tuples", "named"])
 def test_a_log_is_a_head_start(style, tmp_path):
     heist = Heist(style)
     heist.log().to_csv(tmp_path / "log.csv")

@@ -22,10 +22,12 @@ from markovgames.results.solution import Solution
 
 # The margins were set on the tuning half of benchmarks/models, by benchmarks/estimated_gap.py.
 
-MARGIN = 0.2
+MARGIN = 0.3
 """The error of the method itself, as a share of the gap."""
-THIN_MARGIN = 0.4
-"""What it grows by if every cell has a single call. It grows by 1 if all play is unlearnt."""
+THIN_MARGIN = 0.1
+"""What it grows by if every cell has a single call."""
+UNLEARNT_MARGIN = 0.6
+"""What it grows by if all play is in states that have no samples."""
 
 # The cost model for the number of variants. Its times are rough figures in nanoseconds, and are
 # fixed, so that no result depends on the machine.
@@ -76,7 +78,8 @@ def estimate_gap(
     count = _affordable_variants(game, len(rules))
     gaps = np.array([gap_in(variants.draw(centre, rng), rules, informed) for _ in range(count)])
     single_share = np.count_nonzero(counts.calls == 1) / game.samples
-    return EstimatedGap.of_draws(gaps, uniform_gap, MARGIN + THIN_MARGIN * single_share + exposure)
+    margin = MARGIN + THIN_MARGIN * single_share + UNLEARNT_MARGIN * exposure
+    return EstimatedGap.of_draws(gaps, uniform_gap, margin)
 
 
 def _affordable_variants(game: EstimatedGame, rules: int) -> int:

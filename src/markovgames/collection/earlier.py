@@ -62,7 +62,8 @@ def adopted(run: Run, model: EstimatedGame, budget: int) -> Counts:
         _require_all(model.states, states, game.states)
     counts = _renumbered(run, counts, players, actions, states)
     _require_rewards_in_range(run, counts)
-    _require_same_answers(run, counts, min(int(TEST_SHARE * budget), MOST_TEST_CALLS))
+    calls = min(int(TEST_SHARE * budget), MOST_TEST_CALLS)
+    _require_same_answers(run, counts, calls, model.origin.is_log)
     return counts
 
 
@@ -133,8 +134,8 @@ def _with_rebuilt_states(run: Run, model: EstimatedGame) -> np.ndarray:
         state = labels[k]
         is_text = isinstance(state, str)
         was_converted = labels.text(k) != readable_text(state)
-        is_plain_tuple = type(state) is tuple and tuple not in kinds
-        if is_text or was_converted or is_plain_tuple:
+        is_other_kind = type(state) not in kinds and (model.origin.is_log or type(state) is tuple)
+        if is_text or was_converted or is_other_kind:
             state = builder.from_text(labels.text(k))
         if state is not None:
             found = known.match(state)
@@ -245,13 +246,13 @@ def _require_rewards_in_range(run: Run, counts: Counts) -> None:
         )
 
 
-def _require_same_answers(run: Run, counts: Counts, budget: int) -> None:
+def _require_same_answers(run: Run, counts: Counts, budget: int, is_log: bool) -> None:
     """Call some cells again, and compare. These calls are not kept, so the streams stay whole."""
     calls = counts.calls.ravel()
     rows = np.flatnonzero(calls)
     if not run.game.stationary:
-        # The last layer may hold the calls of later steps, and this game may end sooner.
-        is_whole = counts.layers == run.game.horizon
+        # The last layer may hold later steps' calls, or the guessed successors of a log's end.
+        is_whole = counts.layers == run.game.horizon and not is_log
         rows = rows[rows // counts.cells < run.game.duration.capped(counts.layers - 1 + is_whole)]
     rows = np.random.default_rng(run.key("model test")).permutation(rows)
     repeats = np.zeros(len(calls), np.int64)

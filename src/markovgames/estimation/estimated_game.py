@@ -13,6 +13,7 @@ from markovgames.estimation.grouping import pooled
 from markovgames.estimation.unseen import Filled, filled
 from markovgames.model.game import Game
 from markovgames.model.model import Model
+from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
 from markovgames.model.tabular import TabularGame
 
@@ -191,6 +192,14 @@ class EstimatedGame(TabularGame):
     def zero_sum(self) -> bool:  # type: ignore[override]
         """Whether the real game is zero-sum, as far as its samples or its simulator say."""
         return self.origin.is_opposed and self.duration.has_one_discount
+
+    @cached_property
+    def can_end(self) -> bool:  # type: ignore[override]
+        """Whether some sample ended the play before the horizon."""
+        counts = self.counts
+        went_on = row_sums(counts.transitions.row_start, counts.transitions.times)
+        ended = (counts.calls - went_on.reshape(counts.calls.shape)).any(axis=1)
+        return any(own and not self.duration.is_last(t) for t, own in enumerate(ended))
 
     def _check_steps(self) -> None:
         most = self.origin.most_steps

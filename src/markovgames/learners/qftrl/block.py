@@ -56,7 +56,8 @@ class Block(Job):
     ) -> None:
         self.counts = np.diff(schedule.first_slot)
         self.groups = int(deviation_groups(self.counts) if coupled else self.counts.sum())
-        super().__init__(updates * schedule.passes, self.groups * len(states) * copies)
+        units = (schedule.warm_up + updates) * schedule.passes
+        super().__init__(units, self.groups * len(states) * copies)
         self.t = t
         self.states = states
         self.copies = copies
@@ -116,13 +117,14 @@ class Block(Job):
             source = replace(self.state_filter, source=source, arrays=self.arrays)
         schedule = self.schedule
         done = first
-        stops = {update * schedule.passes for update in (*pauses(schedule.trial), *self._looks)}
+        updates = {self._last_uniform, *pauses(schedule.trial), *self._looks}
+        stops = {(schedule.warm_up + update) * schedule.passes for update in updates}
         stops_ahead = {stop for stop in stops if first < stop < last}
         for stop in sorted(stops_ahead | {last}):
             succeeded = run_loop(run_passes, source, batch, schedule, state, scratch, done, stop)
             sampler.require(succeeded, source, batch)
             if stop in stops:
-                self._pause(stop // schedule.passes, state, batch)
+                self._pause(stop // schedule.passes - schedule.warm_up, state, batch)
             done = stop
         if last == self.units:
             for name in ("sums", "q_last"):
@@ -130,27 +132,35 @@ class Block(Job):
         return (last - first) * self.calls_per_unit
 
     @property
-    def _looks(self) -> list[int]:
-        """The updates after which successors are noted: the warm-up's last, and some late ones."""
+    def _last_uniform(self) -> int:
+        """The last update whose rounds are played uniformly. The warm-up ends with update 0."""
+        return 0 if self.schedule.warm_up else 1
+
+    @property
+    def _looks(self) -> range:
+        """The late updates after which successors are noted."""
         looks = math.ceil(NOTED_SUCCESSORS / self.copies)
         stride = max(1, (self.updates - self.schedule.trial) // (2 * looks))
-        later = range(self.updates, self.schedule.trial, -stride)
-        return [self.schedule.warm_up, *later[:looks]]
+        return range(self.updates, self.schedule.trial, -stride)[:looks]
 
     def _pause(self, update: int, state: Learners, batch: Batch) -> None:
         """Restart the output if the trial asks for it, and note what `RegretMeter` needs."""
         schedule = self.schedule
         arrays = self.arrays
-        if update == schedule.warm_up:
+        if update == self._last_uniform:
             arrays["uniform_q"] = state.q_average.copy()
             arrays["uniform_variances"] = state.variances.copy()
             arrays["uniform_successors"] = self._successors(batch)
+        if update == 0:  # Learning starts from nothing, whatever penalties uniform play has paid.
+            for array, blank in zip(state, self._begin(), strict=True):
+                array[...] = blank
+            return
         if update in pauses(schedule.trial):
             forget_extremes(state, schedule.first_slot)
         if update == schedule.trial:
             clear_output(state)
             arrays["trial_q"] = state.q_average.copy()
-        if update in self._looks[1:]:
+        if update in self._looks:
             noted = [arrays["successors"]] if "successors" in arrays else []
             arrays["successors"] = np.concatenate([*noted, self._successors(batch)])
 

@@ -43,7 +43,7 @@ class Schedule(NamedTuple):
     reward_scales: np.ndarray  # (m,): 1 / the range of each player's rewards
     onward: np.ndarray  # (m, S + 2): 0 for END, each state's discounted value, 0 for an exit
     kept: np.ndarray  # the updates whose policies are kept as components, rising
-    warm_up: int  # the first updates, whose rounds are all played uniformly
+    warm_up: int  # updates before the first, which only measure uniform play
     trial: int  # the first updates, which the output leaves out
     watches_ends: bool  # whether to note that a play has ended
 
@@ -98,7 +98,9 @@ def run_passes(
             state.saw_an_end[0] = True
         _collect(batch, schedule, state.sums, scratch.later)
         if (number + 1) % schedule.passes == 0:
-            _update(schedule, state, scratch, (number + 1) // schedule.passes)
+            update = (number + 1) // schedule.passes
+            learns = update > schedule.warm_up
+            _update(schedule, state, scratch, update - learns * schedule.warm_up, learns)
     return True
 
 
@@ -219,8 +221,10 @@ def _collect(batch: Batch, schedule: Schedule, sums: np.ndarray, later: np.ndarr
 
 
 @kernel_fastmath
-def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) -> None:
-    """Turn the sums since the last update into gains, and move every player's policy."""
+def _update(
+    schedule: Schedule, state: Learners, scratch: Scratch, number: int, learns: bool
+) -> None:
+    """Turn the sums since the last update into gains and, if it `learns`, move every policy."""
     alpha = learning_rate(number, schedule.recency)
     output_weight = alpha
     if number > schedule.trial > 0:
@@ -266,7 +270,7 @@ def _update(schedule: Schedule, state: Learners, scratch: Scratch, number: int) 
             blend(state.variances[i], variance, alpha)
             for s in range(states):
                 eta[s] = schedule.step_size / np.sqrt(alpha)  # (23)
-        if number >= schedule.warm_up:
+        if learns:
             softmax(q if schedule.tuned else average, eta, policy, scratch.rows[:2])
     _accumulate_policy(schedule, state, scratch)
 

@@ -22,6 +22,8 @@ NOISE = 0.5
 """The noise that is added, in standard errors. With 1, gaps were overstated by half."""
 MARGIN = 0.3
 """The error of the method itself, as a share of the gap."""
+WARM_UP_SHARE = 1 / 32
+"""The share of `QFTRL()`'s rounds that play uniformly, to estimate the uniform policy's gap."""
 MOST_NOISE = 0.9
 """The most of the first update's differences between actions that is put down to noise."""
 LEAST_MIXING = 0.1
@@ -32,6 +34,12 @@ DEVIATING = slice(DRAWS, 2 * DRAWS)
 UNIFORM = 2 * DRAWS
 """The columns of a state's gains. For each draw there is what following the policy earns beyond
 the learnt value, and what a best reply does. The last is a best reply's gain on uniform play."""
+
+
+def warm_up_updates(updates: int) -> int:
+    """How many of a block's updates go to measuring uniform play. With 0, the first one serves."""
+    warm_up = int(WARM_UP_SHARE * updates)
+    return warm_up if warm_up > 1 else 0
 
 
 class RegretMeter:
@@ -129,7 +137,7 @@ def _squared_weights(updates: int, recency: float) -> float:
 
 
 def _uniform_gains(block: Block) -> np.ndarray:
-    """(m, n): what deviating once gains from uniform play, by the warm-up, less its noise."""
+    """(m, n): what deviating once gains from uniform play, with the noise taken out."""
     schedule = block.schedule
     first_slots = schedule.first_slot[:-1]
     counts = block.counts[:, None]
@@ -137,8 +145,8 @@ def _uniform_gains(block: Block) -> np.ndarray:
     centred = q - np.repeat(np.add.reduceat(q, first_slots) / counts, block.counts, axis=0)
     total = (np.add.reduceat(centred**2, first_slots) / counts).sum()
     noise = block.arrays["uniform_variances"].sum() / 2
-    if schedule.tuned and schedule.warm_up == 1:  # One update shows no noise, but later ones do.
+    if schedule.tuned and not schedule.warm_up:  # One update shows no noise, but later ones do.
         noise = max(noise, min((_update_noise(block) * (1 - 1 / counts)).sum(), MOST_NOISE * total))
-    noise *= _squared_weights(schedule.warm_up, schedule.recency)
+    noise *= _squared_weights(max(schedule.warm_up, 1), schedule.recency)
     shrinkage = np.sqrt(max(1 - noise / total, 0)) if total else 0.0
     return np.maximum.reduceat(centred, first_slots) * shrinkage / schedule.reward_scales[:, None]

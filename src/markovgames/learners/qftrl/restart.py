@@ -14,8 +14,6 @@ from markovgames.learners.qftrl.kernel import Learners
 TRIAL_SHARE = 1 / 16
 """The share of the updates that is left out of the output. They carry its square, 0.4%, of the
 weight."""
-WARM_UP_SHARE = 1 / 32
-"""The share of the updates that play uniformly. They are among those that are left out."""
 TRIAL_UPDATES = 6
 """The fewest that are left out, so that a sure penalty has time to drive its action out of play."""
 CONTENDERS = 1 / 8
@@ -26,15 +24,9 @@ ABANDONED = 1e-5
 """An action that has fallen below this probability in the first updates is not played next."""
 
 
-def warm_up_updates(updates: int) -> int:
-    """How many first updates play uniformly, which shows the uniform policy's gap."""
-    return max(1, int(WARM_UP_SHARE * updates))
-
-
 def trial_updates(updates: int) -> int:
     """How many first updates are left out of the output."""
-    fewest = warm_up_updates(updates) - 1 + TRIAL_UPDATES
-    return min(updates // 2, max(fewest, int(TRIAL_SHARE * updates)))
+    return min(updates // 2, max(TRIAL_UPDATES, int(TRIAL_SHARE * updates)))
 
 
 def pauses(trial: int) -> list[int]:

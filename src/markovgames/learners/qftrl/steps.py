@@ -24,8 +24,8 @@ from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.kernel import Schedule
 from markovgames.learners.qftrl.output import Form, Storage, assemble, most_states, thin
 from markovgames.learners.qftrl.reached import ReachedStates, UnlearntStateFilter, first_states
-from markovgames.learners.qftrl.regret import RegretMeter
-from markovgames.learners.qftrl.restart import trial_updates, warm_up_updates
+from markovgames.learners.qftrl.regret import RegretMeter, warm_up_updates
+from markovgames.learners.qftrl.restart import trial_updates
 from markovgames.model.duration import return_bounds
 from markovgames.model.space import Space, alike, offsets
 from markovgames.policies.policy import Policy
@@ -254,7 +254,8 @@ class Steps:
         run = self.run
         method = self.method
         per_update = self._rounds_per_update(rounds)
-        updates = rounds // per_update
+        warm_up = warm_up_updates(rounds // per_update) if self.tuned else 0
+        updates = rounds // per_update - warm_up
         trial = trial_updates(updates) if self.tuned else 0
         if method.c_alpha is None:
             recency = TUNED_RECENCY
@@ -282,7 +283,7 @@ class Steps:
                 reward_scales=self.reward_scales,
                 onward=padded,
                 kept=kept,
-                warm_up=warm_up_updates(updates) if self.tuned else 1,
+                warm_up=warm_up,
                 trial=trial,
                 watches_ends=not self.tuned and run.game.can_end is None,
             )

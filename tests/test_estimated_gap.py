@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from models import four_queues, garden_centre
 from pytest import approx
+from suite import NORMAL, black_box
 
 import markovgames as mg
 
@@ -62,6 +63,24 @@ def test_many_players_keep_no_model():
 
 def test_cells_with_one_call_borrow_their_noise():
     assert_calibrated(garden_centre.simulator(), garden_centre.exact(), 4000, seeds=4)
+
+
+def test_lucky_joint_actions_do_not_flatter():
+    actions = np.stack(np.indices((3,) * 6), axis=-1)
+    rewards = 0.3 * actions - 0.05 * actions.sum(axis=-1, keepdims=True)
+    exact = mg.TabularGame(rewards[None], np.ones((1, *rewards.shape[:-1], 1)), horizon=1)
+    assert_calibrated(black_box(exact, NORMAL, "vectorized"), exact, 900, "adaptive")
+
+
+def test_a_huge_random_penalty_that_is_avoided_adds_no_doubt():
+    def step(t, state, actions, rng):
+        penalty = 1e9 * (actions[0] == 0 and rng.random() < 0.5)
+        return int(rng.integers(20)), (state * actions[0]) % 5 - penalty
+
+    game = mg.Simulator(
+        step, states=20, actions=[4], horizon=3, reward_range=(-1e9, 4), stationary=True
+    )
+    assert mg.learn(game, 10_000, seed=0).estimated_gap.high < 1
 
 
 def test_unlearnt_states_count():

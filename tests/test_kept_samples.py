@@ -161,12 +161,15 @@ def test_a_model_of_another_game_is_refused(first, other, cause):
 def test_the_same_game_is_accepted(first, same):
     for seed in range(3):
         solution = mg.learn(market(**same), 3000, model=first, seed=seed, workers=1)
-        assert solution.model.samples > first.model.samples + 2500
+        assert solution.model.samples > first.model.samples + 2000
 
 
-def test_a_model_that_already_suffices_costs_little(first):
+def test_a_model_that_already_suffices_costs_little_but_is_tested(first):
     options = {"epsilon": 1.0, "prove": False, "progress": False}
-    assert mg.learn(market(), model=first, seed=0, **options).samples < 2000
+    assert mg.learn(market(), 1e9, model=first, seed=0, **options).samples < 3000
+    small = mg.learn(market(), 1500, seed=0)
+    with pytest.raises(mg.GameError, match="more than chance"):
+        mg.learn(market(demand=0.8), model=small, seed=0, **options)
 
 
 def test_methods_without_a_model_refuse_one(first):

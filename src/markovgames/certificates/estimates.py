@@ -12,10 +12,12 @@ import numpy as np
 
 from markovgames.certificates.unlearnt_states import with_unlearnt_gains
 from markovgames.estimation.estimated_game import EstimatedGame
-from markovgames.estimation.unseen import Filled
 from markovgames.estimation.variants import Variants
 from markovgames.evaluation.values import values_and_replies
 from markovgames.execution.run import Run
+from markovgames.model.model import Model
+from markovgames.model.table import Table
+from markovgames.planning.noise import CELLS_PER_EFFECT, beliefs
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
 from markovgames.results.solution import Solution
@@ -60,31 +62,57 @@ def estimate_gap(
     game: EstimatedGame, rules: Sequence[Rule], workers: int | None, informed: bool = False
 ) -> EstimatedGap:
     """The gap of these rules, which are in the game's numbering. If `informed`, their CE gap."""
-
-    def gap_in(rows: Filled, rules: Sequence[Rule], informed: bool = False) -> float:
-        both, _ = values_and_replies(game.model_of(rows), rules, informed=informed, workers=workers)
-        values, best_values = np.split(both[0, game.starts], 2, axis=1)
-        return float((best_values - values).max())
-
     counts = game.counts
     variants = Variants(counts, game.filled)
     if counts.visited[game.reached].all():
         centre = variants.centre
-        uniform_gap = gap_in(centre, [Mixture.uniform(game.space)])
+        uniform_gap = _gap(game, game.model_of(centre), [Mixture.uniform(game.space)], workers)
         exposure = 0.0
     else:
         centre, uniform_gap, exposure = with_unlearnt_gains(game, variants.centre, rules, workers)
     rng = np.random.default_rng(game.samples)
-    count = _affordable_variants(game, len(rules))
-    gaps = np.array([gap_in(variants.draw(centre, rng), rules, informed) for _ in range(count)])
+    models = (game.model_of(variants.draw(centre, rng)) for _ in range(_variant_count(game, rules)))
+    gaps = np.array([_gap(game, model, rules, workers, informed) for model in models])
+    if game.space.most_cells >= CELLS_PER_EFFECT * sum(game.space.shape):
+        # Among so many joint actions, a policy plays those whose samples were lucky.
+        unlucky_gap = _gap(game, _without_luck(game, rules, workers), rules, workers, informed)
+        gaps += max(unlucky_gap - np.median(gaps), 0)
     single_share = np.count_nonzero(counts.calls == 1) / game.samples
     margin = MARGIN + THIN_MARGIN * single_share + UNLEARNT_MARGIN * exposure
     return EstimatedGap.of_draws(gaps, uniform_gap, margin)
 
 
-def _affordable_variants(game: EstimatedGame, rules: int) -> int:
+def _gap(
+    game: EstimatedGame,
+    model: Model,
+    rules: Sequence[Rule],
+    workers: int | None,
+    informed: bool = False,
+) -> float:
+    both, _ = values_and_replies(model, rules, informed=informed, workers=workers)
+    values, best_values = np.split(both[0, game.starts], 2, axis=1)
+    return float((best_values - values).max())
+
+
+def _without_luck(game: EstimatedGame, rules: Sequence[Rule], workers: int | None) -> Model:
+    """The game with each payoff drawn towards what the players' actions in it suggest."""
+    model = game.as_model()
+    both, _ = values_and_replies(model, rules, workers=workers)
+    by_step = beliefs(game, both[..., : len(game.players)], by_action=True)
+    tables: list[Table] = []
+    for t, belief in enumerate(by_step):
+        table = model.table(t)
+        is_shared = t > 0 and belief is by_step[t - 1]
+        tables.append(
+            tables[-1] if is_shared else table._replace(rewards=table.rewards + belief.corrections)
+        )
+    return replace(model, tables=tables)
+
+
+def _variant_count(game: EstimatedGame, rules: Sequence[Rule]) -> int:
+    """As many as the samples' time pays for."""
     layers = game.counts.layers
-    steps = game.duration.horizon_or(max(rules, layers) + BACKUPS_TO_SETTLE)
+    steps = game.duration.horizon_or(max(len(rules), layers) + BACKUPS_TO_SETTLE)
     entries = len(game.filled.successors) + game.counts.calls.size
     backup = NS_PER_ENTRY * len(game.players) * entries / layers
     cost = steps * (NS_PER_STEP + backup) + BACKUPS_PER_DRAW * layers * backup

@@ -51,11 +51,11 @@ class Collector:
     def counts(self) -> Counts:
         return self.estimate.counts
 
-    def sample(self, repeats: np.ndarray) -> None:
-        """Call each of the (layers, cells) so many more times."""
+    def sample(self, repeats: np.ndarray) -> list[Samples]:
+        """Call each of the (layers, cells) so many more times. Returns what the calls showed."""
         layers, cells = np.nonzero(repeats)
         if not len(cells):
-            return
+            return []
         estimate = self.estimate
         steps = layers
         if estimate.last_layer_repeats:
@@ -71,6 +71,7 @@ class Collector:
             if (own := last > first).any():
                 halves.append(self._call(steps[own], cells[own], (last - first)[own], first[own]))
         self._add(halves)
+        return halves
 
     def cover_frontier(self, stop: int) -> None:
         """Give a first call to each cell that play can reach, up to `stop` calls in all."""

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from markovgames.collection.collector import Collector
 from markovgames.collection.tally import Requests, tally
 from markovgames.errors import GameError
-from markovgames.estimation.counts import Counts, Samples
+from markovgames.estimation.counts import Counts
 from markovgames.estimation.differences import differing_cell
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.estimation.grouping import grouped, parts_of
@@ -21,8 +22,10 @@ from markovgames.sampling.streams import keys_for
 
 # Each of these numbers is a judgement, for the reason given.
 
-TEST_SHARE = 0.04
-"""The share of the budget that tests whether the samples come from this game."""
+TEST_SHARE = 0.1
+"""The share of the budget that tests whether the samples are of this game. Its calls are kept."""
+FEWEST_TEST_CALLS = 1_000
+"""A smaller budget gives the test this many, or half of its own, to see a large change."""
 MOST_TEST_CALLS = 10_000
 """With this many, a probability that has moved by a few hundredths is seen."""
 DEEP_CALLS = 128
@@ -40,7 +43,7 @@ MISSING = -1
 
 
 def adopted(run: Run, model: EstimatedGame, budget: int) -> Counts:
-    """The model's samples in the run's numbering, for a few of the `budget`'s calls.
+    """The model's samples in the run's numbering, with those of a few of the `budget`'s calls.
 
     Raises:
         GameError: If they belong to another game.
@@ -62,9 +65,8 @@ def adopted(run: Run, model: EstimatedGame, budget: int) -> Counts:
         _require_all(model.states, states, game.states)
     counts = _renumbered(run, counts, players, actions, states)
     _require_rewards_in_range(run, counts)
-    calls = min(int(TEST_SHARE * budget), MOST_TEST_CALLS)
-    _require_same_answers(run, counts, calls, model.origin.is_log)
-    return counts
+    calls = int(min(max(TEST_SHARE * budget, min(FEWEST_TEST_CALLS, budget / 2)), MOST_TEST_CALLS))
+    return _tested(run, counts, calls, model.origin.is_log)
 
 
 def _refusal(cause: str) -> GameError:
@@ -172,7 +174,11 @@ def _call_towards_missing(
     affordable = repeats.cumsum() <= stop - run.calls
     owners = parts.owners[useful[best[affordable]]]
     if len(owners):
-        _call(run, layers[owners], cells[owners], repeats[affordable])
+        states, ranks = run.space.moves_of(cells[owners])
+        keys = keys_for(run.key("model", run.calls), np.arange(len(owners)))
+        offsets = np.zeros(len(owners), np.int64)
+        requests = Requests(layers[owners], states, ranks, keys, offsets, repeats[affordable])
+        tally(run, requests, stratified=False)
 
 
 def _cells(
@@ -246,8 +252,8 @@ def _require_rewards_in_range(run: Run, counts: Counts) -> None:
         )
 
 
-def _require_same_answers(run: Run, counts: Counts, budget: int, is_log: bool) -> None:
-    """Call some cells again, and compare. These calls are not kept, so the streams stay whole."""
+def _tested(run: Run, counts: Counts, budget: int, is_log: bool) -> Counts:
+    """The counts with some more calls, if those agree with the earlier ones."""
     calls = counts.calls.ravel()
     rows = np.flatnonzero(calls)
     if not run.game.stationary:
@@ -258,27 +264,22 @@ def _require_same_answers(run: Run, counts: Counts, budget: int, is_log: bool) -
     repeats = np.zeros(len(calls), np.int64)
     broad = rows[: budget // 2 // BROAD_CALLS]
     if not len(broad):
-        return
+        return counts
     repeats[broad] = budget // 2 // len(broad)
     deep = rows[np.argsort(-calls[rows], kind="stable")]
     wanted = np.minimum(calls[deep], DEEP_CALLS)
     repeats[deep] += np.clip(budget // 2 - (wanted.cumsum() - wanted), 0, wanted)
-    rows = np.flatnonzero(repeats)
-    fresh = _call(run, *np.divmod(rows, counts.cells), repeats[rows])
+    shared = run.game.stationary
+    collector = Collector(run, counts.layers, shared, stratified=True, earlier=counts)
+    fresh = collector.sample(repeats.reshape(counts.calls.shape))
     empty = Counts.empty(counts.space, counts.layers, counts.reward_scales)
-    row = differing_cell(counts, empty.with_samples([fresh]))
+    row = differing_cell(counts, empty.with_samples(fresh))
     if row is not None:
         raise _refusal(
             "the simulator's rewards or next states differ from its samples by more than chance, "
             f"most of all at {_place(run, counts, *divmod(row, counts.cells))}"
         )
-
-
-def _call(run: Run, layers: np.ndarray, cells: np.ndarray, repeats: np.ndarray) -> Samples:
-    states, ranks = run.space.moves_of(cells)
-    keys = keys_for(run.key("model", run.calls), np.arange(len(cells)))
-    requests = Requests(layers, states, ranks, keys, np.zeros_like(repeats), repeats)
-    return Samples(layers, cells, repeats, tally(run, requests, stratified=False))
+    return collector.counts
 
 
 def _place(run: Run, counts: Counts, layer: int, cell: int) -> str:

@@ -42,7 +42,7 @@ def differing_cell(first: Counts, second: Counts, false_alarm: float = FALSE_ALA
     two = second.calls.ravel()[rows].astype(float)
     balance = 4 * one * two / (one + two) ** 2
     # At worst, n stratified calls have this many times the variance of independent ones.
-    inflation = 1 + np.minimum(1, 2 / np.sqrt(one))
+    inflation = 1 + np.minimum(1, 2 / np.sqrt(np.minimum(one, two)))
     log_evidence = []
     for owners, scores, is_normal in (
         _reward_scores(first, second, rows, one, two),

@@ -1,4 +1,9 @@
-"""The error in mean rewards that a cell's own samples cannot show."""
+"""The error in mean rewards that a cell's own samples cannot show.
+
+One rare penalty moves the mean of a thin cell far off, and its neighbours look safer than they are.
+So such *events* are pooled: some share of all cells carries one, at a common rate. A cell that has
+met an event is drawn towards that rate, and one that has not may yet carry it.
+"""
 
 from typing import NamedTuple
 
@@ -6,70 +11,120 @@ import numpy as np
 
 from markovgames.estimation.counts import Counts
 
-# These numbers were set on the tuning half of benchmarks/models, by benchmarks/estimated_gap.py.
+# These numbers were set by comparing with exact gaps, on the tuning half of benchmarks/models and
+# on random games with rare penalties.
 
 USUAL_QUANTILE = 0.9
 UNUSUAL = 4.0
-"""A cell has met a rare event if its variance is this many times that quantile of all cells'."""
+"""A cell has met an event if its variance is this many times that quantile of all cells'."""
+REMOTE = 1000.0
+"""So it has if its variance is this many times the median cell's, with its squared distance."""
+LEAST_SIZE = 0.2
+"""Only events of at least this share of the largest one's size are pooled."""
+OUTLYING = 9.0
+"""A mean is an outlier if its squared distance from its state's is this many times the usual."""
+LEAST_CARRIERS = 0.35
+MOST_CARRIERS = 0.9
+"""The bounds on the share of all cells that is taken to carry an event, once one is seen."""
 PRIOR_CALLS = 4.0
 """The weight of all states' noise in one state's, and the most weight of one cell, in calls."""
 BORROWED = 0.1
-"""Each call to a cell multiplies the variance that it borrows from its neighbours by this."""
-OUTLYING = 9.0
-"""A mean is an outlier if its squared distance from its state's is this many times the usual."""
+"""The share of its neighbours' variance that a cell with one call borrows. More overstated gaps."""
 TINY = 1e-24
 """A variance that is only rounding, in units of the reward range."""
 
 
-class RewardNoise(NamedTuple):
-    """Each part has shape (layers, cells, m)."""
+class Events(NamedTuple):
+    """The events in one player's rewards."""
 
-    trust: np.ndarray  # the share of a mean's distance from its state's that is not one rare event
-    corrections: np.ndarray  # what takes the rest away, in reward units
-    hidden_errors: np.ndarray  # standard errors beyond those that the halves show, in reward units
+    sizes: np.ndarray  # (n,): what the event adds to the mean reward, as each cell showed it
+    carrying: np.ndarray  # (layers, cells): the probability that a cell carries one unseen
+
+
+class RewardNoise(NamedTuple):
+    """The arrays have shape (layers, cells, m), and are in reward units."""
+
+    corrections: np.ndarray  # what draws the cells that have met an event towards the common rate
+    trust: np.ndarray  # the share of such a cell's distance from its state's mean that stays
+    hidden_errors: np.ndarray  # the standard errors of the cells that have no halves
+    events: list[Events]  # by player
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Errors that the halves do not show."""
+        errors = self.hidden_errors * rng.standard_normal(self.hidden_errors.shape)
+        for player, (sizes, carrying) in enumerate(self.events):
+            if len(sizes):
+                carries = rng.random(carrying.shape) < carrying
+                errors[carries, player] += rng.choice(sizes, carries.sum())
+        return errors
 
 
 def reward_noise(counts: Counts, late_shifts: np.ndarray) -> RewardNoise:
-    """`late_shifts` is how far each late half's mean lies from the whole cell's.
-
-    One rare penalty moves the mean of a thin cell far off, and its neighbours look safer than they
-    are. So such a cell is put back among them, and they all share a doubt of the penalty's mean.
-    """
+    """`late_shifts` is how far each late half's mean lies from the whole cell's."""
     scales = counts.reward_scales
     calls = np.maximum(counts.calls, 1)[..., None]
+    is_seen = counts.calls[..., None] > 0
+    is_single = counts.calls[..., None] == 1
     is_repeated = counts.calls > 1
     variances = counts.squares / np.maximum(calls - 1, 1)
-    repeated = variances[is_repeated]
-    usual = UNUSUAL * np.quantile(repeated, USUAL_QUANTILE, axis=0) if len(repeated) else 0.0
-    is_unusual = variances > usual + TINY
-    late_odds = counts.late.calls[..., None] / (calls - counts.late.calls[..., None])
-    # Stratified halves that agree show an event that is common in its cell, however large.
-    squared_errors = np.minimum((late_shifts * scales) ** 2 * late_odds, variances / calls)
-
+    usual = _usual_variance(counts, variances[is_repeated])
+    is_unusual = variances > usual
     distances, spread = _distances(counts, is_unusual, usual)
-    # Take away a distance that one event explains, and little of one that takes many (a garrote).
-    trust = np.where(is_unusual, np.maximum(1 - 2 * squared_errors / (distances**2 + TINY), 0), 1)
 
-    # A cell with one call shows no variance. It is suspected as far as such events are frequent.
-    rate = is_unusual.sum(axis=(0, 1)) / max(counts.calls[is_repeated].sum(), 1)
-    squared_event = (variances * calls * is_unusual).max(axis=(0, 1))
-    is_single = counts.calls[..., None] == 1
-    is_suspect = is_single & (distances**2 > OUTLYING * spread) & (distances**2 < 2 * squared_event)
-    explained = 2 * rate * is_single.sum() / np.maximum(is_suspect.sum(axis=(0, 1)), 1)
-    trust = np.where(is_suspect, np.maximum(1 - explained, 0), trust)
+    # A reward that takes two values shows their distance and their frequency in its two moments.
+    lengths = np.abs(distances) + np.sqrt(TINY)
+    sizes = np.minimum(lengths + counts.squares / calls / lengths, np.sqrt(variances * calls))
+    largest = (sizes * is_unusual).max(axis=(0, 1))
+    has_event = is_unusual & (sizes > LEAST_SIZE * largest)
+    frequencies = np.minimum(lengths / np.maximum(sizes, lengths), 1) * has_event
+    mean_rate = frequencies.sum(axis=(0, 1)) / max(is_repeated.sum(), 1)
+    seen_rate = (frequencies * calls).sum(axis=(0, 1)) / np.maximum(
+        (has_event * calls).sum(axis=(0, 1)), 1
+    )
+    rate = np.minimum(seen_rate, mean_rate / LEAST_CARRIERS)
+    means = rate * np.copysign(sizes, distances)
 
-    is_seen = counts.calls[..., None] > 0
-    weights = is_seen * trust / (1 + distances**2 / (OUTLYING * spread))
+    # Take away a distance that one event explains, and little of one that takes many. Stratified
+    # halves that agree show an event that is common in its cell, however large.
+    late_odds = counts.late.calls[..., None] / (calls - counts.late.calls[..., None])
+    squared_errors = np.minimum((late_shifts * scales) ** 2 * late_odds, variances / calls)
+    doubt = np.minimum(2 * squared_errors / lengths**2, 1) * has_event
+    # A cell with one call shows no variance. It is suspected as far as events are frequent.
+    is_suspect = is_single & (distances**2 > OUTLYING * spread) & (lengths < 2 * largest)
+    explained = 2 * mean_rate * is_single.sum() / np.maximum(is_suspect.sum(axis=(0, 1)), 1)
+    doubt = np.where(is_suspect, np.minimum(explained, 1), doubt)
+    corrections = doubt * (np.where(is_suspect, rate * distances, means) - distances)
+
+    carriers = np.minimum(mean_rate / np.maximum(rate, TINY), MOST_CARRIERS)
+    unmet = carriers * (1 - rate) ** calls
+    carrying = unmet / (unmet + 1 - carriers) * (is_seen & ~has_event & ~is_suspect)
+    events = [
+        Events(means[has_event[..., i], i] / scale, carrying[..., i])
+        for i, scale in enumerate(scales)
+    ]
+
+    weights = is_seen * (1 - doubt) / (1 + distances**2 / (OUTLYING * spread)) ** 2
     among_cells = pooled_by_state(counts, distances**2, weights)
     freedom = np.minimum(calls - 1, PRIOR_CALLS)
-    typical = pooled_by_state(counts, np.minimum(variances, usual), freedom)
+    typical = pooled_by_state(counts, variances, freedom * ~is_unusual)
     # If no call was repeated, noise cannot be told from real differences.
-    borrowed = (typical if len(repeated) else among_cells) * BORROWED**calls
-    rare_mean = (np.sqrt(squared_errors) * is_unusual).sum(axis=(0, 1)) / max(len(repeated), 1)
-    unmet = (rare_mean / np.maximum(calls * rate, 1)) ** 2
+    borrowed = BORROWED * (typical if is_repeated.any() else among_cells) * is_single
     unseen = among_cells * counts.by_cell(counts.visited)[..., None]
-    errors = np.sqrt(np.where(is_seen, borrowed + unmet, unseen))
-    return RewardNoise(trust, (trust - 1) * distances / scales, errors / scales)
+    errors = np.sqrt(np.where(is_seen, borrowed, unseen))
+    return RewardNoise(corrections / scales, 1 - doubt, errors / scales, events)
+
+
+def _usual_variance(counts: Counts, variances: np.ndarray) -> np.ndarray:
+    """(m,): the most that a cell's variance can be with no event, from (n, m) variances."""
+    if not len(variances):
+        return np.full(variances.shape[1], TINY)
+    means = counts.means[counts.calls > 0] * counts.reward_scales
+    spread = np.median((means - np.median(means, axis=0)) ** 2, axis=0)
+    ordinary = np.median(variances, axis=0) + spread
+    return (
+        np.minimum(UNUSUAL * np.quantile(variances, USUAL_QUANTILE, axis=0), REMOTE * ordinary)
+        + TINY
+    )
 
 
 def pooled_by_state(counts: Counts, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -81,7 +136,7 @@ def pooled_by_state(counts: Counts, values: np.ndarray, weights: np.ndarray) -> 
 
 
 def _distances(
-    counts: Counts, is_unusual: np.ndarray, usual: np.ndarray | float
+    counts: Counts, is_unusual: np.ndarray, usual: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each scaled mean less its state's, and (m,) a high quantile of their squares.
 
@@ -96,6 +151,7 @@ def _distances(
         totals = counts.by_cell(counts.by_state(means * weights))
         centres = np.divide(totals, masses, out=means.copy(), where=masses > 0)
         distances = (means - centres) * is_seen[..., None]
-        spread = np.quantile(distances[is_seen] ** 2, USUAL_QUANTILE, axis=0) + usual + TINY
+        squares = (distances**2 * ~is_unusual)[is_seen]
+        spread = np.quantile(squares, USUAL_QUANTILE, axis=0) + usual
         weights = is_ordinary / (1 + distances**2 / spread) ** 2
     return distances, spread

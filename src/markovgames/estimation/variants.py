@@ -32,9 +32,8 @@ class Variants:
         has_halves = late.calls > 0
         self._late_shares = late.calls / np.maximum(calls, 1)
         self._reward_shifts = (late.means - counts.means) * has_halves[..., None]
-        noise = reward_noise(counts, self._reward_shifts)
-        self._reward_errors = noise.hidden_errors
-        self._reward_shifts *= np.sqrt(noise.trust)
+        self._noise = reward_noise(counts, self._reward_shifts)
+        self._reward_shifts *= np.sqrt(self._noise.trust)
 
         row_start, _, times = counts.transitions
         owners = np.repeat(np.arange(calls.size), np.diff(row_start))
@@ -55,7 +54,7 @@ class Variants:
         all_shifts[np.repeat(calls > 0, np.diff(rows.row_start))] = shifts
         self._probability_shifts = np.insert(all_shifts, ends, 0)
         self.centre = Filled(
-            rows.rewards + noise.corrections,
+            rows.rewards + self._noise.corrections,
             rows.row_start + np.arange(len(rows.row_start)),
             np.insert(rows.successors, ends, 0),
             np.insert(rows.probabilities, ends, 0),
@@ -68,7 +67,7 @@ class Variants:
         sides = np.where(rng.random(shares.shape) < shares, 1, -shares / (1 - shares))
         sides *= self._damping
         rewards = centre.rewards + sides[..., None] * self._reward_shifts
-        rewards += self._reward_errors * rng.standard_normal(rewards.shape)
+        rewards += self._noise.draw(rng)
 
         lengths = np.diff(centre.row_start)
         probabilities = centre.probabilities + np.repeat(sides, lengths) * self._probability_shifts

@@ -15,7 +15,7 @@ from markovgames.evaluation.values import values_and_replies
 from markovgames.model.model import Model
 from markovgames.model.rows import Rows, taken
 from markovgames.model.table import Table
-from markovgames.planning.noise import belief_of
+from markovgames.planning.noise import beliefs
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.solvers.default import default_solver
@@ -114,25 +114,21 @@ def _cautious_rules(tried: _TriedActions, plain: Equilibrium, request: Request) 
 def _pessimistic_tables(game: EstimatedGame, values: np.ndarray, signs: np.ndarray) -> list[Table]:
     """The game's tables, in which a player whose sign is 1 expects less, and -1 more."""
     counts = game.counts
-    steps = game.duration.horizon_or(counts.layers)
     is_unvisited = ~counts.by_cell(counts.visited)[..., None]
     # Every step in a state with no samples is in doubt by as much as rewards vary.
     scales = counts.reward_scales
     unvisited_errors = (counts.means[counts.calls > 0] * scales).std(axis=0) / scales
     tables: list[Table] = []
-    for t in reversed(range(steps)):
-        # Far from the horizon the values' differences settle, so ever more steps share a table.
-        if tables and t >= counts.layers - 1 and (steps - t).bit_count() > 1:
+    by_step = beliefs(game, values, by_action=False)
+    for t, belief in enumerate(by_step):
+        if t and belief is by_step[t - 1]:
             tables.append(tables[-1])
             continue
-        layer = min(t, counts.layers - 1)
-        later = values[min(t + 1, len(values) - 1)]
-        onward = 0 * later if game.duration.is_last(t) else game.discounts * later
-        table = game.table(t)
-        belief = belief_of(counts, layer, table, onward)
-        errors = np.where(is_unvisited[layer], unvisited_errors, STANDARD_ERRORS * belief.errors)
+        is_outside = is_unvisited[min(t, counts.layers - 1)]
+        errors = np.where(is_outside, unvisited_errors, STANDARD_ERRORS * belief.errors)
         changes = SHRINKAGE * belief.corrections - signs * errors
         if game.zero_sum:
             changes[:, 1] = -changes[:, 0]
+        table = game.table(t)
         tables.append(table._replace(rewards=table.rewards + changes))
-    return tables[::-1]
+    return tables

@@ -6,12 +6,16 @@ import numpy as np
 
 from markovgames._numba import kernel
 from markovgames.estimation.counts import Counts
+from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.estimation.reward_noise import PRIOR_CALLS, TINY, pooled_by_state
 from markovgames.model.rows import row_sums
+from markovgames.model.space import Space
 from markovgames.model.table import Table
 
 LEAST_SIGNAL = 0.1
 """The least share of the differences between a state's moves that counts as real. A judgement."""
+CELLS_PER_EFFECT = 8
+"""With this many joint actions for each effect, the effects of actions are well measured."""
 
 
 class Belief(NamedTuple):
@@ -47,12 +51,15 @@ def onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
     return variances
 
 
-def belief_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> Belief:
+def _belief_of(
+    counts: Counts, layer: int, table: Table, onward: np.ndarray, by_action: bool
+) -> Belief:
     """Weigh each cell's samples against the mean of its state's cells, by empirical Bayes.
 
     Args:
         table: The layer's table.
         onward: (S, m) the discounted values of the next states.
+        by_action: Whether that mean also has an effect for each player's action.
     """
     scales = counts.reward_scales
     calls = counts.calls[layer, None, :, None]  # The helpers take an axis of layers.
@@ -71,6 +78,8 @@ def belief_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> B
     is_seen = calls > 0
     seen = np.maximum(counts.by_cell(counts.called_cells[layer, None]), 1)[..., None]
     distances = (payoffs - counts.by_cell(counts.by_state(payoffs * is_seen)) / seen) * is_seen
+    if by_action:
+        distances = _less_action_effects(counts.space, distances[0], is_seen[0])[None]
     is_compared = is_seen & (seen > 1)
     spread = pooled_by_state(counts, distances**2 * seen / np.maximum(seen - 1, 1), is_compared)
     signal = spread - pooled_by_state(counts, noise, is_compared)
@@ -78,3 +87,40 @@ def belief_of(counts: Counts, layer: int, table: Table, onward: np.ndarray) -> B
     doubt = np.where(is_seen, noise / (signal + noise), 1)
     errors = np.sqrt(doubt * signal + doubt**2 * spread / seen)
     return Belief(-(doubt * distances)[0] / scales, errors[0] / scales)
+
+
+def _less_action_effects(space: Space, distances: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
+    """(cells, m) `distances`, less their mean over the cells of each action in turn.
+
+    If there are cells enough, an action's effect on a player depends on that player's own action.
+    """
+    slots = space.cell_slots()
+    _, ranks = space.moves_of(np.arange(len(slots)))
+    width = max(space.shape)
+    if space.most_cells < CELLS_PER_EFFECT * width * sum(space.shape):
+        width = 1
+    distances = distances.copy()
+    for player, own in enumerate(distances.T):
+        for actions in slots.T:
+            groups = actions * width + ranks[:, player] % width
+            means = np.bincount(groups, own) / (np.bincount(groups, is_seen[:, 0]) + 1)
+            own -= means[groups] * is_seen[:, 0]
+    return distances
+
+
+def beliefs(game: EstimatedGame, values: np.ndarray, by_action: bool) -> list[Belief]:
+    """One for each step, given the (steps, S, m) values. Steps may share one."""
+    counts = game.counts
+    steps = game.duration.horizon_or(counts.layers)
+    found: list[Belief] = []
+    for t in reversed(range(steps)):
+        # Far from the horizon the values' differences settle, so ever more steps share a belief.
+        if found and t >= counts.layers - 1 and (steps - t).bit_count() > 1:
+            found.append(found[-1])
+            continue
+        later = values[min(t + 1, len(values) - 1)]
+        onward = 0 * later if game.duration.is_last(t) else game.discounts * later
+        found.append(
+            _belief_of(counts, min(t, counts.layers - 1), game.table(t), onward, by_action)
+        )
+    return found[::-1]

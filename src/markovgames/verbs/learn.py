@@ -13,7 +13,7 @@ from markovgames.certificates.gap import least_budget
 from markovgames.certificates.until import FIRST_ROUNDS, learn_until
 from markovgames.certificates.until_estimated import first_look, learn_until_estimated
 from markovgames.checking.spot_checks import with_spot_checks
-from markovgames.collection.earlier import adopted
+from markovgames.collection.earlier import FEWEST_TEST_CALLS, adopted
 from markovgames.errors import GameError, UnsuitedError
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.execution.progress import Listener, listening
@@ -166,9 +166,11 @@ def _learnt(
 ) -> Solution:
     """Take over the model's samples, and go on in the way that was asked for."""
     before = run.calls
-    earlier = (
-        None if model is None else adopted(run, model, model.samples if budget is None else budget)
-    )
+    earlier = None
+    if model is not None:
+        # A run with a target may need few calls, so its cap says little about its size.
+        likely = max(model.samples, 2 * FEWEST_TEST_CALLS) if epsilon else math.inf
+        earlier = adopted(run, model, int(min(likely, math.inf if budget is None else budget)))
     left = None if budget is None else budget - (run.calls - before)
     if epsilon is None:
         assert left is not None

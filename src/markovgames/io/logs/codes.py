@@ -109,6 +109,7 @@ class Spellings:
         keeps_spaces = _are_drawings(cells - {""})
         with warnings.catch_warnings(action="ignore"):  # The parser warns of texts such as `1in`.
             labels = {cell: self._label(cell if keeps_spaces else label_of(cell)) for cell in cells}
+        labels |= self._records({cell: x for cell, x in labels.items() if x and type(x) is str})
         positions: dict[Any, int] = {"": BLANK}
         codes = []
         for column in columns:
@@ -123,6 +124,17 @@ class Spellings:
         label = parsed(text)
         self.texts[label] = min(text, self.texts.get(label, text), key=lambda x: (len(x), x))
         return label
+
+    def _records(self, texts: dict[str, str]) -> dict[str, Any]:
+        """Tuples for the texts of one class's records, so that a policy function can index them."""
+        if len({text.partition("(")[0] for text in texts.values()}) != 1:
+            return {}
+        tuples = {cell: _fields(text) for cell, text in texts.items()}
+        is_new = all(type(x) is tuple and x not in self.texts for x in tuples.values())
+        if not is_new or len(set(tuples.values())) < len(set(texts.values())):
+            return {}
+        self.texts.update((tuples[cell], text) for cell, text in texts.items())
+        return tuples
 
     def labels(self, values: list[Any], kind: str) -> RecordedLabels:
         """These values as labels, which print as the log spells them."""
@@ -145,6 +157,17 @@ def parsed(text: str) -> Any:
             if str(value) == text or loose(str(value)) == loose(text):
                 return _whole(value)
     return text
+
+
+def _fields(text: str) -> Any:
+    """The values of a record that prints as `Place(room=1, lit=True)`, or else None."""
+    with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        call = ast.parse(tidy(text[:LONGEST_LITERAL]), mode="eval").body
+        if isinstance(call, ast.Call) and call.keywords and not call.args:
+            values = tuple(ast.literal_eval(field.value) for field in call.keywords)
+            hash(values)
+            return values
+    return None
 
 
 def _whole(value: Any) -> Any:

@@ -15,7 +15,7 @@ from markovgames.io.logs.numbering import in_own_space, in_space_of, with_remedy
 from markovgames.io.logs.plays import moves_of
 from markovgames.io.logs.records import read_records
 from markovgames.io.logs.roles import ColumnNames
-from markovgames.io.logs.sources import read_source
+from markovgames.io.logs.sources import Source, read_source
 from markovgames.model.game import END, Game, require_game
 from markovgames.model.space import Space
 from markovgames.model.types import ActionsLike, DiscountLike, LegalLike, StartLike
@@ -30,6 +30,10 @@ PRINTED = 1e-5
 """The share of a reward that is lost when it is printed with six digits."""
 CANCELLED = 1e-12
 """What arithmetic may leave of a reward of 0, as a share of the usual reward."""
+UNEVEN = 0.01
+"""Rewards whose sum is off by this share of their size were not just rounded."""
+FEW = 0.05
+"""Under this share of the rows or the episodes are exceptions. A judgement."""
 
 
 def from_log(
@@ -131,7 +135,40 @@ def _read(
         rows = in_own_space(source, records, actions, legal)
     else:
         rows = in_space_of(game, source, records)
-    return rows.space, moves_of(source, records, rows)
+        if game.zero_sum:
+            _fault_uneven_sums(source, rows.rewards)
+    recorded = moves_of(source, records, rows)
+    says_nothing = records.ended is None and records.successors is None
+    if says_nothing and not records.truncated.any() and getattr(game, "can_end", None) is not False:
+        _require_even_episodes(source, recorded)
+    return rows.space, recorded
+
+
+def _fault_uneven_sums(source: Source, rewards: np.ndarray) -> None:
+    """In a zero-sum game, note the few rows whose rewards do not add up as all the others' do."""
+    sums = rewards.sum(axis=1)
+    usual = np.nanmedian(sums)
+    is_uneven = np.abs(sums - usual) > UNEVEN * np.abs(rewards).max(axis=1) + CANCELLED
+    if is_uneven.mean() < FEW:  # Otherwise the sum may vary by state, or be right only on average.
+        source.sheet.fault(
+            is_uneven,
+            None,
+            lambda row: f"the rewards add up to {sums[row]:g}, but the game is zero-sum.",
+        )
+
+
+def _require_even_episodes(source: Source, moves: Moves) -> None:
+    """Episodes of one length were stopped by the clock. Others may have ended, or been cut off."""
+    if moves.steps is None:
+        return
+    last_steps = moves.steps[moves.successors == CUT_OFF]
+    short = np.count_nonzero(last_steps < moves.steps.max())
+    if short > max(FEW * len(last_steps), 1):
+        raise GameError(
+            f"{source.sheet.name} has {short:,} episodes that stop early, and does not say whether "
+            "their play ended or their record was cut off. Add a column `ended`, which is true "
+            "only where a move ended the play, or a column `next_state`."
+        )
 
 
 def _outline(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,18 @@ from markovgames.io.logs.codes import BLANK, Coded, Spellings, in_order, joint_c
 from markovgames.io.logs.sources import Source
 from markovgames.io.tables import cells
 from markovgames.io.tables.sheet import SHOWN, Sheet
+from markovgames.io.tables.twins import near_twins
 from markovgames.model.labels import RecordedLabels
+from markovgames.model.spelling import parts_of
 
 LAST_STEP = 2**53
 """Larger whole numbers are not exact as floats."""
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+")
+RARE_ROWS = 2
+COMMON_ROWS = 50
+"""A label in so few rows may be a slip for one in so many. Chosen by judgement."""
+_SLIPPED_NUMBER = re.compile(r"\d[^\W\d]|[^\W\d]\d")
+"""A letter beside a digit, as in `1o`."""
 
 FLAGS = {
     **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), 1),
@@ -92,8 +99,30 @@ def fault_slips(sheet: Sheet, labels: RecordedLabels, codes: np.ndarray, column:
                 f"{labels[k]!r} differs from {labels[usual]!r} only in how it is typed. Spell them "
                 "alike or, if they do differ, pass `game`."
             )
+    for k, meant in _likely_typos(labels, counts):
+        causes.setdefault(
+            k,
+            f"{labels[k]!r} is rare, and looks like a slip for {meant}. Correct it or, if it is "
+            "meant, pass `game`.",
+        )
     if causes:
         sheet.fault(np.isin(codes, list(causes)), column, lambda row: causes[codes[row]])
+
+
+def _likely_typos(labels: RecordedLabels, counts: np.ndarray) -> Iterator[tuple[int, str]]:
+    """Each rare label that is a keystroke from a common one, or a word among numbers."""
+    rare = np.flatnonzero((counts > 0) & (counts <= RARE_ROWS))
+    texts = [label if isinstance(label, str) else "" for label in labels]
+    for k, other in near_twins(texts, rare):
+        if counts[other] >= COMMON_ROWS:
+            yield k, repr(labels[other])
+    words = [k for k, label in enumerate(labels) if _has_word(label)]
+    if counts[words].sum() <= RARE_ROWS and counts.sum() >= COMMON_ROWS:
+        yield from ((k, "a number") for k in words if _SLIPPED_NUMBER.search(str(labels[k])))
+
+
+def _has_word(label: Any) -> bool:
+    return any(isinstance(part, str) for part in parts_of(label))
 
 
 def _rewards(sheet: Sheet, columns: Sequence[dict[int, float]]) -> np.ndarray:

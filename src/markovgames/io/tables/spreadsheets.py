@@ -139,7 +139,8 @@ def cannot_split(path: AnyPath, error: Exception) -> GameError:
 def _no_header(path: AnyPath) -> GameError:
     return GameError(
         f"{path} has no header: none of its first {TITLE_ROWS} rows has both `state` and "
-        "`a_<player>` (or `action`, in a policy). Put the column names in one row."
+        "`a_<player>` (or `action`, in a policy). Put the column names in one row. If it is a log "
+        "of play, name its columns with `--column` or `from_log`."
     )
 
 

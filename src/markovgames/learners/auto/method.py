@@ -91,7 +91,7 @@ class Auto:
         """
         kept = samples // KEPT_ONE_IN if run.game.discovers_states else 0
         solution = Adaptive().resume(run, samples, earlier, kept)
-        return _because(solution, "it can use earlier samples")
+        return _because(solution, "it reuses every sample in hand")
 
 
 def _sizes_of(run: Run, samples: int) -> Sizes:

@@ -12,14 +12,16 @@ from markovgames.learners.qftrl.block import Block
 from markovgames.learners.qftrl.output import weight_up_to
 from markovgames.model.game import END, Game
 from markovgames.results.estimated_gap import EstimatedGap
+from markovgames.sampling.batch import INDEPENDENT, STRATIFIED
 
 # These numbers were set on congestion games, on random games and on the tuning half of
 # benchmarks/models, by comparing with exact gaps.
 
 DRAWS = 4
 """How many times noise is added. The draws differ little, since a gap sums many states' errors."""
-NOISE = 0.5
-"""The noise that is added, in standard errors. With 1, gaps were overstated by half."""
+NOISE = {INDEPENDENT: 0.6, STRATIFIED: 0.25}
+"""The noise that is added, in standard errors, for each kind of sampling. The regret holds some
+noise already, and stratified updates make up for each other's errors."""
 MARGIN = 0.3
 """The error of the method itself, as a share of the gap."""
 WARM_UP_SHARE = 1 / 32
@@ -85,7 +87,7 @@ class RegretMeter:
             q = (q - skipped * arrays["trial_q"]) / (1 - skipped)
         advantages = ((q - arrays["values"][players]) / scales)[..., None]
         variances = _update_noise(block) * _squared_weights(block.updates, schedule.recency)
-        errors = NOISE * np.sqrt(variances[players]) / scales
+        errors = NOISE[block.coupling] * np.sqrt(variances[players]) / scales
         noise = errors[..., None] * self._rng.standard_normal((*q.shape, DRAWS))
 
         def mean_onward(noted: np.ndarray) -> np.ndarray:

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from models import four_queues, garden_centre
+from models import fishing_fleets, four_queues, garden_centre
 from pytest import approx
-from suite import NORMAL, black_box
 
 import markovgames as mg
 
@@ -66,10 +65,7 @@ def test_cells_with_one_call_borrow_their_noise():
 
 
 def test_lucky_joint_actions_do_not_flatter():
-    actions = np.stack(np.indices((3,) * 6), axis=-1)
-    rewards = 0.3 * actions - 0.05 * actions.sum(axis=-1, keepdims=True)
-    exact = mg.TabularGame(rewards[None], np.ones((1, *rewards.shape[:-1], 1)), horizon=1)
-    assert_calibrated(black_box(exact, NORMAL, "vectorized"), exact, 900, "adaptive")
+    assert_calibrated(fishing_fleets.simulator(), fishing_fleets.exact(), 74_000, seeds=2)
 
 
 def test_a_huge_random_penalty_that_is_avoided_adds_no_doubt():

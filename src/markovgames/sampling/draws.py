@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.sampling.streams import InverseCDFGenerator
+from markovgames.sampling.streams import InverseCDFGenerator, fill_uniform
 
 SMALLEST_SEED = 1 << 20
 """An integer as large as this is taken to seed another generator. It is a judgement: a game's own
@@ -100,6 +100,19 @@ class CountingGenerator(InverseCDFGenerator, Tally):
         self.counts_arrays = counts_arrays
         self.sites = {}
         self.begin_call(1)
+        self._words = bit_generator.words
+
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        # The usual draw has a short path, since a small batch would spend a tenth of its time here.
+        if type(size) is int and out is None and dtype is np.float64:
+            drawn = np.empty(size)
+            fill_uniform(self._words, drawn)
+        else:
+            drawn = super().random(size, dtype, out)
+        is_counted = self.counts_arrays or type(drawn) is not np.ndarray or not drawn.ndim
+        if is_counted and not self.is_drawing:
+            self.note("random", (), drawn, sys._getframe(1))
+        return drawn
 
 
 def _counted(name: str) -> Callable[..., Any]:
@@ -122,5 +135,5 @@ def _counted(name: str) -> Callable[..., Any]:
 
 
 for _name in dir(np.random.Generator):
-    if not _name.startswith("_") and _name not in _UNCOUNTED:
+    if not _name.startswith("_") and _name not in (*_UNCOUNTED, "random"):
         setattr(CountingGenerator, _name, _counted(_name))

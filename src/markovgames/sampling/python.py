@@ -193,11 +193,13 @@ class VectorizedSource(PythonSource):
         words = self.rng.bit_generator.words
         words[streams.WIDTH] = size
         all_successors = batch.successors.reshape(-1)
-        parts = []
+        all_rewards = np.empty((groups * lanes, players))
+        self.rng.begin_call(size)
         for first in range(0, groups * lanes, size):
             rows = slice(first, first + size)
             words[streams.CURSOR] = first << streams.ROW_SHIFT
-            self.rng.begin_call(size)
+            if self.rng.counts:
+                self.rng.begin_call(size)
             try:
                 result = self.game.function(batch.t, states[rows], actions[rows], self.rng)
             except (Exception, SystemExit) as error:
@@ -211,11 +213,9 @@ class VectorizedSource(PythonSource):
                 )
                 raise self._error(batch, first, what) from None
             all_successors[rows] = successors
-            # A step may hand back the same array each time.
-            parts.append(rewards if size == len(states) else rewards.copy())
+            all_rewards[rows] = rewards if rewards.ndim == 2 else rewards[:, None]
             if self.rng.scalar_sites:
                 self.notes.note_scalar_draws(self.rng.scalar_sites, batch)
-        all_rewards = parts[0] if len(parts) == 1 else np.concatenate(parts)
         batch.rewards[:] = all_rewards.reshape(groups, lanes, players).transpose(0, 2, 1)
 
     def _culprit(self, batch: Batch, rows: slice) -> int:

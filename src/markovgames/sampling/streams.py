@@ -151,7 +151,7 @@ def _next_bits(words: Any) -> Any:
 
 
 @kernel_noalloc
-def _fill_uniform(words: np.ndarray, out: np.ndarray) -> None:
+def fill_uniform(words: np.ndarray, out: np.ndarray) -> None:
     """What `_next_double` would give for each entry in turn, in a loop that LLVM vectorises."""
     width: Any = max(np.int64(words[WIDTH]), 1)
     rows = words[ROWS + 2 * np.int64(words[CURSOR] >> uint64(ROW_SHIFT)) :]
@@ -252,7 +252,7 @@ class InverseCDFGenerator(np.random.Generator):
         if size is None or out is not None or dtype is not np.float64:
             return super().random(size, dtype, out)
         uniforms = np.empty(size)
-        _fill_uniform(self.bit_generator.words, uniforms.ravel())  # type: ignore[attr-defined]
+        fill_uniform(self.bit_generator.words, uniforms.ravel())  # type: ignore[attr-defined]
         return uniforms
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:

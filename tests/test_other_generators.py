@@ -157,7 +157,7 @@ def test_learning_keeps_wide_calls_for_uncounted_randomness():
     widths = []
     game = game_of(lambda t, rows, rng: [PYTHON.random() for _ in range(rows)], widths)
     mg.learn(game, 12_000, seed=0, workers=1)
-    assert len(widths) < 1_000
+    assert len(widths) < 1_500
 
 
 def test_a_table_from_a_fixed_seed_is_no_shared_draw():

@@ -34,7 +34,7 @@ UNLEARNT_MARGIN = 0.6
 # The cost model for the number of variants. Its times are rough figures in nanoseconds, and are
 # fixed, so that no result depends on the machine.
 
-FEWEST_VARIANTS = 6
+FEWEST_VARIANTS = 4
 MOST_VARIANTS = 20
 NS_PER_SAMPLE = 2500
 """The time that each sample allows: an eighth of that of a 20 microsecond step."""
@@ -44,8 +44,8 @@ NS_PER_ENTRY = 2
 """The time to back up one player's values over one successor of a cell."""
 BACKUPS_PER_DRAW = 15
 """Drawing a variant takes as long as backing up this many steps."""
-BACKUPS_TO_SETTLE = 30
-"""So does the exact evaluation of a rule that repeats for ever."""
+BACKUPS_TO_SETTLE = 80
+"""The exact evaluation of a rule that repeats for ever takes as long as this many."""
 
 
 def with_estimated_gap(run: Run, solution: Solution, confidence: float) -> Solution:

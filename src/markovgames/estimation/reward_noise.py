@@ -26,6 +26,9 @@ OUTLYING = 9.0
 LEAST_CARRIERS = 0.35
 MOST_CARRIERS = 0.9
 """The bounds on the share of all cells that is taken to carry an event, once one is seen."""
+UNMET_SHARES = 0.2, 1.0
+"""In a variant, events that were not met count at a share of their size from this range. Cells that
+carry one are usually alike, so independent draws at full size overstated gaps two to four times."""
 PRIOR_CALLS = 4.0
 """The weight of all states' noise in one state's, and the most weight of one cell, in calls."""
 BORROWED = 0.1
@@ -52,10 +55,11 @@ class RewardNoise(NamedTuple):
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """Errors that the halves do not show."""
         errors = self.hidden_errors * rng.standard_normal(self.hidden_errors.shape)
+        share = rng.uniform(*UNMET_SHARES)
         for player, (sizes, carrying) in enumerate(self.events):
             if len(sizes):
                 carries = rng.random(carrying.shape) < carrying
-                errors[carries, player] += rng.choice(sizes, carries.sum())
+                errors[carries, player] += share * rng.choice(sizes, carries.sum())
         return errors
 
 

@@ -149,7 +149,6 @@ def test_the_same_seed_makes_new_calls():
         ({"actions": [4, 1]}, "players"),
         ({"players": ["shop"]}, "player"),
         ({"states": 4}, "state"),
-        ({"stationary": False}, "stationary"),
     ],
 )
 def test_a_model_of_another_game_is_refused(first, other, cause):
@@ -170,6 +169,17 @@ def test_a_model_that_already_suffices_costs_little_but_is_tested(first):
     small = mg.learn(market(), 1500, seed=0)
     with pytest.raises(mg.GameError, match="more than chance"):
         mg.learn(market(demand=0.8), model=small, seed=0, **options)
+
+
+def test_shared_samples_need_a_stationary_game(first):
+    with pytest.raises(mg.GameError, match="shared by all steps"):
+        mg.learn(market(stationary=False), 1000, model=first)
+
+
+@pytest.mark.parametrize("method", ["default", "plugin"])
+@pytest.mark.parametrize("samples", [0, 1, 9])
+def test_any_budget_can_carry_on(first, method, samples):
+    assert mg.learn(market(), samples, method=method, model=first, seed=0).samples <= samples
 
 
 def test_methods_without_a_model_refuse_one(first):

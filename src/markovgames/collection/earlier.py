@@ -50,8 +50,12 @@ def adopted(run: Run, model: EstimatedGame, budget: int) -> Counts:
     """
     game = run.game
     counts = model.counts if game.stationary else model.kept
-    if not game.stationary and model.stationary and counts.layers == 1 and game.horizon != 1:
-        raise _refusal("its samples are shared by all steps, but this game is not `stationary`")
+    is_pooled = model.stationary and counts.layers == 1 and model.duration.most_steps > 1
+    if is_pooled and not game.stationary and game.horizon != 1:
+        raise GameError(
+            "The samples of `model` are shared by all steps, but this game is not `stationary`. "
+            "Declare that it is, or make the model anew with `stationary=False`."
+        )
     run.remember("model", [counts.calls, counts.means, *counts.transitions])
     players = _players(model, game.players)
     actions = [
@@ -232,7 +236,7 @@ def _renumbered(
     parts = parts._replace(
         rows=layers * run.space.cell_start[-1] + cells,
         means=parts.means[:, players],
-        squares=parts.squares[:, players] * (scales / counts.reward_scales[players]) ** 2,
+        squares=(np.sqrt(parts.squares[:, players]) / counts.reward_scales[players] * scales) ** 2,
         late_means=parts.late_means[:, players],
         successors=positions[parts.successors],
     )

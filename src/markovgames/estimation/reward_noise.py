@@ -11,8 +11,8 @@ import numpy as np
 
 from markovgames.estimation.counts import Counts
 
-# These numbers were set by comparing with exact gaps, on the tuning half of benchmarks/models and
-# on random games with rare penalties.
+# These numbers were set by comparing with exact gaps, on benchmarks/models and on
+# random games with rare penalties.
 
 USUAL_QUANTILE = 0.9
 UNUSUAL = 4.0
@@ -63,59 +63,89 @@ class RewardNoise(NamedTuple):
         return errors
 
 
+class _Cells(NamedTuple):
+    """What each cell shows, after scaling. The arrays broadcast to (layers, cells, m)."""
+
+    calls: np.ndarray
+    variances: np.ndarray  # of one call
+    is_unusual: np.ndarray  # whether that variance is far above most cells'
+    distances: np.ndarray  # of the cell's mean from its state's
+    spread: np.ndarray  # a high quantile of the squared distances
+
+
 def reward_noise(counts: Counts, late_shifts: np.ndarray) -> RewardNoise:
     """`late_shifts` is how far each late half's mean lies from the whole cell's."""
-    scales = counts.reward_scales
-    calls = np.maximum(counts.calls, 1)[..., None]
-    is_seen = counts.calls[..., None] > 0
-    is_single = counts.calls[..., None] == 1
-    is_repeated = counts.calls > 1
+    calls = counts.calls[..., None]
     variances = counts.squares / np.maximum(calls - 1, 1)
-    usual = _usual_variance(counts, variances[is_repeated])
+    usual = _usual_variance(counts, variances[counts.calls > 1])
     is_unusual = variances > usual
-    distances, spread = _distances(counts, is_unusual, usual)
+    cells = _Cells(calls, variances, is_unusual, *_distances(counts, is_unusual, usual))
+    corrections, doubt, events = _pooled_events(counts, cells, late_shifts)
+    errors = _errors_without_halves(counts, cells, doubt)
+    return RewardNoise(corrections, 1 - doubt, errors, events)
+
+
+def _pooled_events(
+    counts: Counts, cells: _Cells, late_shifts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[Events]]:
+    """The corrections, the share of each distance that is put down to one event, and the events."""
+    scales = counts.reward_scales
+    calls = np.maximum(cells.calls, 1)
+    distances = cells.distances
 
     # A reward that takes two values shows their distance and their frequency in its two moments.
     lengths = np.abs(distances) + np.sqrt(TINY)
-    sizes = np.minimum(lengths + counts.squares / calls / lengths, np.sqrt(variances * calls))
-    largest = (sizes * is_unusual).max(axis=(0, 1))
-    has_event = is_unusual & (sizes > LEAST_SIZE * largest)
-    frequencies = np.minimum(lengths / np.maximum(sizes, lengths), 1) * has_event
-    mean_rate = frequencies.sum(axis=(0, 1)) / max(is_repeated.sum(), 1)
-    seen_rate = (frequencies * calls).sum(axis=(0, 1)) / np.maximum(
-        (has_event * calls).sum(axis=(0, 1)), 1
-    )
+    sizes = np.minimum(lengths + counts.squares / calls / lengths, np.sqrt(cells.variances * calls))
+    largest = (sizes * cells.is_unusual).max(axis=(0, 1))
+    has_event = cells.is_unusual & (sizes > LEAST_SIZE * largest)
+    frequencies = lengths / np.maximum(sizes, lengths) * has_event
+    mean_rate = _total(frequencies) / max(np.count_nonzero(calls > 1), 1)
+    seen_rate = _total(frequencies * calls) / np.maximum(_total(has_event * calls), 1)
     rate = np.minimum(seen_rate, mean_rate / LEAST_CARRIERS)
     means = rate * np.copysign(sizes, distances)
 
     # Take away a distance that one event explains, and little of one that takes many. Stratified
     # halves that agree show an event that is common in its cell, however large.
-    late_odds = counts.late.calls[..., None] / (calls - counts.late.calls[..., None])
-    squared_errors = np.minimum((late_shifts * scales) ** 2 * late_odds, variances / calls)
+    late_calls = counts.late.calls[..., None]
+    late_odds = late_calls / (calls - late_calls)
+    squared_errors = np.minimum((late_shifts * scales) ** 2 * late_odds, cells.variances / calls)
     doubt = np.minimum(2 * squared_errors / lengths**2, 1) * has_event
+
     # A cell with one call shows no variance. It is suspected as far as events are frequent.
-    is_suspect = is_single & (distances**2 > OUTLYING * spread) & (lengths < 2 * largest)
-    explained = 2 * mean_rate * is_single.sum() / np.maximum(is_suspect.sum(axis=(0, 1)), 1)
+    is_single = cells.calls == 1
+    is_suspect = is_single & (distances**2 > OUTLYING * cells.spread) & (lengths < 2 * largest)
+    explained = 2 * mean_rate * is_single.sum() / np.maximum(_total(is_suspect), 1)
     doubt = np.where(is_suspect, np.minimum(explained, 1), doubt)
     corrections = doubt * (np.where(is_suspect, rate * distances, means) - distances)
 
+    # By Bayes' rule, a cell is ever less likely to carry an event that its calls do not meet.
     carriers = np.minimum(mean_rate / np.maximum(rate, TINY), MOST_CARRIERS)
     unmet = carriers * (1 - rate) ** calls
-    carrying = unmet / (unmet + 1 - carriers) * (is_seen & ~has_event & ~is_suspect)
+    carrying = unmet / (unmet + 1 - carriers) * ((cells.calls > 0) & ~has_event & ~is_suspect)
     events = [
         Events(means[has_event[..., i], i] / scale, carrying[..., i])
         for i, scale in enumerate(scales)
     ]
+    return corrections / scales, doubt, events
 
-    weights = is_seen * (1 - doubt) / (1 + distances**2 / (OUTLYING * spread)) ** 2
-    among_cells = pooled_by_state(counts, distances**2, weights)
-    freedom = np.minimum(calls - 1, PRIOR_CALLS)
-    typical = pooled_by_state(counts, variances, freedom * ~is_unusual)
-    # If no call was repeated, noise cannot be told from real differences.
-    borrowed = BORROWED * (typical if is_repeated.any() else among_cells) * is_single
-    unseen = among_cells * counts.by_cell(counts.visited)[..., None]
-    errors = np.sqrt(np.where(is_seen, borrowed, unseen))
-    return RewardNoise(corrections / scales, 1 - doubt, errors / scales, events)
+
+def _errors_without_halves(counts: Counts, cells: _Cells, doubt: np.ndarray) -> np.ndarray:
+    """A cell with one call borrows its state's noise, and one with none its state's spread."""
+    squares = cells.distances**2
+    weights = (cells.calls > 0) * (1 - doubt) / (1 + squares / (OUTLYING * cells.spread)) ** 2
+    among_cells = pooled_by_state(counts, squares, weights)
+    freedom = np.clip(cells.calls - 1, 0, PRIOR_CALLS)
+    noise = pooled_by_state(counts, cells.variances, freedom * ~cells.is_unusual)
+    if not freedom.any():  # No call was repeated, so noise cannot be told from real differences.
+        noise = among_cells
+    is_unseen = (cells.calls == 0) & counts.by_cell(counts.visited)[..., None]
+    variances = BORROWED * noise * (cells.calls == 1) + among_cells * is_unseen
+    return np.sqrt(variances) / counts.reward_scales
+
+
+def _total(by_cell: np.ndarray) -> np.ndarray:
+    """(m,): the sum over all layers and cells."""
+    return by_cell.sum(axis=(0, 1))
 
 
 def _usual_variance(counts: Counts, variances: np.ndarray) -> np.ndarray:
@@ -125,17 +155,15 @@ def _usual_variance(counts: Counts, variances: np.ndarray) -> np.ndarray:
     means = counts.means[counts.calls > 0] * counts.reward_scales
     spread = np.median((means - np.median(means, axis=0)) ** 2, axis=0)
     ordinary = np.median(variances, axis=0) + spread
-    return (
-        np.minimum(UNUSUAL * np.quantile(variances, USUAL_QUANTILE, axis=0), REMOTE * ordinary)
-        + TINY
-    )
+    high = np.quantile(variances, USUAL_QUANTILE, axis=0)
+    return np.minimum(UNUSUAL * high, REMOTE * ordinary) + TINY
 
 
 def pooled_by_state(counts: Counts, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean over each cell's state, drawn towards that over all states."""
     totals = counts.by_state(values * weights)
     masses = counts.by_state(weights.astype(float))
-    overall = totals.sum(axis=(0, 1)) / np.maximum(masses.sum(axis=(0, 1)), 1)
+    overall = _total(totals) / np.maximum(_total(masses), 1)
     return counts.by_cell((totals + PRIOR_CALLS * overall) / (masses + PRIOR_CALLS))
 
 

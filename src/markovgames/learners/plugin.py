@@ -109,7 +109,7 @@ def _find_and_sample(collector: Collector, stop: int) -> None:
     collector.cover_frontier(stop)
     for share in STAGES:
         calls = collector.counts.calls
-        left = stop - collector.run.calls
+        left = max(stop - collector.run.calls, 0)
         is_covered = calls > 0
         level = int(calls.sum() + share * left) // int(is_covered.sum())
         wanted = np.maximum(level - calls, 0) * is_covered

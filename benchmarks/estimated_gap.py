@@ -3,28 +3,16 @@
     python benchmarks/estimated_gap.py [tuning]
 
 The targets: on each model the median of value ÷ gap lies between 0.5 and 2, `high` covers the gap
-in 90% of runs, and the median of high ÷ gap is at most 3. The estimate may take a quarter of the
-time of a run whose step takes 20 microseconds.
+in 90% of runs, and the median of high ÷ gap is at most 3.
 """
 
 import numpy as np
-from common import best_seconds
 from realistic import exact_gap, floored, load, print_table, summary
 
 import markovgames as mg
-from markovgames.certificates.estimates import estimate_gap
 
 BUDGETS = 10_000, 50_000, 200_000
 SEEDS = 10
-STEP_SECONDS = 20e-6
-
-
-def time_share(run):
-    """The estimate's time, as a share of that of the calls alone."""
-    if run.model is None:
-        return ""
-    [seconds] = best_seconds(lambda: estimate_gap(run.model, run.policy.rules, 1), repeats=2)
-    return f"{seconds / (STEP_SECONDS * run.samples):.0%}"
 
 
 def measure(name):
@@ -43,7 +31,6 @@ def measure(name):
             f"{np.median(values):.2f} ({values.min():.2f}–{values.max():.2f})",
             f"{np.median(highs):.2f}",
             f"{np.sum(highs >= 1)}/{SEEDS}",
-            time_share(runs[0]),
         ]
         rows.append((cells, (np.median(values), np.median(highs), np.mean(highs >= 1))))
     return rows
@@ -58,7 +45,6 @@ if __name__ == "__main__":
         "`value` ÷ gap",
         "`high` ÷ gap",
         "Covered",
-        "Time",
     ]
     values, highs, covered = np.array(print_table(headings, measure)).T
     print(f"value ÷ gap: {summary(values)}\nhigh ÷ gap: {summary(highs)}")

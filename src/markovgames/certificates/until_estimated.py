@@ -21,7 +21,7 @@ FIRST_ROUNDS = 8
 """The first look has so many calls per joint action, or so many of Q-FTRL's rounds if fewer."""
 GROWTH = 1.25, 3.0
 """The least and the most by which a look multiplies the samples, if it keeps the earlier ones."""
-FRESH_GROWTH = 2.0, 8.0
+FRESH_GROWTH = 2.0, 4.0
 """The same if it must start again. Looks are then wasted, so there are fewer."""
 FRESH_MARGIN = 1.2
 """A look that starts again aims this far past its forecast, so that it is likely to be the last."""
@@ -83,7 +83,7 @@ def _is_blind(run: Run, solution: Solution, epsilon: float) -> bool:
 def _next_budget(
     run: Run, solution: Solution, epsilon: float, budget: int, earlier: Counts | None
 ) -> int:
-    """The next look's calls. The gap falls as 1 / sqrt(calls), or as 1 / calls if stratified."""
+    """The next look's calls. The gap is taken to fall as 1 / calls, which errs towards too few."""
     assert solution.estimated_gap is not None
     high = solution.estimated_gap.high
     if math.isinf(high):
@@ -95,6 +95,6 @@ def _next_budget(
         )
     if earlier is None:
         least, most = FRESH_GROWTH
-        return int(budget * min(max(FRESH_MARGIN * min(excess, most) ** 2, least), most))
+        return int(budget * min(max(FRESH_MARGIN * excess, least), most))
     least, most = GROWTH
     return max(FEWEST_CALLS, int(earlier.calls.sum() * (min(max(excess, least), most) - 1)))

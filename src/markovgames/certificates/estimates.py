@@ -20,6 +20,7 @@ from markovgames.model.table import Table
 from markovgames.planning.noise import CELLS_PER_EFFECT, beliefs
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
+from markovgames.results.report import ROUNDING_ERROR
 from markovgames.results.solution import Solution
 
 # The margins were set on the tuning half of benchmarks/models, by benchmarks/estimated_gap.py.
@@ -38,6 +39,9 @@ FEWEST_VARIANTS = 4
 MOST_VARIANTS = 20
 NS_PER_SAMPLE = 2500
 """The time that each sample allows: an eighth of that of a 20 microsecond step."""
+NS_FOR_SMALL_RUNS = 1e8
+NS_PER_FAST_SAMPLE = 100
+"""Beyond the first time, each sample allows only the second, since the step may be compiled."""
 NS_PER_STEP = 40_000
 """The fixed cost in Python of evaluating one step."""
 NS_PER_ENTRY = 2
@@ -91,7 +95,8 @@ def _gap(
 ) -> float:
     both, _ = values_and_replies(model, rules, informed=informed, workers=workers)
     values, best_values = np.split(both[0, game.starts], 2, axis=1)
-    return float((best_values - values).max())
+    gains = best_values - values
+    return float(np.where(np.abs(gains) < ROUNDING_ERROR * np.abs(values), 0, gains).max())
 
 
 def _without_luck(game: EstimatedGame, rules: Sequence[Rule], workers: int | None) -> Model:
@@ -116,4 +121,7 @@ def _variant_count(game: EstimatedGame, rules: Sequence[Rule]) -> int:
     entries = len(game.filled.successors) + game.counts.calls.size
     backup = NS_PER_ENTRY * len(game.players) * entries / layers
     cost = steps * (NS_PER_STEP + backup) + BACKUPS_PER_DRAW * layers * backup
-    return int(np.clip(NS_PER_SAMPLE * game.samples / cost, FEWEST_VARIANTS, MOST_VARIANTS))
+    allowed = min(
+        NS_PER_SAMPLE * game.samples, NS_FOR_SMALL_RUNS + NS_PER_FAST_SAMPLE * game.samples
+    )
+    return int(np.clip(allowed / cost, FEWEST_VARIANTS, MOST_VARIANTS))

@@ -23,7 +23,7 @@ from markovgames.sampling.streams import keys_for
 
 GAME_STREAMS = 0x5EED
 """Sets the game's random streams apart from those of the actions. Any number but 0 would do."""
-NOTED_SUCCESSORS = 8
+NOTED_SUCCESSORS = 4
 """How many next states of each action are noted, to estimate the gap. A judgement."""
 UNLEARNT = -2
 """Among those, stands for a state that was not learnt."""

@@ -17,7 +17,7 @@ from markovgames.sampling.batch import INDEPENDENT, STRATIFIED
 # These numbers were set on congestion games, on random games and on the tuning half of
 # benchmarks/models, by comparing with exact gaps.
 
-DRAWS = 4
+DRAWS = 2
 """How many times noise is added. The draws differ little, since a gap sums many states' errors."""
 NOISE = {INDEPENDENT: 0.6, STRATIFIED: 0.25}
 """The noise that is added, in standard errors, for each kind of sampling. The regret holds some

@@ -26,7 +26,7 @@ def estimated_solution(game: EstimatedGame, request: Request, cautious: bool) ->
         game.start_weights,
         request.concept,
         f"{method}, on a model estimated from {game.samples:,} {source}",
-        unlearnt=int((game.reached & ~game.counts.visited).sum()),
+        unlearnt=game.unlearnt,
         estimated_gap=estimate_gap(game, policy.rules, request.workers, informed),
         model=game,
         seconds=time.perf_counter() - started,

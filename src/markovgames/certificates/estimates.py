@@ -16,14 +16,14 @@ from markovgames.estimation.variants import Variants
 from markovgames.evaluation.values import values_and_replies
 from markovgames.execution.run import Run
 from markovgames.model.model import Model
-from markovgames.model.table import Table
-from markovgames.planning.noise import CELLS_PER_EFFECT, beliefs
+from markovgames.planning.noise import CELLS_PER_EFFECT, revised_tables
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
 from markovgames.results.report import ROUNDING_ERROR
 from markovgames.results.solution import Solution
 
-# The margins were set on the tuning half of benchmarks/models, by benchmarks/estimated_gap.py.
+# The margins were set by comparing with exact gaps, on random games and on the tuning half of
+# benchmarks/models. benchmarks/estimated_gap.py shows what a change does.
 
 MARGIN = 0.3
 """The error of the method itself, as a share of the gap."""
@@ -68,7 +68,7 @@ def estimate_gap(
     """The gap of these rules, which are in the game's numbering. If `informed`, their CE gap."""
     counts = game.counts
     variants = Variants(counts, game.filled)
-    if counts.visited[game.reached].all():
+    if not game.unlearnt:
         centre = variants.centre
         uniform_gap = _gap(game, game.model_of(centre), [Mixture.uniform(game.space)], workers)
         exposure = 0.0
@@ -103,14 +103,8 @@ def _without_luck(game: EstimatedGame, rules: Sequence[Rule], workers: int | Non
     """The game with each payoff drawn towards what the players' actions in it suggest."""
     model = game.as_model()
     both, _ = values_and_replies(model, rules, workers=workers)
-    by_step = beliefs(game, both[..., : len(game.players)], by_action=True)
-    tables: list[Table] = []
-    for t, belief in enumerate(by_step):
-        table = model.table(t)
-        is_shared = t > 0 and belief is by_step[t - 1]
-        tables.append(
-            tables[-1] if is_shared else table._replace(rewards=table.rewards + belief.corrections)
-        )
+    values = both[..., : len(game.players)]
+    tables = revised_tables(game, values, lambda belief, _: belief.corrections, by_action=True)
     return replace(model, tables=tables)
 
 

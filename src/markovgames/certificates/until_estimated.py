@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from markovgames.certificates.estimates import with_estimated_gap
 from markovgames.certificates.gap import least_budget
+from markovgames.collection.budgets import COARSEST
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
@@ -32,7 +33,7 @@ BLIND_CALLS = 1_000_000
 def first_look(run: Run) -> int:
     """The calls of the first look."""
     game = run.game
-    layers = 1 if game.stationary else game.duration.truncation_horizon(0.1)
+    layers = 1 if game.stationary else game.duration.truncation_horizon(COARSEST)
     for_a_model = FIRST_CALLS_PER_CELL * layers * run.space.cell_counts.sum()
     return int(max(FEWEST_CALLS, min(for_a_model, FIRST_ROUNDS * least_budget(run))))
 

@@ -202,7 +202,7 @@ def _cells(
     width = max(new.shape)
     keys = np.repeat(np.arange(new.counts.size), new.counts.ravel()) * width
     keys += new.layout.slot_action
-    local = np.zeros(len(states), np.int64)
+    new_ranks = np.empty((len(states), len(players)), np.int64)
     for i, player in enumerate(players):
         own = played[is_known, player]
         wanted = (states * len(players) + i) * width + actions[i][own]
@@ -213,9 +213,9 @@ def _cells(
                 f"it has player {new.players[i]!r} play {old.actions[player][own[k]]!r} in state "
                 f"{new.states[states[k]]!r}, where the game has no such action"
             )
-        local = local * new.counts[states, i] + slots - new.first_slots[states, i]
+        new_ranks[:, i] = slots - new.first_slots[states, i]
     numbers = np.full(len(cells), MISSING)
-    numbers[is_known] = new.cell_start[states] + local
+    numbers[is_known] = new.cells_of(states, new_ranks)
     return numbers
 
 

@@ -39,7 +39,7 @@ def finish(
     if model.calls_for_caution:  # The calls did not fill the holes that a log left.
         request = Request(model.concept, precision=PLAN_PRECISION, workers=run.threads)
         policy, values, _ = equilibrium_of(model, request, cautious=True)
-        return Learnt(policy, values, model, int((model.reached & ~counts.visited).sum()))
+        return Learnt(policy, values, model, model.unlearnt)
     plan = final_plan(estimate, collector.exit_values, error_margins, run.threads)
     policy = policy_of(estimate, plan)
     thin = np.zeros_like(counts.covered)

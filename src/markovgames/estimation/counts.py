@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.estimation.transitions import Transitions, merged
+from markovgames.model.rows import Rows
 from markovgames.model.space import Space, offsets
 from markovgames.model.table import Table
 
@@ -220,10 +221,15 @@ class Counts:
             row_start = offsets(~left_out)[row_start]
             successors = successors[~left_out]
             probabilities = probabilities[~left_out]
-        tables = []
-        for layer, rewards in enumerate(self.means):
-            own_rows = row_start[layer * self.cells : (layer + 1) * self.cells + 1]
-            tables.append(
-                Table(self.space.cell_start, rewards, own_rows, successors, probabilities)
-            )
-        return tables
+        return layer_tables(self.space, self.means, (row_start, successors, probabilities))
+
+
+def layer_tables(space: Space, rewards: np.ndarray, rows: Rows) -> list[Table]:
+    """One table for each layer of the (layers, cells, m) `rewards`. They share their entries."""
+    row_start, successors, probabilities = rows
+    cells = rewards.shape[1]
+    tables = []
+    for layer, own_rewards in enumerate(rewards):
+        own_rows = row_start[layer * cells : (layer + 1) * cells + 1]
+        tables.append(Table(space.cell_start, own_rewards, own_rows, successors, probabilities))
+    return tables

@@ -149,6 +149,14 @@ class EstimatedGame(TabularGame):
         estimate = Estimate(self, self.counts, steps, shared=True)
         return estimate.first_visits < steps
 
+    @property
+    def unlearnt(self) -> int:
+        """How many of those pairs of layer and state have no sample.
+
+        :meta private:
+        """
+        return int((self.reached & ~self.counts.visited).sum())
+
     @cached_property
     def filled(self) -> Filled:
         """The rows of all layers.

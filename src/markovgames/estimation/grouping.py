@@ -57,11 +57,11 @@ def parts_of(counts: Counts, kept: np.ndarray | None = None) -> Parts:
     )
 
 
-def pooled(counts: Counts, chosen: np.ndarray | None = None) -> Counts:
-    """The counts of all layers, or of those that are set in `chosen`, as one layer."""
-    if counts.layers == 1 and chosen is None:
+def pooled(counts: Counts) -> Counts:
+    """The counts of all layers as one layer."""
+    if counts.layers == 1:
         return counts
-    parts = parts_of(counts, None if chosen is None else chosen[:, None])
+    parts = parts_of(counts)
     parts = parts._replace(rows=parts.rows % counts.cells)
     return replace(grouped(counts.space, 1, counts.reward_scales, parts), stream=counts.stream)
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from markovgames.estimation.counts import Counts
+from markovgames.estimation.counts import Counts, layer_tables
 from markovgames.model import limits
-from markovgames.model.rows import Rows, taken
+from markovgames.model.rows import stacked, taken
 from markovgames.model.space import Space
 from markovgames.model.table import Table
 
@@ -30,13 +30,8 @@ class Filled(NamedTuple):
 
     def tables(self, space: Space) -> list[Table]:
         """One for each layer. They share their entries."""
-        cells = self.rewards.shape[1]
-        tables = []
-        for layer, rewards in enumerate(self.rewards):
-            row_start = self.row_start[layer * cells : (layer + 1) * cells + 1]
-            table = Table(space.cell_start, rewards, row_start, self.successors, self.probabilities)
-            tables.append(table)
-        return tables
+        rows = self.row_start, self.successors, self.probabilities
+        return layer_tables(space, self.rewards, rows)
 
 
 def filled(counts: Counts) -> Filled:
@@ -53,11 +48,8 @@ def filled(counts: Counts) -> Filled:
     rewards, stand_ins = _stand_ins(counts, own)
     state_rows = counts.by_cell(np.arange(counts.visited.size).reshape(counts.visited.shape))
     sources = np.where(is_seen.ravel(), np.arange(is_seen.size), is_seen.size + state_rows.ravel())
-    rows: Rows = (
-        np.concatenate([row_start, stand_ins.indptr[1:] + row_start[-1]]),
-        np.concatenate([successors, stand_ins.indices.astype(np.int32)]),
-        np.concatenate([probabilities, stand_ins.data]),
-    )
+    borrowed = stand_ins.indptr, stand_ins.indices.astype(np.int32), stand_ins.data
+    rows = stacked([(row_start, successors, probabilities), borrowed])
     size = BYTES_PER_ENTRY * float(np.diff(rows[0])[sources].sum())
     limits.require_memory(size, "A row for every move that was not sampled")
     rewards = np.where(is_seen[..., None], counts.means, counts.by_cell(rewards))

@@ -15,7 +15,8 @@ from markovgames.evaluation.values import values_and_replies
 from markovgames.model.model import Model
 from markovgames.model.rows import Rows, taken
 from markovgames.model.table import Table
-from markovgames.planning.noise import beliefs
+from markovgames.planning.noise import Belief, revised_tables
+from markovgames.planning.plan import uniform_outside
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.solvers.default import default_solver
@@ -45,11 +46,7 @@ def equilibrium_of(
     known = None
     if not visited.all():  # Play is uniform where nothing was sampled.
         known = visited[: len(rules)]
-        origins = np.where(known, np.arange(len(space.states)), -1)
-        rules = [
-            rule.moved(space, space, origins[min(t, len(origins) - 1)])
-            for t, rule in enumerate(rules)
-        ]
+        rules = uniform_outside(space, rules, known)
     both, _ = values_and_replies(game.as_model(), rules, workers=request.workers)
     return (
         Policy(space, rules, known, game.origin.has_more_states, game.horizon),
@@ -118,17 +115,12 @@ def _pessimistic_tables(game: EstimatedGame, values: np.ndarray, signs: np.ndarr
     # Every step in a state with no samples is in doubt by as much as rewards vary.
     scales = counts.reward_scales
     unvisited_errors = (counts.means[counts.calls > 0] * scales).std(axis=0) / scales
-    tables: list[Table] = []
-    by_step = beliefs(game, values, by_action=False)
-    for t, belief in enumerate(by_step):
-        if t and belief is by_step[t - 1]:
-            tables.append(tables[-1])
-            continue
-        is_outside = is_unvisited[min(t, counts.layers - 1)]
-        errors = np.where(is_outside, unvisited_errors, STANDARD_ERRORS * belief.errors)
+
+    def revision(belief: Belief, layer: int) -> np.ndarray:
+        errors = np.where(is_unvisited[layer], unvisited_errors, STANDARD_ERRORS * belief.errors)
         changes = SHRINKAGE * belief.corrections - signs * errors
         if game.zero_sum:
             changes[:, 1] = -changes[:, 0]
-        table = game.table(t)
-        tables.append(table._replace(rewards=table.rewards + changes))
-    return tables
+        return changes
+
+    return revised_tables(game, values, revision, by_action=False)

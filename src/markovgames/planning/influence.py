@@ -14,9 +14,8 @@ from markovgames._numba import kernel
 from markovgames.estimation.estimate import Estimate
 from markovgames.evaluation.markov_chain import multiply_out, played_cells
 from markovgames.evaluation.values import values_and_replies
-from markovgames.model.rows import row_sums
 from markovgames.model.table import Table
-from markovgames.planning.noise import onward_variances
+from markovgames.planning.noise import onward_variances, scaled_payoffs
 from markovgames.planning.plan import Plan
 from markovgames.planning.stakes import Stakes, stakes_of
 
@@ -205,10 +204,7 @@ def error_margins(estimate: Estimate, plan: Plan | None) -> np.ndarray:
 
 def _payoff_ranges(table: Table, scales: np.ndarray, onward: np.ndarray) -> np.ndarray:
     """(S,): the widest range of any player's payoffs among each state's cells."""
-    own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
-    weighted = table.probabilities[own, None] * onward[table.successors[own]]
-    later = row_sums(table.row_start - own.start, weighted)
-    payoffs = table.rewards * scales + later
+    payoffs = scaled_payoffs(table, scales, onward)
     first = table.cell_start[:-1]
     return (np.maximum.reduceat(payoffs, first) - np.minimum.reduceat(payoffs, first)).max(axis=1)
 

@@ -1,5 +1,6 @@
 """How well the samples pin down each move's payoff: its reward, plus the value of what follows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,13 @@ def onward_variances(table: Table, onward: np.ndarray) -> np.ndarray:
     return variances
 
 
+def scaled_payoffs(table: Table, scales: np.ndarray, onward: np.ndarray) -> np.ndarray:
+    """(cells, m): the scaled rewards, plus the mean of the (S, m) scaled values of what follows."""
+    own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
+    weighted = table.probabilities[own, None] * onward[table.successors[own]]
+    return table.rewards * scales + row_sums(table.row_start - own.start, weighted)
+
+
 def _belief_of(
     counts: Counts, layer: int, table: Table, onward: np.ndarray, by_action: bool
 ) -> Belief:
@@ -64,9 +72,7 @@ def _belief_of(
     scales = counts.reward_scales
     calls = counts.calls[layer, None, :, None]  # The helpers take an axis of layers.
     onward = onward * scales
-    own = slice(table.row_start[0], table.row_start[-1])  # All layers share the entries.
-    weighted = table.probabilities[own, None] * onward[table.successors[own]]
-    payoffs = (table.rewards * scales + row_sums(table.row_start - own.start, weighted))[None]
+    payoffs = scaled_payoffs(table, scales, onward)[None]
 
     columns = [onward_variances(table, column[:, None].copy()) for column in onward.T]
     squares = counts.squares[layer] + calls * np.column_stack(columns)
@@ -108,19 +114,28 @@ def _less_action_effects(space: Space, distances: np.ndarray, is_seen: np.ndarra
     return distances
 
 
-def beliefs(game: EstimatedGame, values: np.ndarray, by_action: bool) -> list[Belief]:
-    """One for each step, given the (steps, S, m) values. Steps may share one."""
+def revised_tables(
+    game: EstimatedGame,
+    values: np.ndarray,
+    revision: Callable[[Belief, int], np.ndarray],
+    by_action: bool,
+) -> list[Table]:
+    """Each step's table, with `revision(belief, layer)` added to its rewards.
+
+    The beliefs rest on the (steps, S, m) `values`.
+    """
     counts = game.counts
     steps = game.duration.horizon_or(counts.layers)
-    found: list[Belief] = []
+    tables: list[Table] = []
     for t in reversed(range(steps)):
-        # Far from the horizon the values' differences settle, so ever more steps share a belief.
-        if found and t >= counts.layers - 1 and (steps - t).bit_count() > 1:
-            found.append(found[-1])
+        # Far from the horizon the values' differences settle, so ever more steps share a table.
+        if tables and t >= counts.layers - 1 and (steps - t).bit_count() > 1:
+            tables.append(tables[-1])
             continue
         later = values[min(t + 1, len(values) - 1)]
         onward = 0 * later if game.duration.is_last(t) else game.discounts * later
-        found.append(
-            _belief_of(counts, min(t, counts.layers - 1), game.table(t), onward, by_action)
-        )
-    return found[::-1]
+        layer = min(t, counts.layers - 1)
+        table = game.table(t)
+        belief = _belief_of(counts, layer, table, onward, by_action)
+        tables.append(table._replace(rewards=table.rewards + revision(belief, layer)))
+    return tables[::-1]

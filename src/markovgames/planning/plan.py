@@ -6,6 +6,7 @@ import numpy as np
 
 from markovgames.estimation.estimate import Estimate
 from markovgames.model.model import Model
+from markovgames.model.space import Space
 from markovgames.planning.exits import ExitValues
 from markovgames.planning.priced_model import priced_model
 from markovgames.policies.policy import Policy
@@ -60,6 +61,14 @@ def _solved(
     return Plan(model, found.rules, found.values)
 
 
+def uniform_outside(space: Space, rules: list[Rule], learnt: np.ndarray) -> list[Rule]:
+    """The rules, made uniform in the states that are not set in the (layers, S) of `learnt`."""
+    origins = np.where(learnt, np.arange(len(space.states)), -1)
+    return [
+        rule.moved(space, space, origins[min(t, len(origins) - 1)]) for t, rule in enumerate(rules)
+    ]
+
+
 def policy_of(estimate: Estimate, plan: Plan) -> Policy:
     """The plan's policy, made uniform where nothing was learnt."""
     game = estimate.game
@@ -67,11 +76,7 @@ def policy_of(estimate: Estimate, plan: Plan) -> Policy:
     covered = estimate.counts.covered
     if covered.all():
         return Policy(space, plan.rules, None, game.discovers_states, game.horizon)
-    origins = np.where(covered, np.arange(len(space.states)), -1)
-    rules = [
-        rule.moved(space, space, origins[min(t, len(origins) - 1)])
-        for t, rule in enumerate(plan.rules)
-    ]
+    rules = uniform_outside(space, plan.rules, covered)
     known = covered
     leads_outside = not covered[0].take(estimate.counts.transitions.successors, mode="clip").all()
     if estimate.shared and not game.duration.is_endless and leads_outside:

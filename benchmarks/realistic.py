@@ -1,11 +1,14 @@
-"""What the benchmarks on the realistic models share. Pass `tuning` to use the tuning half."""
+"""What the benchmarks on the realistic models share.
+
+They use the held-out models. Pass `tuning` or `unseen` to use that set instead.
+"""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 
 import numpy as np
-from models import HELD_OUT, TUNING
+from models import HELD_OUT, TUNING, UNSEEN
 
 import markovgames as mg
 
@@ -16,7 +19,7 @@ NEGLIGIBLE = 0.002
 @cache
 def load(name):
     """A model's simulator, its exact twin, and the uniform policy's gap."""
-    module = (TUNING | HELD_OUT)[name]
+    module = (TUNING | HELD_OUT | UNSEEN)[name]
     exact = module.exact()
     return module.simulator(), exact, mg.evaluate(exact, mg.Policy.uniform(exact)).gap
 
@@ -41,6 +44,13 @@ def summary(numbers):
     )
 
 
+def chosen_models():
+    """The set of models that the command line names."""
+    if "unseen" in sys.argv:
+        return UNSEEN
+    return TUNING if "tuning" in sys.argv else HELD_OUT
+
+
 def print_table(headings, measure):
     """Print the rows of `measure(name)` for each model, and return what came with them.
 
@@ -50,7 +60,7 @@ def print_table(headings, measure):
     print("|---|" + "--:|" * (len(headings) - 1))
     figures = []
     with ProcessPoolExecutor() as pool:
-        for rows in pool.map(measure, TUNING if "tuning" in sys.argv else HELD_OUT):
+        for rows in pool.map(measure, chosen_models()):
             for cells, own in rows:
                 print("| " + " | ".join(cells) + " |", flush=True)
                 figures.append(own)

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from models import HELD_OUT, TUNING
+from models import HELD_OUT, TUNING, UNSEEN
 from scipy.stats import binom
 
-MODELS = TUNING | HELD_OUT
+MODELS = TUNING | HELD_OUT | UNSEEN
 MOVES = 36
 SAMPLES = 800
 LONGEST_PLAY = 40
@@ -81,6 +81,7 @@ def test_step_agrees_with_outcomes(name):
     assert within_sampling_error(total_error, total_variance)
 
 
-def test_the_halves_are_equal_and_share_no_model():
+def test_the_sets_have_their_sizes_and_share_no_model():
     assert len(TUNING) == len(HELD_OUT) == 6
-    assert len(set(MODELS.values())) == 12
+    assert len(UNSEEN) == 4
+    assert len(set(MODELS.values())) == 16

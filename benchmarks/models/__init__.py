@@ -1,4 +1,4 @@
-"""Twelve games written the way modellers write them, each with an exact twin.
+"""Sixteen games written the way modellers write them, each with an exact twin.
 
 Every module has the same five names:
 
@@ -8,8 +8,14 @@ Every module has the same five names:
   their mean, which is all that a known model stores.
 - `SETTINGS` holds the arguments that the two games share.
 
-Choose a learner's design and constants on `TUNING` alone, and use `HELD_OUT` only to report the
-result. The split was made before any learner was run on these games.
+The games form three sets:
+
+- `TUNING` is for choosing a learner's design and constants.
+- `HELD_OUT` is for reporting the result. It was split from `TUNING` before any learner was run on
+  either. It has since shaped the estimated gap and stopping on it, so those are also reported on
+  `UNSEEN`.
+- `UNSEEN` is a blind test, written after the estimate was designed and without running a learner on
+  it. Use it only to report: a choice made on its results would end that.
 """
 
 from . import (
@@ -19,12 +25,16 @@ from . import (
     emergency_wards,
     fishing_fleets,
     four_queues,
+    freight_tenders,
     garden_centre,
     hydro_market,
     lake_patrol,
     museum_chase,
     network_intrusion,
     price_war,
+    toy_supply,
+    water_mains,
+    wind_turbine,
 )
 
 TUNING = {
@@ -43,4 +53,11 @@ HELD_OUT = {
     "blood_bank": blood_bank,
     "lake_patrol": lake_patrol,
     "fishing_fleets": fishing_fleets,
+}
+
+UNSEEN = {
+    "water_mains": water_mains,
+    "freight_tenders": freight_tenders,
+    "wind_turbine": wind_turbine,
+    "toy_supply": toy_supply,
 }

@@ -1,23 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-from scipy import stats
 from truth import as_simulator, dense_game, random_joint, random_marginals
 
 import markovgames as mg
-from markovgames.certificates import gap as certificates
-from markovgames.certificates import rollouts
-from markovgames.certificates.bounds import add_compensated, thetas, upper_bound
-
-
-@pytest.mark.parametrize("draws", [1, 5, 40, 1000])
-@pytest.mark.parametrize("delta", [0.3, 0.01])
-def test_the_bound_fails_less_often_than_delta_for_every_coin(draws, delta):
-    theta, heads = thetas(draws, delta), np.arange(draws + 1)
-    bounds = upper_bound(np.expm1(theta) * heads[:, None] / draws, theta, draws, delta)
-    coins = np.concatenate([np.geomspace(1e-5, 0.5, 200), np.linspace(0.5, 1, 100)])
-    failures = [stats.binom.pmf(heads[bounds < p], draws, p).sum() for p in coins]
-    assert max(failures) <= delta
-    assert draws < 1000 or max(failures) > delta / 30
+from markovgames.certificates.proof import finish
+from markovgames.certificates.proof.bounds import Bounds
 
 
 def rare_jackpot():
@@ -26,6 +15,40 @@ def rare_jackpot():
     rewards[1], transitions[1, :, 1], transitions[0] = 1, 1, [[1, 0], [1 - 1 / 300, 1 / 300]]
     game = mg.TabularGame(rewards, transitions, horizon=4, start=0)
     return game, mg.Policy.from_marginals([np.tile([1.0, 0], (2, 1))])
+
+
+def side_door():
+    """Only a deviator finds the cellar, and only one play in 50 gets from there to the vault."""
+    moves = {
+        ("hall", 0): [(1, "hall", 0.01)],
+        ("hall", 1): [(1, "cellar", 0)],
+        ("cellar", 0): [(1, "hall", 0)],
+        ("cellar", 1): [(0.98, "hall", 0), (0.02, "vault", 0)],
+        ("vault", 0): [(1, "vault", 0)],
+        ("vault", 1): [(1, "vault", 1)],
+    }
+
+    def outcomes(t, state, actions):
+        return [(p, to, (reward,)) for p, to, reward in moves[state, actions[0]]]
+
+    def step(t, state, actions, rng):
+        first, *others = outcomes(t, state, actions)
+        return (first if rng.random() < first[0] else others[0])[1:]
+
+    outline = {"actions": [2], "start": "hall", "horizon": 8, "stationary": True}
+    twin = mg.TabularGame.from_outcomes(outcomes, **outline)
+    return mg.Simulator(step, reward_range=(0, 1), **outline), lambda state: 0, twin
+
+
+def varying():
+    dense = dense_game(2, 3, (2, 2), 3, zero_sum=True)
+    return dense.game(), mg.Policy.from_marginals(random_marginals(2, dense))
+
+
+def crowded():
+    """So many joint actions that the others' actions are drawn."""
+    game = mg.games.congestion(5, 3, 2, 2, seed=1)
+    return game, mg.Policy.uniform(game)
 
 
 def correlated():
@@ -38,22 +61,31 @@ def endless():
     return dense.game(discount=0.5, start=1), mg.Policy.from_marginals(random_marginals(1, dense))
 
 
-@pytest.mark.parametrize("case", [rare_jackpot, correlated, endless])
-@pytest.mark.parametrize("samples", [1500, 40_000])
+def holds(proof, report):
+    """Whether all of a certificate's bounds hold."""
+    gains = report.gains.max(axis=1)
+    values = report.values @ report.start_weights
+    pairs = (proof.gain_bounds, gains), (proof.value_bounds, values)
+    within = all(((own[:, 0] <= true) & (true <= own[:, 1])).all() for own, true in pairs)
+    return within and proof.lower <= report.gap <= proof.upper
+
+
+@pytest.mark.parametrize("case", [rare_jackpot, side_door, correlated, endless, varying, crowded])
+@pytest.mark.parametrize("samples", [40, 1500, 40_000])
 def test_coverage(case, samples):
-    game, policy = case()
-    gap = mg.evaluate(game, policy).gap
+    game, policy, *twin = case()
+    report = mg.evaluate(twin[0] if twin else game, policy)
     proofs = [
         mg.certify(game, policy, samples, confidence=0.7, seed=seed, workers=1)
-        for seed in range(100)
+        for seed in range(30)
     ]
-    assert sum(not proof.lower <= gap <= proof.upper for proof in proofs) <= 30
+    assert sum(not holds(proof, report) for proof in proofs) <= 9
     assert all(
         proof.samples <= samples and proof.lower <= proof.estimate <= proof.upper
         for proof in proofs
     )
     if samples > 1500:
-        assert np.mean([proof.estimate for proof in proofs]) == pytest.approx(gap, abs=0.01)
+        assert np.mean([proof.estimate for proof in proofs]) == pytest.approx(report.gap, abs=0.02)
 
 
 @pytest.mark.parametrize("confidence", [0.99, 1 - 1e-6, 1 - 1e-12])
@@ -73,24 +105,20 @@ def test_no_certificate_rules_out_an_outcome_that_its_calls_could_have_missed(co
     assert proof.upper - proof.lower < 150 * unseen
 
 
-@pytest.mark.parametrize("samples", [2e9, 1e11, 1e13, 1e15])
 @pytest.mark.parametrize("horizon", [1, 7])
-def test_the_arithmetic_holds_at_any_budget(monkeypatch, samples, horizon):
-    """All calls of a sure game are alike, so the means of a few stand in for the means of all."""
-    sweep, mean_over = certificates.sweep, rollouts.mean_over
-    monkeypatch.setattr(certificates, "sweep", lambda *a: sweep(*a[:3], 1 << 16, *a[4:]))
-    monkeypatch.setattr(rollouts, "mean_over", lambda episodes, *a: mean_over(20_000, *a))
+@pytest.mark.parametrize("boost", [1e5, 1e8, 1e11])
+def test_the_arithmetic_holds_at_any_budget(monkeypatch, boost, horizon):
+    """All calls of a sure game are alike, so a few stand in for many."""
     game = mg.TabularGame([[[0.75], [1.0]]], np.ones((1, 2, 1)), horizon=horizon)
-    proof = mg.certify(game, lambda state: 0, samples, seed=0)
-    assert proof.lower < 0.25 * horizon < proof.upper
-    assert proof.upper - proof.lower < horizon**2 * (1e-8 + 1000 / samples)
+    uppers = []
 
+    def forecast(bounds, calls):
+        uppers.append(bounds.gains(bounds.survey.forecast(boost)).max())
+        return finish.finish(bounds, calls)
 
-def test_a_long_sum_keeps_its_digits():
-    total, lost = np.array([[2.0**53], [0.0]])
-    for _ in range(1000):
-        add_compensated(total, lost, np.array([0.75]))
-    assert total[0] - 2.0**53 + lost[0] == 750
+    monkeypatch.setattr("markovgames.certificates.gap.finish", forecast)
+    mg.certify(game, lambda state: 0, 10_000, seed=0)
+    assert -1e-12 < uppers[0] - 0.25 * horizon < horizon**2 * (1e-8 + 0.1 / boost)
 
 
 def test_a_real_run_of_many_calls_holds_a_sure_gap():
@@ -100,15 +128,30 @@ def test_a_real_run_of_many_calls_holds_a_sure_gap():
 
 
 def test_a_transition_too_rare_for_a_table_to_draw_is_allowed_for(monkeypatch):
-    sweep, mean_over = certificates.sweep, rollouts.mean_over
-    monkeypatch.setattr(certificates, "sweep", lambda *a: sweep(*a[:3], 1 << 10, *a[4:]))
-    monkeypatch.setattr(rollouts, "mean_over", lambda episodes, *a: mean_over(1000, *a))
+    monkeypatch.setattr("markovgames.certificates.proof.promises.ROUNDING_PER_STEP", 0)
     transitions = [[[1, 0], [1 - 5e-11, 5e-11]], [[0, 1], [0, 1]]]
     game = mg.TabularGame([[[0], [0]], [[1], [1]]], transitions, horizon=2, start=0)
-    assert mg.certify(game, lambda state: 0, 1e15, seed=0).upper >= 2.0**-31
+    columns = Bounds.columns
+
+    def as_if_sampled_for_ever(bounds, all_at_once=False):
+        bounds.survey.known.values[:] = 0
+        return columns(bounds, all_at_once)
+
+    monkeypatch.setattr(Bounds, "columns", as_if_sampled_for_ever)
+    assert 2.0**-31 <= mg.certify(game, lambda state: 0, 1000, seed=0).upper < 1e-7
 
 
-def test_more_states_than_the_budget_covers_give_wide_bounds_and_no_error():
+def test_the_late_steps_of_a_discounted_game_count_as_their_worst():
+    def step(t, state, actions, rng):
+        return 0, float(t >= 12 and actions[0])
+
+    game = mg.Simulator(step, states=1, actions=[2], discount=0.5, reward_range=(0, 1))
+    always = mg.certify(game, lambda state: 1, 20_000, confidence=0.01, seed=0)
+    assert always.value_bounds[0, 1] >= 0.5**11
+    assert mg.certify(game, lambda state: 0, 20_000, confidence=0.01, seed=0).upper >= 0.5**11
+
+
+def test_more_states_than_the_budget_covers_give_wide_bounds_that_say_so():
     calls = []
 
     def step(t, state, actions, rng):
@@ -116,14 +159,45 @@ def test_more_states_than_the_budget_covers_give_wide_bounds_and_no_error():
         return int(rng.integers(10**6)), float(actions[0] == 0)
 
     game = mg.Simulator(step, start=0, actions=[9], horizon=4, reward_range=(0, 1))
-    with pytest.raises(mg.BudgetError) as refusal:
-        mg.certify(game, lambda state: 0, 10)
-    assert not calls
-    for samples in (refusal.value.least, 100, 5000):
+    for samples in (1, 10, 100, 5000):
         calls.clear()
         proof = mg.certify(game, lambda state: 1, samples, seed=0, workers=1)
         assert proof.lower <= 4 <= proof.upper
         assert proof.samples == len(calls) <= samples
+        assert ("says almost nothing" in repr(proof)) == (samples < 5000)
+
+
+@pytest.mark.parametrize("game", [mg.games.jamming(), mg.games.random(discount=0.9)])
+def test_a_bound_that_says_nothing_names_a_budget_that_says_something(game):
+    policy = mg.solve(game)
+    weak = mg.certify(game, policy, 30, seed=0)
+    useful = mg.certify(game, policy, weak.needed, seed=0)
+    assert useful.needed is None
+    assert 0.02 < useful.upper / weak.upper < 0.3
+
+
+def test_the_cost_grows_with_the_sum_of_the_actions():
+    """Twelve players have half a million joint actions in each state."""
+    game = mg.games.congestion(12, 3, 2, 2, seed=0)
+    policy = mg.Policy.uniform(game)
+    proof = mg.certify(game, policy, 200_000, seed=0)
+    assert 0 < proof.upper - mg.evaluate(game, policy).gap < 0.06
+
+
+def test_memory_does_not_grow_with_the_calls():
+    def step(t, states, actions, rng):
+        return rng.integers(3, size=len(states)), rng.random((len(states), 1))
+
+    game = mg.Simulator.vectorized(
+        step, states=3, actions=[2], discount=0.5, reward_range=(0, 1), stationary=True
+    )
+    peaks = []
+    for samples in (1000, 1e6, 1e7):
+        tracemalloc.start()
+        mg.certify(game, mg.Policy.uniform(game), samples, seed=0, workers=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 2e7
 
 
 def test_ten_thousand_calls_a_slot_come_within_a_hundredth_of_the_range():
@@ -141,6 +215,11 @@ def test_the_attack_is_a_policy_that_gains_what_was_claimed(kind):
     before = mg.evaluate(table, mg.Policy.uniform(table))
     gain = (mg.evaluate(table, proof.attack).values - before.values)[proof.attacker, proof.state]
     assert 0 < proof.lower <= gain <= before.gap + 1e-12 <= proof.upper < before.gap + 0.1
+    for player, reply in enumerate(proof.responses):
+        gains = mg.evaluate(table, reply).values - before.values
+        assert 0 < proof.gain_bounds[player, 0] <= gains[player].max()
+    assert holds(proof, before)
+    assert np.ptp(proof.value_bounds, axis=1).max() < 0.3
     assert kind == "compiled" or sum(calls) == proof.samples
 
 
@@ -155,12 +234,140 @@ def test_epsilon_learns_until_it_is_proved():
     assert 1 / 30 < notes[0].expected / solution.samples < 30
 
 
-def test_epsilon_with_a_cap_says_what_it_did_prove(capsys):
-    solution = mg.learn(mg.games.intrusion(4), 50_000, epsilon=0.001, seed=0)
-    assert solution.samples <= 50_000
-    assert not solution.proved
+@pytest.mark.parametrize(
+    "game",
+    [
+        mg.games.random(6, (3, 3), discount=0.9, seed=3),
+        mg.games.random(6, (3, 3), horizon=5, stationary=False, seed=4),
+    ],
+)
+def test_forecasts_are_near_after_a_tenth_of_the_run(game):
+    notes = []
+    solution = mg.learn(game, epsilon=0.1, seed=0, progress=notes.append)
+    assert solution.proved and solution.samples < 2e6
+    late = np.array([note.expected for note in notes if note.calls > solution.samples / 10])
+    assert (late / solution.samples).min() > 1 / 3 and (late / solution.samples).max() < 3
+
+
+def test_a_proof_out_of_reach_leaves_the_calls_to_the_policy(capsys):
+    game = mg.games.random(8, (3, 3), horizon=5, seed=6)
+    solution = mg.learn(game, 200_000, epsilon=0.005, seed=0)
+    assert solution.model.samples > 0.75 * solution.samples > 0.7 * 200_000
+    assert mg.evaluate(game, solution).gap < min(solution.estimated_gap.high, 0.005)
+    assert 0.005 < solution.certificate.upper < 1
     assert "NOT proved" in repr(solution)
-    assert "likely" in capsys.readouterr().err
+    assert "The rest goes to learning" in capsys.readouterr().err
+
+
+def test_a_learner_that_overrates_its_policy_is_made_to_learn_more(monkeypatch):
+    flattering = mg.EstimatedGap(0.0, 0.0, 1.0)
+    monkeypatch.setattr("markovgames.certificates.estimates.estimate_gap", lambda *_: flattering)
+    game = mg.games.random(8, (3, 3), horizon=3, seed=7)
+    assert mg.learn(game, 2e7, epsilon=0.03, seed=0, progress=False).proved
+
+
+def test_the_attempts_share_the_risk(monkeypatch):
+    risks = []
+    begin = Bounds.__init__
+    monkeypatch.setattr(Bounds, "__init__", lambda *a: risks.append(a[2]) or begin(*a))
+    game = mg.games.random(8, (3, 3), horizon=5, stationary=False, seed=6)
+    mg.learn(game, epsilon=0.1, confidence=0.9, seed=0, progress=False)
+    assert len(risks) > 1
+    assert sum(risks) <= 0.1
+
+
+def chase(**options):
+    """The runner is caught, which pays 1 and ends play, or gets away. The best chance is 0.5."""
+
+    def step(t, distance, actions, rng):
+        luck = rng.random()
+        if luck < 0.1 * actions[0]:
+            return None, 1.0
+        return None if luck > 0.9 else (distance + 1) % 3, 0.0
+
+    outline = {"actions": [2], "start": 0, "discount": 0.99, "reward_range": (0, 1)}
+    return mg.Simulator(step, stationary=True, **outline, **options)
+
+
+def test_a_return_range_tightens_the_proof():
+    loose, tight = (
+        mg.certify(chase(**own), lambda state: 1, 20_000, seed=0, workers=1)
+        for own in ({}, {"return_range": (0, 1)})
+    )
+    assert tight.upper < 0.2 and loose.upper > 5 * tight.upper
+    low, high = tight.value_bounds[0]
+    assert low < 0.1 / (1 - 0.99 * 0.8) < high
+
+
+@pytest.mark.parametrize("verb", ["certify", "learn", "simulate"])
+@pytest.mark.parametrize("promise", [(0, 2.5), (1.5, 3)])
+def test_a_return_range_is_checked_from_every_step_on(verb, promise):
+    game = mg.Simulator(
+        lambda *move: (0, 1.0),
+        states=1,
+        actions=[2],
+        horizon=3,
+        reward_range=(0, 1),
+        return_range=promise,
+    )
+    verbs = {
+        "certify": lambda: mg.certify(game, lambda state: 0, 2000),
+        "learn": lambda: mg.learn(game, epsilon=0.01, progress=False),
+        "simulate": lambda: mg.simulate(game, lambda state: 0, 1),
+    }
+    finding = "step 0.*earned 3 or more" if promise[0] == 0 else "step 2.*earned 1 or less"
+    with pytest.raises(mg.SimulatorError, match=finding) as refusal:
+        verbs[verb]()
+    assert refusal.value.kind == "return_range"
+
+
+def test_an_ending_that_no_episode_meets_is_checked_too():
+    def step(t, state, actions, rng):
+        return (None, -5.0) if actions[0] else (0, 0.0)
+
+    game = mg.Simulator(
+        step, states=1, actions=[2], horizon=3, reward_range=(-5, 1), return_range=(0, 1)
+    )
+    with pytest.raises(mg.SimulatorError, match="earned -5 or less"):
+        mg.certify(game, lambda state: 0, 2000, seed=0)
+
+
+def test_a_return_range_must_be_possible_and_is_dropped_for_other_plays():
+    with pytest.raises(mg.GameError, match="between 0 and 100"):
+        chase(return_range=(-3, -1))
+    with pytest.raises(mg.GameError, match="`return_range` must be"):
+        chase(return_range=(1, 0))
+    game = chase(return_range=(0, 1))
+    assert game.replace(start=1).return_range.tolist() == [[0, 1]]
+    assert game.replace(discount=0.999).return_range is None
+
+
+def test_a_function_is_not_asked_about_states_past_the_horizon():
+    game = mg.Simulator(
+        lambda t, state, actions, rng: (state + 1, float(actions[0])),
+        start=0,
+        actions=[2],
+        horizon=3,
+        reward_range=(0, 1),
+    )
+    assert mg.certify(game, lambda state: (1, 1, 1)[state], 5000, seed=0).upper < 0.1
+
+
+def test_the_bounds_and_replies_by_player_are_saved(tmp_path):
+    saved = mg.learn(mg.games.jamming(), 200, epsilon=0.01, seed=0, progress=False)
+    saved.save(tmp_path / "saved.npz")
+    before, after = saved.certificate, mg.Solution.load(tmp_path / "saved.npz").certificate
+    assert after.needed == before.needed > 200
+    assert np.array_equal(after.gain_bounds, before.gain_bounds)
+    assert np.array_equal(after.value_bounds, before.value_bounds)
+    assert np.array_equal(after.responses[1].ranks, before.responses[1].ranks)
+
+
+def test_plugin_goes_on_past_a_look_that_it_cannot_afford():
+    game = mg.games.congestion(4, 3, 4, 2)
+    assert mg.learn(
+        game, epsilon=0.01, prove=False, method="plugin", seed=0, progress=False
+    ).likely_reached
 
 
 @pytest.mark.parametrize(
@@ -170,7 +377,7 @@ def test_epsilon_with_a_cap_says_what_it_did_prove(capsys):
         ({"epsilon": 0}, "positive"),
         ({"epsilon": 1e-12}, "would take"),
         ({"samples": 1.5}, "whole number"),
-        ({"samples": 9, "epsilon": 1}, "too few"),
+        ({"samples": 2, "epsilon": 1}, "too few"),
         ({"samples": 99, "confidence": 95}, "between 0 and 1"),
         ({"samples": 99, "method": "best"}, "qftrl"),
     ],

@@ -155,6 +155,10 @@ def test_a_wider_range_keeps_the_paid_calls(tmp_path, verb, outline):
         assert resumed.step_values == pytest.approx(fresh.step_values, abs=0.01)
     else:
         assert agree(resumed, fresh)
+    if verb == "certify" and "kind" in outline:
+        # Its rows may have swapped random numbers, so a proof takes a batch only if it has it all.
+        assert resumed.resumed > 0 and paid_again < len(calls)
+        return
     assert (resumed.attrs["resumed"] if verb == "compare" else resumed.resumed) > 4_000
     assert paid_again < len(calls) - (4_000 if outline else 8_000)
 

@@ -234,18 +234,17 @@ def test_the_checks_take_one_call_in_a_hundred_at_most():
     assert prove(game, None).samples == len(calls)
 
 
-@pytest.mark.parametrize("verb", [learn, certify])
-def test_the_least_budget_pays_for_the_checks_too(verb):
+def test_the_least_budget_pays_for_the_checks_too():
     calls = []
     options = LISTED | {"states": 300, "stationary": True}
     game = mg.Simulator(lambda *move: calls.append(1) or (0, (0, 0)), **options)
     with pytest.raises(mg.BudgetError, match="^500 calls") as caught:
-        verb(game, 500)
+        learn(game, 500)
     least = caught.value.least
     assert not calls
     assert f"{least:,}" in str(caught.value)
     for samples in (least, least + 1, least + 100):
-        assert verb(game, samples).samples <= samples
+        assert learn(game, samples).samples <= samples
 
 
 MEMORIES = {

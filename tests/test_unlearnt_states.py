@@ -149,8 +149,8 @@ def test_a_budget_is_refused_before_any_call_or_gives_a_result(method, length):
 def test_a_cap_on_a_proof_is_refused_before_any_call_or_gives_a_result(method):
     game = queues(horizon=4)
     with pytest.raises(mg.BudgetError) as refusal:
-        mg.learn(game, 9, epsilon=0.1, method=method, progress=False)
-    for cap in (refusal.value.least, 300, 5000):
+        mg.learn(game, 3, epsilon=0.1, method=method, progress=False)
+    for cap in (refusal.value.least, 30, 300, 5000):
         solution = mg.learn(game, cap, epsilon=0.1, method=method, seed=0, progress=False)
         assert solution.samples <= cap
         assert not solution.proved

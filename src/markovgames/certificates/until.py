@@ -1,163 +1,208 @@
-"""Learn and certify with growing budgets, until a certificate proves a small enough gap.
+"""Learn a policy and prove its gap, with as few calls as the two can take together.
 
-One *look* learns a policy afresh, and certifies it.
+An *attempt* pursues a proof for one policy. It is given up if its forecast shows that a better
+policy would save more calls than it costs, or that the budget cannot reach the target.
 """
 
-import contextlib
 import math
-import time
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
-from markovgames.certificates.gap import bound_gap, least_budget
-from markovgames.certificates.sweep import remaining_bounds
-from markovgames.collection.budgets import require_budget
+from markovgames.certificates.estimates import with_estimated_gap
+from markovgames.certificates.gap import bound_gap
+from markovgames.certificates.proof.bounds import Bounds
+from markovgames.certificates.proof.finish import finish
+from markovgames.certificates.proof.news import News, too_many_calls
+from markovgames.certificates.proof.promises import Promises
+from markovgames.certificates.proof.spending import Pursuit
+from markovgames.certificates.proof.subject import Subject
+from markovgames.certificates.until_estimated import learn_until_estimated
+from markovgames.collection.budgets import COARSEST
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.estimation.counts import Counts
-from markovgames.execution.progress import duration
 from markovgames.execution.run import Run
-from markovgames.learners.custom import Custom
-from markovgames.learners.method import Method, learn_more
+from markovgames.learners.method import Method, ModelBased, learn_more
 from markovgames.model import limits
+from markovgames.results.certificate import Certificate
 from markovgames.results.solution import Solution
 
-# These numbers are judgements. They affect the cost and its forecasts, and not what is proved.
+# These numbers affect the cost and its forecasts, and not what is proved. They are judgements,
+# which were checked on the tuning games of benchmarks/proofs.py. Gaps are shares of epsilon.
 
-LEARNING_SHARE = 0.2
-"""The share of each look's calls that learns. Proving a gap costs more than reaching it."""
-FIRST_ROUNDS = 64
-"""The first look gets this many times the least budget of a certificate."""
-LAST_LOOK_RATIO = 2.5
-"""A look takes all the calls that are left, if those are fewer than this many times its budget.
-Otherwise it would leave too little for a better one."""
-SAFETY_FACTOR = 1.3
-"""The margin on the calls that a bound is forecast to need."""
-LEAST_GROWTH = 2
-"""The least factor between one look's budget and the next."""
-USUAL_GROWTH = 4
-"""The factor after a look that gave no certificate, and the least one while the goal is far off."""
-TRUSTED_GROWTH = 6
-"""A forecast of up to this factor is followed. Beyond it, a look aims this factor short."""
-MOST_GROWTH = 32
-"""The largest factor that a forecast can set."""
-EARLY_ROUNDS = 5000
-"""Below this many times the least budget, a bound is taken to fall faster than 1 / sqrt(calls)."""
-GUESSED_PRECISION = 0.3
-"""The first forecast counts the steps until this share of a discounted return is left."""
-GUESSED_WIDTH = 14
-"""It takes the bound to be this many standard errors."""
+FIRST_GOAL = 0.8
+"""The first attempt begins once the policy's gap is likely to be under this."""
+GOOD_ENOUGH = 0.1
+"""A policy whose gap is under this would gain too little from more learning."""
+LEARNING_SHARE = 0.12
+"""More learning takes this share of the calls that the proof would take if the gap were 0."""
+LEARNING_GROWTH = 1.5, 100
+"""It multiplies the calls that have gone to learning by at least 1 plus the first of these, and
+by at most the second."""
+LEAST_SAVING = 0.1
+"""It must promise to save this share of the calls that are left."""
+LEAST_PROGRESS = 0.02
+"""A forecast is acted on only after this share of it has been spent."""
+COST_POWER = 1.6
+"""A proof's calls grow as this power of one over the room between the gap and epsilon."""
+RISK_SHARES = 0.3, 0.8
+"""The share of the remaining risk that an attempt takes, if more learning is likely and if not."""
+FIRST_PROOF_RATIO = 4
+"""Until it shows otherwise, a proof is taken to cost this many times the first learning."""
+PRECISION = 0.01
+"""The steps of a discounted game matter until all later ones could add only this gap."""
+LAST_SHARE = 0.03
+"""The calls for the lower bounds and the values, as a share of the upper bounds'."""
+KEPT_SHARE = 0.1
+"""The share of a budget that learning leaves for a certificate, however weak that will be."""
+PATIENCE = (0.02, 0.2, 0.5), (3, 1.3, 1.3)
+"""After each of these shares of a budget, a forecast of so many budgets ends an attempt. Past the
+last share none does, since too little would be left for the policy."""
+
+
+class _Verdict(Enum):
+    FINISH = auto()
+    LEARN_MORE = auto()
+    OUT_OF_REACH = auto()
 
 
 def learn_until(
     run: Run, method: Method, epsilon: float, cap: int | None, delta: float, earlier: Counts | None
 ) -> Solution:
-    """Look until a gap of `epsilon` is proved or `cap` calls are spent, and return the best result.
+    """Go on until a gap of `epsilon` is proved or `cap` calls are spent.
 
-    Look k may fail with probability delta / 2**k, so all looks hold at once with 1 - delta.
+    The attempts' risks add up to at most `delta`, and each has fresh samples.
     """
     stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
-    likely = _first_guess(run, epsilon)
-    if cap is None and likely > limits.MAX_SAMPLES:
-        raise TooLargeError(
-            f"Proving a gap of {epsilon:g} would take about {likely:.0e} calls. Ask for less."
-        )
-    run.announce(
-        f"A gap of {epsilon:g} is likely to take about {likely:.1g} calls; timing a few.",
-        int(min(likely, stop)),
-        lasting=True,
-    )
-    if cap is not None:
-        require_budget(cap, _least_cap(run, method), "both learning and certifying this game")
-    budget = FIRST_ROUNDS * least_budget(run)
-    best = None
-    proved = math.inf
-    looks = 0
-    while True:
-        is_last = LAST_LOOK_RATIO * budget > stop - run.calls
-        budget = stop - run.calls if is_last else budget
-        started = time.perf_counter()
-        calls_before = run.calls
+    news = News(run, epsilon, stop, cap is not None)
+    learning = _Learning(run, method, 1 - delta)
+    learning.begin(FIRST_GOAL * epsilon, cap, earlier)
+    news.expect("Proving", 0, FIRST_PROOF_RATIO * learning.calls)
+    precision = min(PRECISION * epsilon / (Promises(run.game).widest_gap or 1), COARSEST)
+    risk_left = delta
+    certificate: Certificate | None = None
+    while certificate is None and (cap is None or stop - run.calls > 2 * KEPT_SHARE * cap):
+        is_good = learning.gap < GOOD_ENOUGH * epsilon
+        risk = RISK_SHARES[is_good] * risk_left
+        risk_left -= risk
+        bounds = Bounds(Subject(run, learning.solution.policy, precision), risk)
+        pursuit = Pursuit(bounds, epsilon, learning.gap)
+        verdict = _attempt(pursuit, learning, epsilon, stop, news)
+        if verdict is _Verdict.FINISH:
+            certificate = finish(bounds, min(int(LAST_SHARE * bounds.calls), stop - run.calls))
+        elif verdict is _Verdict.LEARN_MORE:
+            more = _more_learning(pursuit, learning, epsilon, stop)
+            news.expect(
+                "Learning", more, min(_with_no_gap(pursuit, epsilon), more / LEARNING_SHARE)
+            )
+            learning.go_on(more)
+        elif cap is None:
+            raise too_many_calls(epsilon, pursuit.forecast)
+        else:
+            news.give_up(pursuit.forecast)
+            learning.go_on(stop - run.calls - int(KEPT_SHARE * cap))
+            break
+    if certificate is None:
+        run.announce("Certifying", stop)
+        certificate = bound_gap(run, learning.solution.policy, stop - run.calls, risk_left)
+    certificate = replace(certificate, confidence=1 - delta)
+    return replace(learning.solution, certificate=certificate, epsilon=epsilon, prove=True)
+
+
+class _Learning:
+    """The best solution so far, and the calls that it took."""
+
+    solution: Solution
+
+    def __init__(self, run: Run, method: Method, confidence: float) -> None:
+        self.calls = 0
+        self.can_go_on = True
+        self._run = run
+        self._method = method
+        self._confidence = confidence
+
+    @property
+    def gap(self) -> float:
+        """The estimated gap, or 0 if there is none."""
+        assert self.solution.estimated_gap is not None
+        return float(np.nan_to_num(self.solution.estimated_gap.value))
+
+    def begin(self, goal: float, cap: int | None, earlier: Counts | None) -> None:
+        run = self._run
+        before = run.calls
+        rest = self._confidence, earlier
         try:
-            solution = _look(run, method, budget, delta / 2 ** (looks + 1), earlier)
-        except BudgetError as error:
-            if is_last and best is not None:
-                return best
-            if is_last:
+            most = cap and max(int((1 - KEPT_SHARE) * cap), 1)
+            self.solution = learn_until_estimated(run, self._method, goal, most, *rest)
+        except BudgetError:
+            if cap is None or run.calls > before:
                 raise
-            budget = max(USUAL_GROWTH * budget, int((error.least or 0) / LEARNING_SHARE) + 1)
-            continue
-        except TooLargeError:
-            # A larger look needs more memory. States that keep growing are the user's to mend.
-            if best is None or run.game.discovers_states:
-                raise
-            return best
-        if solution.certificate is None:
-            best = replace(solution, epsilon=epsilon) if proved == math.inf else best
-            assert best is not None
-            if is_last:
-                return best
-            budget *= USUAL_GROWTH
-            continue
-        looks += 1
-        upper = solution.certificate.upper
-        if upper < proved:
-            certificate = replace(solution.certificate, confidence=1 - delta)
-            best = replace(solution, certificate=certificate, epsilon=epsilon)
-            proved = upper
-        assert best is not None
-        if proved <= epsilon or is_last:
-            return best
-        # The bound falls at least as fast as 1 / sqrt(calls); faster in the first, short looks.
-        needed = SAFETY_FACTOR * budget * (upper / epsilon) ** 2
-        is_early = budget < EARLY_ROUNDS * least_budget(run)
-        forecast = needed * (epsilon / upper) ** 0.5 if is_early else needed
-        more = min(forecast, stop - run.calls)
-        seconds_per_call = (time.perf_counter() - started) / max(run.calls - calls_before, 1)
-        seconds = more * min(run.seconds_per_call, seconds_per_call)
-        run.announce(
-            f"After {run.calls:,} calls the bound is {proved:.3g}. Likely to come: "
-            f"{more:.1g} more, {duration(seconds)}.",
-            int(run.calls + more),
-            lasting=True,
-        )
-        budget = int(budget * _growth(needed / budget))
+            self.solution = learn_until_estimated(run, self._method, goal, cap, *rest)
+        self.calls = run.calls - before
+
+    def go_on(self, calls: int) -> None:
+        """Spend up to so many more calls, unless that could not give a better policy."""
+        run = self._run
+        before = run.calls
+        model = self.solution.model if isinstance(self._method, ModelBased) else None
+        earlier = None if model is None else model.counts
+        if calls > (self.calls if earlier is None else 0):
+            try:
+                found = learn_more(run, self._method, calls, earlier)
+                self.solution = with_estimated_gap(run, found, self._confidence)
+            except (BudgetError, TooLargeError):  # A larger run may need too much memory.
+                if run.calls > before:
+                    raise
+        self.calls += run.calls - before
+        self.can_go_on = run.calls > before
 
 
-def _growth(forecast: float) -> float:
-    """The factor on the next look's budget, given the factor that is forecast to be enough."""
-    if forecast <= TRUSTED_GROWTH:
-        return max(LEAST_GROWTH, forecast)
-    return min(MOST_GROWTH, max(USUAL_GROWTH, forecast / TRUSTED_GROWTH))
+def _attempt(
+    pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int, news: News
+) -> _Verdict:
+    bounds = pursuit.bounds
+    run = bounds.subject.run
+    budget = int((stop - run.calls) / (1 + LAST_SHARE))
+    while bounds.calls < budget and not pursuit.has_arrived:
+        pursuit.advance(budget - bounds.calls)
+        if pursuit.has_arrived:
+            break
+        if _gains_by_learning(pursuit, learning, epsilon, stop):
+            return _Verdict.LEARN_MORE
+        if pursuit.forecast > budget * np.interp(bounds.calls / budget, *PATIENCE, right=math.inf):
+            return _Verdict.OUT_OF_REACH
+        news.forecast(pursuit)
+    return _Verdict.FINISH
 
 
-def _look(run: Run, method: Method, budget: int, delta: float, earlier: Counts | None) -> Solution:
-    """The solution lacks a certificate if learning found more states than the rest can pay for."""
-    stop = run.calls + budget
-    solution = learn_more(run, method, int(LEARNING_SHARE * budget), earlier)
-    with contextlib.suppress(BudgetError):
-        certificate = bound_gap(run, solution.policy, stop - run.calls, delta)
-        return replace(solution, certificate=certificate)
-    return solution
+def _with_no_gap(pursuit: Pursuit, epsilon: float) -> float:
+    """The forecast for a policy whose gap is 0. It is infinite if this one's is past epsilon."""
+    if pursuit.gap >= epsilon:
+        return math.inf
+    return pursuit.forecast * (1 - max(pursuit.gap / epsilon, 0)) ** COST_POWER
 
 
-def _least_cap(run: Run, method: Method) -> float:
-    """The calls of the smallest look. A built-in method names its least before it makes a call."""
-    learning = 1
-    if not isinstance(method, Custom):
-        try:
-            method.fit(run, 0)
-        except BudgetError as error:
-            learning = error.least or learning
-    to_learn = (learning + 1) / LEARNING_SHARE
-    to_certify = (least_budget(run) + 1) / (1 - LEARNING_SHARE)
-    return max(to_learn, to_certify)
+def _more_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int) -> int:
+    """The calls that more learning would get."""
+    least, most = LEARNING_GROWTH
+    spent = max(learning.calls, pursuit.bounds.calls)
+    wanted = LEARNING_SHARE * _with_no_gap(pursuit, epsilon)
+    wanted = wanted if wanted < math.inf else least * spent
+    left = stop - pursuit.bounds.subject.run.calls
+    return int(min(wanted, most * spent, left / 2))
 
 
-def _first_guess(run: Run, epsilon: float) -> float:
-    """The calls that it takes if each step adds noise of a quarter of the reward range."""
-    return_range = np.ptp(remaining_bounds(run, 0), axis=1).max()
-    steps = run.game.duration.truncation_horizon(GUESSED_PRECISION)
-    noise = return_range / math.sqrt(steps) / 4
-    rounds = min(GUESSED_WIDTH * noise / epsilon, 1e100) ** 2  # The cap prevents an overflow.
-    return least_budget(run) * max(FIRST_ROUNDS, rounds)
+def _gains_by_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int) -> bool:
+    """Whether learning more, and then a new attempt, would take fewer calls than this one."""
+    more = _more_learning(pursuit, learning, epsilon, stop)
+    if not learning.can_go_on or more < LEARNING_GROWTH[0] * learning.calls:
+        return False
+    if pursuit.gap >= epsilon:
+        return True
+    gap = max(pursuit.gap / epsilon, 0)
+    better_gap = gap * math.sqrt(learning.calls / (learning.calls + more))
+    anew = more + _with_no_gap(pursuit, epsilon) / (1 - better_gap) ** COST_POWER
+    to_go = pursuit.forecast - pursuit.bounds.calls
+    is_trusted = pursuit.bounds.calls > LEAST_PROGRESS * pursuit.forecast
+    return is_trusted and anew < (1 - LEAST_SAVING) * to_go

@@ -4,8 +4,7 @@ import math
 from dataclasses import replace
 
 from markovgames.certificates.estimates import with_estimated_gap
-from markovgames.certificates.gap import least_budget
-from markovgames.collection.budgets import COARSEST
+from markovgames.collection.budgets import COARSEST, calls_per_round
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
@@ -35,7 +34,7 @@ def first_look(run: Run) -> int:
     game = run.game
     layers = 1 if game.stationary else game.duration.truncation_horizon(COARSEST)
     for_a_model = FIRST_CALLS_PER_CELL * layers * run.space.cell_counts.sum()
-    return int(max(FEWEST_CALLS, min(for_a_model, FIRST_ROUNDS * least_budget(run))))
+    return int(max(FEWEST_CALLS, min(for_a_model, FIRST_ROUNDS * calls_per_round(run))))
 
 
 def learn_until_estimated(
@@ -51,7 +50,8 @@ def learn_until_estimated(
     budget = first_look(run) if earlier is None else FEWEST_CALLS
     solution = None
     while True:
-        left = stop - run.calls
+        before = run.calls
+        left = stop - before
         # A method that starts again must leave itself enough for a better look, or take it all.
         is_last = budget * (1 if earlier is not None else 1 + FRESH_GROWTH[0]) >= left
         run.announce("Learning", run.calls + min(budget, left))
@@ -71,7 +71,9 @@ def learn_until_estimated(
             return solution
         model = solution.model if isinstance(method, ModelBased) else None
         earlier = None if model is None else model.counts
-        budget = _next_budget(run, solution, epsilon, budget, earlier)
+        wanted = _next_budget(run, solution, epsilon, budget, earlier)
+        # `PlugIn` makes no call unless it can afford one for every joint action.
+        budget = wanted if run.calls > before else max(wanted, 2 * budget)
 
 
 def _is_blind(run: Run, solution: Solution, epsilon: float) -> bool:

@@ -42,6 +42,7 @@ REMEDIES: dict[ProblemKind, str] = {
     "stationary": "Drop stationary=True, or stop using `t`.",
     "zero_sum": "Correct the rewards, or drop zero_sum=True.",
     "reward_range": "Correct the rewards, or widen `reward_range`.",
+    "return_range": "Correct the rewards, or widen `return_range`.",
     "state": "Return a state of the game that is hashable and compares by value, as a tuple does.",
     "error": "Make the step work for every state and legal action, or rule some out by `legal`.",
 }
@@ -53,8 +54,9 @@ class Problem:
 
     Attributes:
         kind: Which promise was broken: "randomness", "shared draw", "hidden state",
-            "changed in place", "stationary", "zero_sum", "reward_range", "state" or "error". A run
-            that refuses a simulator raises a `SimulatorError` with one of the same kinds.
+            "changed in place", "stationary", "zero_sum", "reward_range", "return_range", "state"
+            or "error". A run that refuses a simulator raises a `SimulatorError` with one of the
+            same kinds.
         finding: What was seen, in words. If one call shows the mistake, it names that call's step,
             state and actions. Its wording may change, so tell problems apart by `kind`.
         remedy: What to do about it, in words.

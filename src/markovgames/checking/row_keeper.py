@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from markovgames.certificates.sweep import SweepCalls
+from markovgames.certificates.proof.calls import ArmCalls
 from markovgames.checking.probes import Probe, Prober, Problem, Stop, steps_to_probe
 from markovgames.checking.shared_draws import DrawCounter, SharedDraw, rows_move_together
 from markovgames.collection.episodes import EpisodeCalls
@@ -129,13 +129,13 @@ class RowKeeper:
         """Tell each job whether to go row by row, and which sites need no report."""
         is_blind = self.draws.is_blind or self.has_unknown_source
         # A draw that may be shared only adds noise to learning, but it would void a certificate.
-        # A certificate's first jobs are `SweepCalls`, and its last are `EpisodeCalls`.
-        if not self.certifies and any(isinstance(job, SweepCalls) for job in jobs):
+        # A certificate's first jobs are `ArmCalls`, and it plays its episodes after those.
+        if not self.certifies and any(isinstance(job, ArmCalls) for job in jobs):
             self.certifies = True
             if is_blind:
                 self.run.announce(_BLIND, self.run.expected, lasting=True)
         for job in jobs:
-            is_unsafe = is_blind and self.certifies and isinstance(job, SweepCalls | EpisodeCalls)
+            is_unsafe = is_blind and self.certifies and isinstance(job, ArmCalls | EpisodeCalls)
             job.notes.row_by_row = self.row_by_row or is_unsafe
             job.notes.known_sites = frozenset(self.draws.known_sites)
 

@@ -142,17 +142,33 @@ def estimated_summary(game: mg.Game, report: mg.Report) -> tuple[dict[str, Any],
 
 def certificate_facts(proof: mg.Certificate) -> dict[str, Any]:
     names = "lower", "estimate", "upper", "confidence", "samples", "resumed", "attacker", "unknown"
-    return {name: getattr(proof, name) for name in names}
+    details = "gain_bounds", "value_bounds", "needed"
+    return {name: getattr(proof, name) for name in (*names, *details)}
 
 
-def certificate_rows(proof: mg.Certificate) -> LabelledRows:
+def certificate_rows(proof: mg.Certificate, in_full: bool = True) -> LabelledRows:
     confidence = f"{100 * proof.confidence:.14g}% confidence"
     bounds = f"{proof.lower:.4g} <= gap <= {proof.upper:.4g}, at {confidence}"
     unknown = f"the policy lacks {proof.unknown:,} (step, state) pairs, which count as uniform play"
-    rows = [("bounds", bounds), ("estimate", f"{proof.estimate:.4g}")]
-    if proof.unknown > 0:
+    rows = [("bounds", bounds)]
+    if proof.needed is not None:
+        rows.append(("", proof.warning))
+    if in_full:
+        rows += [("estimate", f"{proof.estimate:.4g}"), *_player_rows(proof)]
+    if in_full and proof.unknown > 0:
         rows.append(("unknown", unknown))
     return rows
+
+
+def _player_rows(proof: mg.Certificate) -> LabelledRows:
+    assert proof.value_bounds is not None and proof.gain_bounds is not None
+    names = proof.response.against.space.players.texts()
+    return [
+        (f"player {name}", f"earns {low:.4g} to {high:.4g}, and can gain {least:.4g} to {most:.4g}")
+        for name, (low, high), (least, most) in zip(
+            names, proof.value_bounds, proof.gain_bounds, strict=True
+        )
+    ]
 
 
 def proof_rows(solution: mg.Solution) -> LabelledRows:
@@ -164,7 +180,7 @@ def proof_rows(solution: mg.Solution) -> LabelledRows:
     else:
         verdict = "is likely, but not proved" if solution.likely_reached else "was NOT reached"
     target = "target", f"a gap of at most {solution.epsilon:g} {verdict}"
-    bounds = [] if solution.certificate is None else certificate_rows(solution.certificate)[:1]
+    bounds = [] if solution.certificate is None else certificate_rows(solution.certificate, False)
     return [*bounds, target]
 
 

@@ -5,6 +5,7 @@ import math
 from markovgames.errors import BudgetError
 from markovgames.execution.run import Run
 from markovgames.model.game import Game
+from markovgames.sampling.batch import deviation_groups
 
 ROLLOUT_SHARE = 0.04
 """The share of the budget that is held back if some states may be left unlearnt. A judgement."""
@@ -40,6 +41,12 @@ def steps_to_learn(game: Game, samples: int, calls_per_round: float) -> int:
         rounds = max(1, samples / (steps * calls_per_round))
         steps = game.duration.truncation_horizon(COARSEST / math.sqrt(rounds))
     return steps
+
+
+def calls_per_round(run: Run) -> int:
+    """The calls that try every action of every player once, in each known state at each step."""
+    steps = run.game.duration.truncation_horizon(COARSEST)
+    return steps * (int(deviation_groups(run.space.counts).sum()) + FEWEST_CALLS)
 
 
 def start_cells(run: Run) -> float:

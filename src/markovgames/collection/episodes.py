@@ -1,30 +1,21 @@
 """Play many episodes side by side, one step at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.collection.tally import CALLS_PER_UNIT
+from markovgames.collection.tally import CALLS_PER_UNIT, WANTED_BLOCKS
 from markovgames.execution.job import Job
 from markovgames.execution.run import Run
 from markovgames.sampling.batch import INDEPENDENT, new_batch
+from markovgames.sampling.returns import Moves, require_promised_returns
 from markovgames.sampling.sampler import Sampler
 from markovgames.sampling.streams import keys_for
 
 FEWEST_JOB_CALLS = 256
 """A step is not cut into smaller jobs than this, since each has a fixed cost. A judgement."""
-
-
-class Moves(NamedTuple):
-    """One step of the episodes that are still going."""
-
-    t: int
-    episodes: np.ndarray  # (n,)
-    states: np.ndarray  # (n,)
-    ranks: np.ndarray  # (n, m)
-    rewards: np.ndarray  # (n, m)
-    successors: np.ndarray  # (n,)
+FEWEST_PLAIN_CALLS = 16
+"""Unless the step is plain Python, which may be so slow that even these are worth sharing out."""
 
 
 class EpisodeCalls(Job):
@@ -50,6 +41,8 @@ def move(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make one call from each state. Returns the rewards (n, m) and the successors (n,)."""
     size = max(FEWEST_JOB_CALLS, CALLS_PER_UNIT[run.sampler.kind])
+    if run.sampler.kind == "plain":
+        size = min(size, max(len(states) // WANTED_BLOCKS, FEWEST_PLAIN_CALLS))
     known = len(run.space.states)
     parts = (slice(first, first + size) for first in range(0, len(states), size))
     jobs = run.map([EpisodeCalls(t, states[part], ranks[part], keys[part]) for part in parts])
@@ -72,12 +65,17 @@ def play(
     """
     episodes = np.arange(len(starts))
     states = starts
+    to_check = []
     for t in range(steps):
         if not len(states):
-            return
+            break
         ranks = choose(t, states)
         rewards, successors = move(run, t, states, ranks, keys_for(key, episodes * steps + t))
-        yield Moves(t, episodes, states, ranks, rewards, successors)
+        moves = Moves(t, episodes, states, ranks, rewards, successors)
+        if run.game.return_range is not None:
+            to_check.append(moves)
+        yield moves
         going = (successors >= 0) & (successors < known_states)
         episodes = episodes[going]
         states = successors[going]
+    require_promised_returns(run.game, run.space, to_check)

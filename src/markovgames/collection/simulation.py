@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from markovgames.collection.episodes import Moves, play
+from markovgames.collection.episodes import play
 from markovgames.execution.run import Run
 from markovgames.model import limits
 from markovgames.model.game import END, Game
@@ -13,6 +13,7 @@ from markovgames.model.labels import Labels
 from markovgames.model.space import Space
 from markovgames.policies.policy import Policy, policy_for, policy_in
 from markovgames.policies.policy_function import PolicyFunction
+from markovgames.sampling.returns import Moves
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from markovgames.certificates.gap import least_budget
 from markovgames.checking.spot_checks import require_fit_to_copy
+from markovgames.collection.budgets import calls_per_round
 from markovgames.comparison.ledger import Ledger, Row
 from markovgames.comparison.task_pool import TaskPool
 from markovgames.comparison.trials import BOUNDS, Bench, Trial
@@ -38,7 +38,7 @@ MOST_SEEDS = 100_000
 """A larger count of seeds is taken for a mistake. Chosen by judgement."""
 
 LEAST_CERTIFICATE_ROUNDS = 64
-"""By default a certificate gets at least this many times its least budget. Chosen by judgement."""
+"""By default a certificate gets at least this many times `calls_per_round`. A judgement."""
 
 
 def compare(
@@ -65,7 +65,7 @@ def compare(
         seeds: A list of seeds, or a count n for the seeds 0 to n - 1.
         model: If `game` is a simulator, a known model of it on which to score the policies.
         certify_samples: For a simulator with no `model`, the calls for each certificate. By default
-            the largest budget, and no fewer than 64 times what a certificate needs.
+            the largest budget, and enough to try each action 64 times at every step and state.
         workers: The number of cores to use, or "ray" for a Ray cluster. By default all cores. On
             one machine, each run takes one core.
         checkpoint: A folder in which to save progress. The same call with the same folder resumes.
@@ -171,7 +171,7 @@ def _certificate_calls(game: Game, budgets: list[int], given: float | None) -> i
     if given is not None:
         return limits.whole_number(given, "`certify_samples`", limits.MAX_SAMPLES)
     with Run(game, seed=0) as run:
-        return max(*budgets, LEAST_CERTIFICATE_ROUNDS * least_budget(run))
+        return max(*budgets, LEAST_CERTIFICATE_ROUNDS * calls_per_round(run))
 
 
 def _run_all(

@@ -5,10 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from markovgames.certificates.gap import least_budget
+from markovgames.collection.budgets import calls_per_round
 from markovgames.comparison.trials import Bench, Trial
 from markovgames.errors import BudgetError
-from markovgames.execution.identity import Provenance, code_of, digest_of, identity_of
+from markovgames.execution.identity import (
+    Provenance,
+    code_of,
+    digest_of,
+    digest_of_ranges,
+    identity_of,
+)
 from markovgames.execution.run import Run
 from markovgames.execution.store import Store
 from markovgames.learners.custom import Custom
@@ -43,7 +49,7 @@ class Ledger(Store):
         self.bench = bench
         self.folder: Path = bench.checkpoint
         # Rows depend on the range. With a new one, each run starts over from its own kept calls.
-        self._range = digest_of([bench.game.reward_range])
+        self._range = digest_of_ranges(bench.game)
 
     def finished_rows(self, trials: list[Trial]) -> dict[Trial, Row]:
         """The saved rows that hold for the game as it is now."""
@@ -82,7 +88,7 @@ class Ledger(Store):
             bench.run(trial, lambda: None)
         if any(isinstance(method, Custom) for method in bench.methods.values()):
             with Run(bench.game, seed=0) as run:
-                calls = REPLAY_CHECK_ROUNDS * least_budget(run)
+                calls = REPLAY_CHECK_ROUNDS * calls_per_round(run)
             options = bench.options(0, _REPLAY_CHECK_FOLDER, "certify", lambda: None)
             with suppress(BudgetError):
                 certify(bench.game, Policy.uniform(bench.game), calls, **options)

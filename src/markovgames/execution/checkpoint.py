@@ -18,7 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.execution.identity import Provenance, code_of, digest_of, identity_of
+from markovgames.execution.identity import (
+    Provenance,
+    code_of,
+    digest_of,
+    digest_of_ranges,
+    identity_of,
+)
 from markovgames.execution.job import Job, run_slice
 from markovgames.execution.replay import Replayer
 from markovgames.execution.store import Store
@@ -81,7 +87,7 @@ class Checkpoint(Store):
         super().__init__(folder, {**identity_of(game), "seed": seed, **identity})
         self.seed: int = self.identity["seed"]
         self.sampler = sampler
-        self._range = digest_of([game.reward_range])
+        self._range = digest_of_ranges(game)
         self._keeps_calls = sampler.kind != "table"
         self._room = float(FIRST_ROOM)
         self._is_part = isinstance(folder, Part)

@@ -23,6 +23,11 @@ def digest_of(arrays: Iterable[Any]) -> str:
     return digest.hexdigest()[:12]
 
 
+def digest_of_ranges(game: Game) -> str:
+    """The declared ranges steer a run's calls, but do not change what they return."""
+    return digest_of(own for own in (game.reward_range, game.return_range) if own is not None)
+
+
 def _digest_of_labels(*lists: Labels) -> str:
     texts = [len(own) if own.numbered else list(map(canonical_text, own)) for own in lists]
     return digest_of([np.frombuffer(ascii(texts).encode(), np.uint8)])

@@ -65,6 +65,8 @@ class Game:
         starts: The positions of the start states in `states`, in increasing order.
         start_weights: The probability of each of `starts`.
         reward_range: `(m, 2)` the least and the most reward that each player gets in one step.
+        return_range: `(m, 2)` the least and the most that a whole play earns, from any step and
+            state on. None unless a `Simulator` declares it.
         zero_sum: Whether there are two players, whose returns add up to the same whatever they do.
         stationary: Whether the rewards and transitions are the same at every step.
         can_end: Whether a move may end the play before the horizon. None if that is not known.
@@ -74,6 +76,7 @@ class Game:
     zero_sum: bool
     stationary: bool
     reward_range: np.ndarray
+    return_range: np.ndarray | None = None
     can_end: bool | None = None
     discovers_states = False
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model import limits
+from markovgames.model.duration import return_bounds
 from markovgames.model.game import END, Game, as_floats
 from markovgames.model.space import Space
 from markovgames.model.types import (
@@ -36,6 +37,9 @@ class Simulator(Game):
             labels, and one compiled with `numba.njit` on positions.
         actions: For each player, a count of actions or a list of their labels.
         reward_range: The least and the most reward of one step: one pair, or one pair per player.
+        return_range: The least and the most that a whole play earns, from any step and state on,
+            with its discounts: one pair, or one pair per player. It can make proofs far cheaper.
+            Episodes are checked against it. `replace` drops it for another horizon or discount.
         states: A count of states or a list of their labels. If you leave it out, the states are
             found by playing from `start`.
         start: A state, a dict of states and probabilities, or `(S,)` probabilities. By default all
@@ -80,6 +84,7 @@ class Simulator(Game):
         players: LabelsLike | None = None,
         legal: LegalLike | None = None,
         max_states: int = limits.MAX_FOUND_STATES,
+        return_range: RewardRangeLike | None = None,
     ) -> None:
         _check_signature(step)
         self.function = step
@@ -96,7 +101,10 @@ class Simulator(Game):
         super().__init__(space, horizon, discount, start)
         self.legal = legal if callable(legal) and self.discovers_states else None
         self.max_states = limits.whole_number(max_states, "`max_states`", limits.MAX_STATES)
-        self.reward_range = _checked_range(reward_range, len(space.players))
+        self.reward_range = _checked_range(reward_range, len(space.players), "`reward_range`")
+        if return_range is not None:
+            self.return_range = _checked_range(return_range, len(space.players), "`return_range`")
+            self._check_return_range(self.return_range)
         self.zero_sum = bool(zero_sum)
         self.stationary = bool(stationary)
         self._check_zero_sum()
@@ -117,6 +125,7 @@ class Simulator(Game):
         players: LabelsLike | None = None,
         legal: LegalLike | None = None,
         max_states: int = limits.MAX_FOUND_STATES,
+        return_range: RewardRangeLike | None = None,
     ) -> Self:
         """Make a simulator from a function that plays n moves at once, on arrays of positions.
 
@@ -127,7 +136,7 @@ class Simulator(Game):
             actions: For each player, a count of actions or a list of their labels.
             reward_range: The least and the most reward of one step: one pair, or one per player.
             states: A count of states or a list of their labels. It must be given.
-            start, horizon, discount: As for `Simulator`.
+            start, horizon, discount, return_range: As for `Simulator`.
             zero_sum, stationary, players, legal, max_states: As for `Simulator`.
 
         Returns:
@@ -161,9 +170,18 @@ class Simulator(Game):
             players=players,
             legal=legal,
             max_states=max_states,
+            return_range=return_range,
         )
         game.kind = "vectorized"
         return game
+
+    def _check_return_range(self, promised: np.ndarray) -> None:
+        least, most = return_bounds(self.reward_range, self.duration.length_left(), may_end=True)
+        for i in np.flatnonzero((promised[:, 0] > most) | (promised[:, 1] < least)):
+            raise GameError(
+                f"No play can keep to `return_range`: by `reward_range`, player "
+                f"{self.players[i]!r} earns between {least[i]:g} and {most[i]:g}."
+            )
 
     def _check_zero_sum(self) -> None:
         if self.zero_sum and len(self.players) != 2:
@@ -186,6 +204,8 @@ class Simulator(Game):
             game.space = Space.of_start(start, self.actions, self.players, self.legal)
         game = Game.replace(game, horizon=horizon, discount=discount, start=start)
         game._check_zero_sum()
+        if not game.duration.same_as(self.duration):  # The promise was made for other plays.
+            game.return_range = None
         return game
 
     def step(
@@ -214,15 +234,15 @@ def _check_signature(step: Any) -> None:
         ) from None
 
 
-def _checked_range(given: Any, players: int) -> np.ndarray:
-    ends = as_floats(given, "`reward_range`")
+def _checked_range(given: Any, players: int, name: str) -> np.ndarray:
+    ends = as_floats(given, name)
     if (
         ends.shape not in ((2,), (players, 2))
         or not (np.abs(ends) <= limits.MAX_REWARD).all()
         or (ends[..., 0] > ends[..., 1]).any()
     ):
         raise GameError(
-            f"`reward_range` must be a finite (least, most), or one for each of the {players} "
+            f"{name} must be a finite (least, most), or one for each of the {players} "
             f"players, not {given!r}."
         )
     return np.broadcast_to(ends, (players, 2)).copy()

@@ -93,6 +93,13 @@ class Space:
         )
         return replace(self, states=Labels([*self.states, *new_states], "state"), layout=layout)
 
+    def taken(self, states: np.ndarray) -> "Space":
+        """The space of these states alone, which are numbered from 0 and lose their labels."""
+        counts = self.counts[states]
+        slots = runs(self.first_slots[states, 0], counts.sum(axis=1))
+        layout = Layout(len(self.players), offsets(counts), self.layout.slot_action[slots])
+        return replace(self, states=Labels(range(len(states)), "state"), layout=layout)
+
     def restricted(self, legal: np.ndarray) -> "Space":
         """The same space with only the slots that are set in `legal`."""
         slot_start = offsets(legal)[self.layout.slot_start]

@@ -1,6 +1,9 @@
 """What `certify` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from markovgames.model.display import card
 from markovgames.model.types import Label
@@ -13,7 +16,8 @@ from markovgames.results.response import Response
 class Certificate:
     """Bounds on a policy's gap, proved from samples. `certify` returns one.
 
-    `lower <= gap <= upper` holds with probability `confidence` or more.
+    `lower <= gap <= upper` and all the other bounds hold at once, with probability `confidence` or
+    more. A certificate that version 0.1 saved has no bounds or replies by player.
 
     Attributes:
         lower: The lower bound on the gap, in reward units.
@@ -26,6 +30,13 @@ class Certificate:
         unknown: How many pairs of step and state were reached that the policy lacks. The bounds
             assume uniform play in those.
         resumed: How many of the calls were taken from a checkpoint.
+        gain_bounds: `(m, 2)` bounds on the most that each player gains, from any start.
+        value_bounds: `(m, 2)` bounds on each player's value under the policy, averaged over the
+            starts with their probabilities.
+        responses: The best reply that was found for each player. It gains at least the player's
+            lower bound, if that is above 0.
+        needed: None, unless the calls were too few for the bounds to say anything. Then a rough
+            guess at the calls that would bring `upper` within a tenth of the return's range.
     """
 
     lower: float
@@ -37,6 +48,10 @@ class Certificate:
     state: Label
     unknown: int = 0
     resumed: int = 0
+    gain_bounds: np.ndarray | None = None
+    value_bounds: np.ndarray | None = None
+    responses: Sequence[Response] = ()
+    needed: int | None = None
 
     @property
     def attacker(self) -> Label:
@@ -48,6 +63,14 @@ class Certificate:
         """The joint policy in which the attacker plays `response`, and the others do not change."""
         return self.response.policy
 
+    @property
+    def warning(self) -> str:
+        """What to say if the bounds say nothing.
+
+        :meta private:
+        """
+        return f"That says almost nothing: a useful bound would take about {self.needed:,} calls"
+
     def __repr__(self) -> str:
         calls = f"{self.samples:,} calls{from_checkpoint(self.resumed)}"
         summary = (
@@ -56,12 +79,18 @@ class Certificate:
         )
         if self.unknown:
             summary += f", with uniform play in {self.unknown:,} unknown (step, state) pairs"
+        if self.needed is not None:
+            summary += f". {self.warning}"
         return summary
 
     def _repr_html_(self) -> str:
+        if self.gain_bounds is None or self.value_bounds is None:
+            return card(repr(self), {})
         columns = {
-            "best attacker found": [self.attacker],
-            "from state": [self.state],
-            "opening with": [self.response.action(0, self.state)],
+            "player": self.response.against.space.players.texts(),
+            "value": [f"{low:.4g} to {high:.4g}" for low, high in self.value_bounds],
+            "gain by deviating": [f"{low:.4g} to {high:.4g}" for low, high in self.gain_bounds],
+            "best reply opens with": [own.action(0, self.state) for own in self.responses],
         }
-        return card(repr(self), columns)
+        note = f"The best attack is by player {self.attacker}, from state {self.state}."
+        return card(repr(self), columns, [note])

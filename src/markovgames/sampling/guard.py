@@ -19,6 +19,7 @@ ProblemKind = Literal[
     "stationary",
     "zero_sum",
     "reward_range",
+    "return_range",
     "state",
     "error",
 ]

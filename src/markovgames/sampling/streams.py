@@ -122,9 +122,9 @@ def key_of(*parts: Any) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
 
-def keys_for(key: int, members: np.ndarray) -> np.ndarray:
-    """A key for each of `members`, derived from `key`."""
-    return in_python(mix)(uint64(key) + members.astype(uint64) * GOLDEN)
+def keys_for(key: int | np.ndarray, members: np.ndarray) -> np.ndarray:
+    """A key for each of `members`, derived from one `key` or from one each."""
+    return in_python(mix)(np.asarray(key, uint64) + members.astype(uint64) * GOLDEN)
 
 
 # The words of a stream. The cursor holds the row of the current call above the count of its draws.

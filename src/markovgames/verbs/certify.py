@@ -43,11 +43,11 @@ def certify(
         progress: True for a progress bar, or a function that takes a `Progress`.
 
     Returns:
-        A lower and an upper bound on the gap, in reward units, and the best attack that was found.
-        The bounds hold with probability `confidence` or more, however small the budget.
+        Bounds on the gap and on each player's value and gain, in reward units, and the best reply
+        that was found for each player. The bounds hold with probability `confidence` or more,
+        however small the budget. If they say nothing, `needed` is a budget that would.
 
     Raises:
-        BudgetError: If `samples` is too small. Its `least` is a budget that works.
         SimulatorError: If the step function fails, or contradicts what its game declares.
         GameError: If an argument is invalid, or the policy does not fit the game.
 

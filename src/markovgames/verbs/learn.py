@@ -9,8 +9,7 @@ from os import PathLike
 from typing import TypeAlias
 
 from markovgames.certificates.estimates import with_estimated_gap
-from markovgames.certificates.gap import least_budget
-from markovgames.certificates.until import FIRST_ROUNDS, learn_until
+from markovgames.certificates.until import learn_until
 from markovgames.certificates.until_estimated import first_look, learn_until_estimated
 from markovgames.checking.spot_checks import with_spot_checks
 from markovgames.collection.earlier import FEWEST_TEST_CALLS, adopted
@@ -132,7 +131,7 @@ def learn(
             assert budget is not None
             first_calls = budget
         else:
-            first_calls = FIRST_ROUNDS * least_budget(run) if prove else first_look(run)
+            first_calls = first_look(run)
         replays = not needs_every_call(learner)
         solution, checks = with_spot_checks(run, work, budget, first_calls, replays)
     seconds = time.perf_counter() - started

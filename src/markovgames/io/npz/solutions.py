@@ -28,6 +28,7 @@ SUM_TOLERANCE = 1e-6
 """Saved probabilities whose sum is further from 1 show a damaged file. Chosen by judgement."""
 SCALARS = ("concept", "method", "exact", "samples", "seconds", "clipped", "epsilon", "unlearnt")
 BOUNDS = ("lower", "estimate", "upper", "confidence", "samples", "unknown")
+BOUNDS_BY_PLAYER = ("gain_bounds", "value_bounds")
 ESTIMATES = ("value", "error", "uniform", "confidence")
 
 
@@ -57,7 +58,11 @@ def save_solution(solution: Solution, path: AnyPath) -> None:
         }
         header["certificate"] = attack | {name: getattr(certificate, name) for name in BOUNDS}
         header["certificate"]["resumed"] = certificate.resumed
+        header["certificate"]["needed"] = certificate.needed
         arrays["attack"] = certificate.response.ranks.astype(np.int32)
+        if certificate.responses:
+            arrays["replies"] = np.array([own.ranks for own in certificate.responses], np.int32)
+            arrays |= {name: getattr(certificate, name) for name in BOUNDS_BY_PLAYER}
     header["prove"] = bool(solution.prove)
     header["estimated_gap"] = solution.estimated_gap and _encode_gap(solution.estimated_gap)
     header["model"] = None
@@ -164,6 +169,13 @@ def _read_certificate(header: dict[str, Any], arrays: Any, policy: Policy) -> Ce
     ranks = stored(arrays, "attack", np.int32, None, len(space.states))
     require((ranks >= 0) & (ranks < space.counts[:, player]), "attack's actions")
     bounds = {name: header[name] for name in BOUNDS} | {"resumed": header.get("resumed", 0)}
+    if "replies" in arrays:
+        players = len(space.players)
+        replies = stored(arrays, "replies", np.int32, players, *ranks.shape)
+        require((replies >= 0) & (replies < space.counts.T[:, None]), "replies' actions")
+        bounds["responses"] = tuple(Response(policy, i, own) for i, own in enumerate(replies))
+        bounds |= {name: stored(arrays, name, np.float64, players, 2) for name in BOUNDS_BY_PLAYER}
+        bounds["needed"] = header["needed"] and int(header["needed"])
     return Certificate(
         **bounds, response=Response(policy, player, ranks), state=space.states[header["state"]]
     )

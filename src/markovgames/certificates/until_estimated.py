@@ -4,14 +4,16 @@ import math
 from dataclasses import replace
 
 from markovgames.certificates.estimates import with_estimated_gap
-from markovgames.certificates.gap import least_budget
 from markovgames.collection.budgets import COARSEST
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.estimation.counts import Counts
+from markovgames.estimation.recorder import Recorder
 from markovgames.execution.run import Run
+from markovgames.learners.auto.method import Auto, recorder_for
 from markovgames.learners.method import Method, ModelBased, learn_more
 from markovgames.model import limits
 from markovgames.results.solution import Solution
+from markovgames.sampling.batch import deviation_groups
 
 # benchmarks/stopping.py shows what a change to these numbers does. Each is a judgement.
 
@@ -33,9 +35,11 @@ BLIND_CALLS = 1_000_000
 def first_look(run: Run) -> int:
     """The calls of the first look."""
     game = run.game
-    layers = 1 if game.stationary else game.duration.truncation_horizon(COARSEST)
+    steps = game.duration.truncation_horizon(COARSEST)
+    layers = 1 if game.stationary else steps
     for_a_model = FIRST_CALLS_PER_CELL * layers * run.space.cell_counts.sum()
-    return int(max(FEWEST_CALLS, min(for_a_model, FIRST_ROUNDS * least_budget(run))))
+    for_qftrl = FIRST_ROUNDS * steps * deviation_groups(run.space.counts).sum()
+    return int(max(FEWEST_CALLS, min(for_a_model, for_qftrl)))
 
 
 def learn_until_estimated(
@@ -49,6 +53,7 @@ def learn_until_estimated(
     """Go on until `estimated_gap.high` is at most `epsilon`, or `cap` more calls are spent."""
     stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
     budget = first_look(run) if earlier is None else FEWEST_CALLS
+    recorder = recorder_for(run)
     solution = None
     while True:
         left = stop - run.calls
@@ -56,7 +61,7 @@ def learn_until_estimated(
         is_last = budget * (1 if earlier is not None else 1 + FRESH_GROWTH[0]) >= left
         run.announce("Learning", run.calls + min(budget, left))
         try:
-            found = learn_more(run, method, left if is_last else budget, earlier)
+            found = _look(run, method, left if is_last else budget, earlier, recorder)
         except BudgetError as error:
             if is_last:
                 raise
@@ -72,6 +77,15 @@ def learn_until_estimated(
         model = solution.model if isinstance(method, ModelBased) else None
         earlier = None if model is None else model.counts
         budget = _next_budget(run, solution, epsilon, budget, earlier)
+
+
+def _look(
+    run: Run, method: Method, samples: int, earlier: Counts | None, recorder: Recorder | None
+) -> Solution:
+    """Learn once more. Until the default has a model, the `recorder` keeps its samples."""
+    if earlier is None and isinstance(method, Auto):
+        return method.fit(run, samples, recorder)
+    return learn_more(run, method, samples, earlier)
 
 
 def _is_blind(run: Run, solution: Solution, epsilon: float) -> bool:

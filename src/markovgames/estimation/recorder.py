@@ -1,4 +1,4 @@
-"""Count the moves of a learner that keeps no counts itself, so that its gap can be estimated."""
+"""Count the moves of a learner that keeps no counts itself, to estimate its gap or reuse them."""
 
 from dataclasses import dataclass
 

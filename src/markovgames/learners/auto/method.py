@@ -10,6 +10,9 @@ from markovgames.collection.explore import explore, has_few_starts
 from markovgames.collection.tally import Requests, tally
 from markovgames.estimation.counts import Counts
 from markovgames.estimation.estimate import bytes_needed
+from markovgames.estimation.estimated_game import EstimatedGame
+from markovgames.estimation.grouping import grouped, parts_of
+from markovgames.estimation.recorder import Recorder
 from markovgames.execution.run import Run
 from markovgames.learners import adaptive
 from markovgames.learners.adaptive import Adaptive
@@ -58,8 +61,11 @@ class Auto:
         """The method's label in tables and plots."""
         return "default"
 
-    def fit(self, run: Run, samples: int) -> Solution:
+    def fit(self, run: Run, samples: int, recorder: Recorder | None = None) -> Solution:
         """Learn `run.game` with at most `samples` more calls.
+
+        A run that may learn again passes its `recorder_for` each time. Q-FTRL then adds its moves
+        to it, and `Adaptive` starts from them.
 
         :meta private:
         """
@@ -72,6 +78,9 @@ class Auto:
             picked = choose(sizes)
         if picked is Choice.PROBE:
             picked = choose(replace(sizes, is_noisy=_is_noisy(run)))
+        covers_all = picked is not Choice.QFTRL and sizes.cells <= stop - run.calls
+        if covers_all and recorder is not None and (model := recorder.model()) is not None:
+            return self.resume(run, stop - run.calls, _in_reach(model))
         if picked is Choice.ADAPTIVE:
             # Found states may have no end, and the first ones need more than one call per cell.
             kept = samples // KEPT_ONE_IN if run.game.discovers_states else 0
@@ -81,7 +90,7 @@ class Auto:
             solution = _adaptive_if_covered(run, stop, sizes.least_for_qftrl)
             if solution is not None:
                 return _explained(solution)
-        solution = _coupled_qftrl(run, stop - run.calls).learn()
+        solution = _coupled_qftrl(run, stop - run.calls, recorder).learn()
         return _because(solution, "the joint actions are too many to cover well")
 
     def resume(self, run: Run, samples: int, earlier: Counts) -> Solution:
@@ -92,6 +101,23 @@ class Auto:
         kept = samples // KEPT_ONE_IN if run.game.discovers_states else 0
         solution = Adaptive().resume(run, samples, earlier, kept)
         return _because(solution, "it reuses every sample in hand")
+
+
+def recorder_for(run: Run) -> Recorder | None:
+    """A place for Q-FTRL's moves, or None if `Adaptive` could never start from them."""
+    game = run.game
+    steps = adaptive.steps_to_solve(run, 1)
+    # Where a discount cuts the steps short, the budget decides which of them share samples.
+    has_fixed_layers = game.stationary or steps == game.horizon
+    recorder = Recorder(game, steps, {})
+    return recorder if has_fixed_layers and recorder.has_room else None
+
+
+def _in_reach(model: EstimatedGame) -> Counts:
+    """The samples of the states that play reaches. Any other would stay covered only in part."""
+    counts = model.counts
+    parts = parts_of(counts, counts.by_cell(model.reached))
+    return grouped(counts.space, counts.layers, counts.reward_scales, parts)
 
 
 def _sizes_of(run: Run, samples: int) -> Sizes:
@@ -174,13 +200,13 @@ def _adaptive_if_covered(run: Run, stop: int, least_for_qftrl: int) -> Solution 
     return None if collector.estimate.unlearnt else Adaptive().refine(collector, stop, left)
 
 
-def _coupled_qftrl(run: Run, samples: int) -> Steps:
+def _coupled_qftrl(run: Run, samples: int, recorder: Recorder | None = None) -> Steps:
     game = run.game
     method = QFTRL(coupled=True)
     if game.has_minimax_value:  # Only a correlated policy can be made smaller to meet a bound.
         method = replace(method, memory=UNBOUNDED_BYTES)
     single_rule = game.is_discounted_zero_sum and not game.discovers_states
-    return Steps(method, run, samples, single_rule)
+    return Steps(method, run, samples, single_rule, recorder)
 
 
 def _explained(solution: Solution) -> Solution:

@@ -10,6 +10,7 @@ from markovgames.execution.job import Job
 from markovgames.learners.qftrl.kernel import Learners, Schedule, Scratch, run_passes
 from markovgames.learners.qftrl.reached import UnlearntStateFilter
 from markovgames.learners.qftrl.restart import clear_output, forget_extremes, pauses
+from markovgames.model.space import Space
 from markovgames.sampling.batch import (
     INDEPENDENT,
     STRATIFIED,
@@ -23,8 +24,9 @@ from markovgames.sampling.streams import keys_for
 
 GAME_STREAMS = 0x5EED
 """Sets the game's random streams apart from those of the actions. Any number but 0 would do."""
-NOTED_SUCCESSORS = 4
-"""How many next states of each action are noted, to estimate the gap. A judgement."""
+NOTED_SUCCESSORS = {INDEPENDENT: 4, STRATIFIED: 8}
+"""How many next states of each action are noted, to estimate the gap. With 4, a best reply gains up
+to a third more by picking the lucky ones, but `QFTRL()` is faster. With 16, little changed."""
 UNLEARNT = -2
 """Among those, stands for a state that was not learnt."""
 
@@ -38,6 +40,7 @@ class Block(Job):
     Attributes:
         weights: The weights of the components that are kept.
         joint: Whether to add up the distribution over joint actions.
+        keeps_moves: Whether to keep every call's cell, successor and rewards, for `moves`.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Block(Job):
         *,
         coupled: bool,
         joint: bool,
+        keeps_moves: bool,
         state_filter: UnlearntStateFilter | None,
         step: int,
     ) -> None:
@@ -68,6 +72,7 @@ class Block(Job):
         self.step = step  # What the game is told. It differs from `t` at the end of a long game.
         self.coupling = STRATIFIED if coupled else INDEPENDENT
         self.joint = joint
+        self.keeps_moves = keeps_moves
 
     def _begin(self) -> Learners:
         states = len(self.states)
@@ -119,10 +124,13 @@ class Block(Job):
         done = first
         updates = {self._last_uniform, *pauses(schedule.trial), *self._looks}
         stops = {(schedule.warm_up + update) * schedule.passes for update in updates}
-        stops_ahead = {stop for stop in stops if first < stop < last}
+        pauses_at = range(first, last) if self.keeps_moves else stops
+        stops_ahead = {stop for stop in pauses_at if first < stop < last}
         for stop in sorted(stops_ahead | {last}):
             succeeded = run_loop(run_passes, source, batch, schedule, state, scratch, done, stop)
             sampler.require(succeeded, source, batch)
+            if self.keeps_moves:
+                self._keep(done, sampler.space, batch)
             if stop in stops:
                 self._pause(stop // schedule.passes - schedule.warm_up, state, batch)
             done = stop
@@ -130,6 +138,23 @@ class Block(Job):
             for name in ("sums", "q_last"):
                 del self.arrays[name]
         return (last - first) * self.calls_per_unit
+
+    def _keep(self, number: int, space: Space, batch: Batch) -> None:
+        """Keep the moves of the pass with this number."""
+        players = len(self.counts)
+        if number == 0:
+            self.arrays["cells"] = np.zeros((self.units, self.calls_per_unit), np.int64)
+            self.arrays["next_states"] = np.zeros_like(self.arrays["cells"])
+            self.arrays["rewards"] = np.zeros((self.units, self.calls_per_unit, players))
+        ranks = batch.ranks.swapaxes(1, 2).reshape(-1, players)
+        self.arrays["cells"][number] = space.cells_of(np.tile(batch.states, self.groups), ranks)
+        self.arrays["next_states"][number] = batch.successors.ravel()
+        self.arrays["rewards"][number] = batch.rewards.swapaxes(1, 2).reshape(-1, players)
+
+    def moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cells, the (n, m) rewards and the successors of a finished block's calls."""
+        rewards = self.arrays["rewards"].reshape(-1, len(self.counts))
+        return self.arrays["cells"].ravel(), rewards, self.arrays["next_states"].ravel()
 
     @property
     def _last_uniform(self) -> int:
@@ -139,7 +164,7 @@ class Block(Job):
     @property
     def _looks(self) -> range:
         """The late updates after which successors are noted."""
-        looks = math.ceil(NOTED_SUCCESSORS / self.copies)
+        looks = math.ceil(NOTED_SUCCESSORS[self.coupling] / self.copies)
         stride = max(1, (self.updates - self.schedule.trial) // (2 * looks))
         return range(self.updates, self.schedule.trial, -stride)[:looks]
 
@@ -166,7 +191,7 @@ class Block(Job):
 
     def _successors(self, batch: Batch) -> np.ndarray:
         """(copies, slots, n): where each action led in the last pass, for the first few copies."""
-        lanes = min(self.copies, NOTED_SUCCESSORS) * len(self.states)
+        lanes = min(self.copies, NOTED_SUCCESSORS[self.coupling]) * len(self.states)
         successors = batch.successors[:, :lanes]
         if self.coupling != INDEPENDENT:
             players = np.repeat(np.arange(len(self.counts)), self.counts)

@@ -17,6 +17,7 @@ from markovgames.collection.correction import THIN_CALLS, corrected
 from markovgames.collection.explore import explore, has_few_starts
 from markovgames.collection.tail import Timeline, extended
 from markovgames.collection.tally import power_of_two_up_to
+from markovgames.estimation.recorder import Recorder
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.learners.qftrl.backward import learn_all
@@ -94,6 +95,8 @@ class Steps:
 
     Attributes:
         single_rule: Whether the policy of an endless game plays one rule at every step.
+        recorder: Takes the moves of every round, if given. Sampling must then be coupled, since
+            other calls need not return every player's reward.
         tuned: Whether the method sets its own constants, instead of following the paper.
         reward_scales: (m,) the factors that give each player's rewards a range of 1.
         round_cost: The calls of one round at one step, over the states known at the outset.
@@ -101,7 +104,14 @@ class Steps:
         steps: How many steps are learnt. `timeline` says which rule serves for the rest.
     """
 
-    def __init__(self, method: Settings, run: Run, samples: int, single_rule: bool = False) -> None:
+    def __init__(
+        self,
+        method: Settings,
+        run: Run,
+        samples: int,
+        single_rule: bool = False,
+        recorder: Recorder | None = None,
+    ) -> None:
         game = run.game
         self.method = method
         self.run = run
@@ -109,6 +119,7 @@ class Steps:
         self.tuned = method.c_alpha is None
         self.fewest_rounds = 1 if self.tuned else 2  # The paper's schedules need log K > 0.
         self.single_rule = single_rule
+        self.recorder = recorder
         self.reward_scales = game.inverse_reward_ranges()
         if not self.tuned and game.can_end is not False:
             # A play that has ended earns 0, which the paper's scale must hold too (Lemma 2).
@@ -296,6 +307,7 @@ class Steps:
                 weights,
                 coupled=method.coupled,
                 joint=self.form.storage is Storage.JOINT,
+                keeps_moves=self.recorder is not None,
                 state_filter=state_filter,
                 step=self._step_in_game(t),
             )
@@ -360,4 +372,7 @@ class Steps:
 
     def close_step(self, t: int, space: Space, blocks: list[Block]) -> Rule:
         self.regrets.add_step(t, len(space.states), blocks)
+        if self.recorder is not None:
+            for block in blocks:
+                self.recorder.add(block.step, *block.moves())
         return assemble(space, self.form, blocks)

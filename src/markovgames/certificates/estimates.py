@@ -11,26 +11,38 @@ from dataclasses import replace
 import numpy as np
 
 from markovgames.certificates.unlearnt_states import with_unlearnt_gains
-from markovgames.estimation.estimated_game import EstimatedGame
+from markovgames.errors import GameError
+from markovgames.estimation.estimated_game import REACH_PRECISION, EstimatedGame
 from markovgames.estimation.variants import Variants
 from markovgames.evaluation.values import values_and_replies
 from markovgames.execution.run import Run
+from markovgames.model.game import Game
 from markovgames.model.model import Model
 from markovgames.planning.noise import CELLS_PER_EFFECT, revised_tables
+from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
 from markovgames.results.report import ROUNDING_ERROR
 from markovgames.results.solution import Solution
 
-# The margins were set by comparing with exact gaps, on random games and on the tuning half of
-# benchmarks/models. benchmarks/estimated_gap.py shows what a change does.
+# The margins were set by comparing with exact gaps, on random games and on benchmarks/models.
+# benchmarks/estimated_gap.py shows what a change does.
 
-MARGIN = 0.3
+MARGIN = 0.35
 """The error of the method itself, as a share of the gap."""
-THIN_MARGIN = 0.1
-"""What it grows by if every cell has a single call."""
-UNLEARNT_MARGIN = 0.6
+UNLEARNT_MARGIN = 0.4
 """What it grows by if all play is in states that have no samples."""
+THIN_MARGIN = 0.35
+"""What it grows by, among several players, if every cell has a single call. Real hidden outcomes
+follow a pattern, which an opponent exploits better than it does borrowed ones."""
+NEAR_TIE_MARGIN = 0.6
+"""What it grows by for a lone player's small gap. That comes from a few near ties, each decided
+rightly or wrongly, and it goes as the square of the sampling error."""
+SMALL_GAP = 0.02
+"""A gap is small if it is under this share of the uniform policy's."""
+
+MOST_QUERIES = 1_000_000
+"""A policy that is a function is not listed over more pairs of step and state. A judgement."""
 
 # The cost model for the number of variants. Its times are rough figures in nanoseconds, and are
 # fixed, so that no result depends on the machine.
@@ -56,18 +68,30 @@ def with_estimated_gap(run: Run, solution: Solution, confidence: float) -> Solut
     """A learnt solution with the estimate of its gap, from its model unless it has its own."""
     gap = solution.estimated_gap
     if gap is None and solution.model is not None:
-        rules = solution.policy.on(solution.model.space).rules
-        gap = estimate_gap(solution.model, rules, run.threads)
+        rules = _rules_in(solution.model, solution.policy, run.game)
+        gap = None if rules is None else estimate_gap(solution.model, rules, run.threads)
     gap = replace(gap or UNKNOWN_GAP, confidence=float(confidence))
     return replace(solution, estimated_gap=gap)
+
+
+def _rules_in(model: EstimatedGame, policy: Policy, game: Game) -> Sequence[Rule] | None:
+    """The policy in the model's states. None if a user's policy cannot be listed in them."""
+    space = model.space
+    try:
+        if policy.function is None:
+            return policy.on(space).rules
+        if len(space.states) * game.duration.steps_to_play(REACH_PRECISION) > MOST_QUERIES:
+            return None
+        return Policy.from_function(policy.function, game, space).rules
+    except GameError:  # It need not know every state that its learner met.
+        return None
 
 
 def estimate_gap(
     game: EstimatedGame, rules: Sequence[Rule], workers: int | None, informed: bool = False
 ) -> EstimatedGap:
     """The gap of these rules, which are in the game's numbering. If `informed`, their CE gap."""
-    counts = game.counts
-    variants = Variants(counts, game.filled)
+    variants = Variants(game.counts, game.filled)
     if not game.unlearnt:
         centre = variants.centre
         uniform_gap = _gap(game, game.model_of(centre), [Mixture.uniform(game.space)], workers)
@@ -81,9 +105,18 @@ def estimate_gap(
         # Among so many joint actions, a policy plays those whose samples were lucky.
         unlucky_gap = _gap(game, _without_luck(game, rules, workers), rules, workers, informed)
         gaps += max(unlucky_gap - np.median(gaps), 0)
-    single_share = np.count_nonzero(counts.calls == 1) / game.samples
-    margin = MARGIN + THIN_MARGIN * single_share + UNLEARNT_MARGIN * exposure
+    margin = _margin(game, float(np.median(gaps)), uniform_gap) + UNLEARNT_MARGIN * exposure
     return EstimatedGap.of_draws(gaps, uniform_gap, margin)
+
+
+def _margin(game: EstimatedGame, gap: float, uniform_gap: float) -> float:
+    """The error of the method in the states that have samples, as a share of the gap."""
+    if gap <= 0:  # A wider margin would turn any slack, however large, into a positive `high`.
+        return MARGIN
+    if len(game.players) == 1:
+        return MARGIN + NEAR_TIE_MARGIN * (gap < SMALL_GAP * uniform_gap)
+    calls = game.counts.calls
+    return MARGIN + THIN_MARGIN * np.count_nonzero(calls == 1) / np.count_nonzero(calls)
 
 
 def _gap(

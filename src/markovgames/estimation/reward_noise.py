@@ -26,7 +26,9 @@ OUTLYING = 9.0
 LEAST_CARRIERS = 0.35
 MOST_CARRIERS = 0.9
 """The bounds on the share of all cells that is taken to carry an event, once one is seen."""
-UNMET_SHARES = 0.2, 1.0
+COMMON_RATE = 0.1
+"""An event that recurs this often is common. Fines recurred up to 0.03, and captures from 0.1."""
+UNMET_SHARES = 0.35, 0.75
 """In a variant, events that were not met count at a share of their size from this range. Cells that
 carry one are usually alike, so independent draws at full size overstated gaps two to four times."""
 PRIOR_CALLS = 4.0
@@ -60,6 +62,8 @@ class RewardNoise(NamedTuple):
             if len(sizes):
                 carries = rng.random(carrying.shape) < carrying
                 errors[carries, player] += share * rng.choice(sizes, carries.sum())
+                # The share narrows only the scatter. On average a cell carries the whole event.
+                errors[..., player] += (1 - share) * sizes.mean() * carrying
         return errors
 
 
@@ -122,6 +126,9 @@ def _pooled_events(
     carriers = np.minimum(mean_rate / np.maximum(rate, TINY), MOST_CARRIERS)
     unmet = carriers * (1 - rate) ** calls
     carrying = unmet / (unmet + 1 - carriers) * ((cells.calls > 0) & ~has_event & ~is_suspect)
+    # An event that recurs where it was met is no rare one. The other cells would have shown it.
+    recurrences = _total(np.maximum(frequencies * calls - 1, 0))
+    carrying *= recurrences < COMMON_RATE * (_total(has_event * (calls - 1)) + PRIOR_CALLS)
     events = [
         Events(means[has_event[..., i], i] / scale, carrying[..., i])
         for i, scale in enumerate(scales)

@@ -1,21 +1,18 @@
 """Variants of an estimated game, each about as far from the estimate as the real game is.
 
-In a variant, every cell moves towards one half of its samples or the other, at random. A cell with
-one sample or none has no halves, so it borrows an outcome from the other cells of its state.
+In a variant, every cell moves towards one half of its samples or the other, at random. To that
+are added the errors that halves cannot show: those of `reward_noise` and of `hidden_outcomes`.
 """
 
 import numpy as np
 
 from markovgames.estimation.counts import Counts
+from markovgames.estimation.hidden_outcomes import HiddenOutcomes
 from markovgames.estimation.reward_noise import reward_noise
 from markovgames.estimation.unseen import Filled
 
 BREAKPOINTS = 3.0
 """About how many thresholds of its random draws decide a move's outcome. A judgement."""
-HIDDEN_MASS = 0.2
-"""The probability of the outcome that a cell with one call borrows. It was set on the tuning half
-of benchmarks/models, where 0.5 overstated most gaps.
-"""
 
 
 class Variants:
@@ -41,13 +38,7 @@ class Variants:
         late_frequencies = late.times / np.maximum(late.calls, 1).ravel()[owners]
         shifts = (late_frequencies - frequencies) * has_halves.ravel()[owners]
         self._damping = _damping(counts, owners, frequencies, shifts)
-        self._hiding, self._hidden_mass = _hidden_outcomes(counts)
-        self._successors = np.minimum(counts.transitions.successors, len(counts.space.states) - 1)
-        # A state's entries lie together, and any of them may be the outcome that a cell hides.
-        first_cells = np.arange(counts.layers)[:, None] * counts.cells + counts.space.cell_start
-        self._first_donors = counts.by_cell(row_start[first_cells[:, :-1]]).ravel()
-        self._donors = counts.by_cell(np.diff(row_start[first_cells])).ravel()
-        self._hiding *= self._donors > 0
+        self._hidden = HiddenOutcomes(counts)
 
         ends = rows.row_start[1:]
         all_shifts = np.zeros(len(rows.probabilities))
@@ -71,15 +62,8 @@ class Variants:
 
         lengths = np.diff(centre.row_start)
         probabilities = centre.probabilities + np.repeat(sides, lengths) * self._probability_shifts
-        hides = rng.random(len(lengths)) < self._hiding
-        hidden = self._hidden_mass * hides
-        probabilities = np.maximum(probabilities, 0) * np.repeat(1 - hidden, lengths)
-        spare = centre.row_start[1:][hides] - 1
-        donors = self._first_donors[hides] + rng.integers(self._donors[hides])
-        successors = centre.successors.copy()
-        successors[spare] = self._successors[donors]
-        probabilities[spare] = hidden[hides]
-        return Filled(rewards, centre.row_start, successors, probabilities)
+        moved = centre._replace(rewards=rewards, probabilities=np.maximum(probabilities, 0))
+        return self._hidden.added_to(moved, rng)
 
 
 def _octaves(calls: np.ndarray) -> np.ndarray:
@@ -110,20 +94,9 @@ def _damping(
     cells = np.bincount(octaves[varies], minlength=size)
     ratio = np.bincount(octaves[varies], ratios, size) / np.maximum(cells, 1)
     # The ratio has an independent part, and a stratified part that falls as 1 / calls. Only a ratio
-    # below 1 shows the second, which is then there with fewer calls too.
+    # below 1 shows the second, which is then there with fewer calls too. Two calls never show it.
     stratified = np.minimum(ratio, 3 * BREAKPOINTS / 2.0 ** np.arange(size))
     stratified = np.minimum(stratified, 3 * np.maximum(1 - ratio, 0))
     shares = np.divide(stratified, ratio, out=np.zeros(size), where=ratio > 0) * cells / (cells + 1)
-    shares[2:] = np.maximum.accumulate(shares[:1:-1])[::-1]
+    shares = np.maximum.accumulate(shares[::-1])[::-1]
     return np.sqrt(1 - 2 / 3 * shares)[octaves].reshape(counts.calls.shape)
-
-
-def _hidden_outcomes(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-    """By flat row: the probability that a cell hides a successor, and how likely that one is."""
-    calls = counts.calls.ravel()
-    is_repeated = calls > 1
-    varies = np.diff(counts.transitions.row_start) > 1
-    # If no call was repeated, any cell may be random.
-    random_share = varies[is_repeated].mean() if is_repeated.any() else 1.0
-    hiding = np.select([calls == 0, calls == 1], [1.0, random_share])
-    return hiding, np.select([calls == 0, calls == 1], [1.0, HIDDEN_MASS])

@@ -37,6 +37,8 @@ class EstimatedGap:
         value = float(np.median(gaps))
         size = np.abs(gaps).max() or 1.0  # Squares of rewards may overflow.
         spread = size * math.sqrt(np.mean(((gaps - value) / size) ** 2))
+        # A few draws lie closer to their own median than a further one would, such as the truth.
+        spread *= math.sqrt(1 + 2 / len(gaps))
         return cls(value, float(spread + margin * abs(value)), float(uniform))
 
     @property

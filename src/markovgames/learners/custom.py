@@ -8,12 +8,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from markovgames.errors import BudgetError, GameError, SimulatorError, cause_of
-from markovgames.estimation.recorder import Recorder
+from markovgames.estimation.label_recorder import LabelRecorder
 from markovgames.execution.run import Run
 from markovgames.learners.method import solution_of
 from markovgames.model import limits
-from markovgames.model.game import END
-from markovgames.model.rewards import rewards_by_player
 from markovgames.model.simulator import Simulator
 from markovgames.policies.policy import Policy, policy_for
 from markovgames.results.solution import Solution
@@ -46,8 +44,7 @@ class BlackBox(Simulator):
         self._run = run
         self._samples = samples
         self._stop = run.calls + samples
-        self._recorder = Recorder(game, game.duration.steps_to_play(RECORDED_PRECISION), {})
-        self._records = self._recorder.has_room
+        self._recorder = LabelRecorder(game, game.duration.steps_to_play(RECORDED_PRECISION))
         # A lock cannot be pickled, so no copy in another process can escape the count.
         self._lock = threading.Lock()
 
@@ -81,28 +78,9 @@ class BlackBox(Simulator):
         if run.calls % CALLS_PER_REPORT == 0:
             run.announce(run.note, run.expected)
         answer = run.game.step(t, state, actions, rng)
-        if self._records:
-            with self._lock:
-                self._record(t, state, actions, answer)
+        with self._lock:
+            self._recorder.add(t, state, actions, answer)
         return answer
-
-    def _record(self, t: int, state: Any, actions: Any, answer: Any) -> None:
-        space = self.space
-        try:
-            successor, paid = answer
-            s = space.states.index(state)
-            cell = space.cell_start[s] + np.ravel_multi_index(
-                space.ranks_of(s, actions), space.counts[s]
-            )
-            rewards = np.array(
-                rewards_by_player(paid, space.players) if hasattr(paid, "keys") else paid, float
-            )
-            following = END if successor is None else space.states.index(successor)
-            self._recorder.add(
-                t, np.array([cell]), rewards.reshape(1, len(space.players)), np.array([following])
-            )
-        except (TypeError, ValueError):  # What a learner makes of an odd answer is its own affair.
-            self._records = False
 
 
 @runtime_checkable
@@ -188,6 +166,6 @@ class Custom:
             raise GameError(f"The learner {self.name!r} failed: {cause_of(error)}") from error
         unknown = np.full((1, len(policy.space.states), len(run.game.players)), np.nan)
         values = given.step_values if isinstance(given, Solution) else unknown
-        model = box._recorder.model() if box._records else None
+        model = box._recorder.model()
         gap = given.estimated_gap if isinstance(given, Solution) and model is None else None
         return solution_of(run, policy, values, self.name, model=model, estimated_gap=gap)

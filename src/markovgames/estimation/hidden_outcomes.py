@@ -69,7 +69,6 @@ class HiddenOutcomes:
         differences = (rewards[donors] - rewards[borrowers]) * has_ending[:, None]
         hidden *= (np.abs(differences) <= self._largest_ending).all(axis=1)
         rewards[borrowers] += hidden[:, None] * differences
-        rewards = rewards.reshape(rows.rewards.shape)
 
         kept = np.ones(len(self._calls))
         kept[borrowers] -= hidden
@@ -78,7 +77,8 @@ class HiddenOutcomes:
         spare = rows.row_start[borrowers[goes_on] + 1] - 1
         probabilities[spare] = hidden[goes_on]
         successors[spare] = self._successors[entries]
-        return Filled(rewards, rows.row_start, successors, probabilities)
+        by_layer = rewards.reshape(rows.rewards.shape)
+        return Filled(by_layer, rows.row_start, successors, probabilities)
 
 
 def _surprises(counts: Counts, endings: np.ndarray) -> np.ndarray:

@@ -7,7 +7,9 @@ from markovgames.certificates.estimates import with_estimated_gap
 from markovgames.collection.budgets import COARSEST, calls_per_round
 from markovgames.errors import BudgetError, TooLargeError
 from markovgames.estimation.counts import Counts
+from markovgames.estimation.recorder import Recorder
 from markovgames.execution.run import Run
+from markovgames.learners.auto.method import Auto, recorder_for
 from markovgames.learners.method import Method, ModelBased, learn_more
 from markovgames.model import limits
 from markovgames.results.solution import Solution
@@ -48,6 +50,7 @@ def learn_until_estimated(
     """Go on until `estimated_gap.high` is at most `epsilon`, or `cap` more calls are spent."""
     stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
     budget = first_look(run) if earlier is None else FEWEST_CALLS
+    recorder = recorder_for(run)
     solution = None
     while True:
         before = run.calls
@@ -56,7 +59,7 @@ def learn_until_estimated(
         is_last = budget * (1 if earlier is not None else 1 + FRESH_GROWTH[0]) >= left
         run.announce("Learning", run.calls + min(budget, left))
         try:
-            found = learn_more(run, method, left if is_last else budget, earlier)
+            found = _look(run, method, left if is_last else budget, earlier, recorder)
         except BudgetError as error:
             if is_last:
                 raise
@@ -74,6 +77,15 @@ def learn_until_estimated(
         wanted = _next_budget(run, solution, epsilon, budget, earlier)
         # `PlugIn` makes no call unless it can afford one for every joint action.
         budget = wanted if run.calls > before else max(wanted, 2 * budget)
+
+
+def _look(
+    run: Run, method: Method, samples: int, earlier: Counts | None, recorder: Recorder | None
+) -> Solution:
+    """Learn once more. Until the default has a model, the `recorder` keeps its samples."""
+    if earlier is None and isinstance(method, Auto):
+        return method.fit(run, samples, recorder)
+    return learn_more(run, method, samples, earlier)
 
 
 def _is_blind(run: Run, solution: Solution, epsilon: float) -> bool:

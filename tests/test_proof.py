@@ -11,6 +11,7 @@ from markovgames.certificates.proof import bounds as risks
 from markovgames.certificates.proof import ceilings, spending
 from markovgames.certificates.proof.bets import Mean, Spread, best_centre, cautious_mean
 from markovgames.certificates.proof.bounds import Bounds
+from markovgames.certificates.proof.episodes import Episodes
 from markovgames.certificates.proof.outcomes import by_arm, entries_of, pooled
 from markovgames.certificates.proof.plans import Planner
 from markovgames.certificates.proof.subject import Subject
@@ -70,6 +71,24 @@ def test_a_ceiling_fails_less_often_than_delta_for_every_coin(tosses, delta):
     failures = [stats.binom.pmf(heads[bounds < p], tosses, p).sum() for p in coins]
     assert max(failures) <= delta
     assert tosses < 40 or max(failures) > delta / 5
+
+
+def test_an_arm_with_no_call_counts_as_the_most_that_it_could_pay():
+    links = np.array([[1e6, 0, 0, 1e-12, ceilings.free_regret(1e6)], [0, 0, 0, 1, 0]])
+    bound, _ = ceilings._choice_bound(3.0, links, np.array([0.7, 0.3]), 1.0, 1.0, np.zeros(2))
+    assert 0.3 < bound < 0.3001
+
+
+def test_an_episode_that_is_cut_short_counts_as_its_worst():
+    game = mg.Simulator(
+        lambda t, *_: (0, float(t >= 2)), states=1, actions=[1], discount=0.5, reward_range=(0, 1)
+    )
+    with Run(game, seed=0, workers=1) as run:
+        episodes = Episodes(Subject(run, mg.Policy.uniform(game), 0.1))
+        episodes.steps = 2
+        values = Mean(np.array([0.0, -2.1]), np.array([2.1, 0.1]), 0.5)
+        episodes.add_values(values, 2000)
+    assert 0.5 < values.upper()[0] < 0.52
 
 
 def test_a_ceiling_holds_when_each_arm_is_stopped_at_its_unluckiest():

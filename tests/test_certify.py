@@ -256,7 +256,7 @@ def test_a_proof_out_of_reach_leaves_the_calls_to_the_policy(capsys):
     assert mg.evaluate(game, solution).gap < min(solution.estimated_gap.high, 0.005)
     assert 0.005 < solution.certificate.upper < 1
     assert "NOT proved" in repr(solution)
-    assert "The rest goes to learning" in capsys.readouterr().err
+    assert "The rest goes" in capsys.readouterr().err
 
 
 def test_a_learner_that_overrates_its_policy_is_made_to_learn_more(monkeypatch):
@@ -274,6 +274,30 @@ def test_the_attempts_share_the_risk(monkeypatch):
     mg.learn(game, epsilon=0.1, confidence=0.9, seed=0, progress=False)
     assert len(risks) > 1
     assert sum(risks) <= 0.1
+
+
+def test_an_action_whose_first_calls_were_all_lucky_gets_more():
+    """They put its mean at the top of the range, where its bound has no width."""
+    game = mg.games.hard(actions=3, states=3, horizon=8, seed=1)
+    policy = mg.solve(game)
+    assert max(mg.certify(game, policy, 300_000, seed=seed).upper for seed in range(4)) < 0.5
+
+
+def test_a_few_lucky_calls_do_not_send_the_run_back_to_learning():
+    def step(t, states, actions, rng):
+        wins = rng.random(len(states)) < 0.4 + 0.2 * actions[:, 0]
+        return rng.integers(20, size=len(states)), wins[:, None].astype(float)
+
+    game = mg.Simulator.vectorized(step, states=20, actions=[2], horizon=6, reward_range=(0, 1))
+    solution = mg.learn(game, 5e6, epsilon=0.2, seed=0, progress=False)
+    assert solution.proved and solution.certificate.samples > solution.samples / 2
+
+
+@pytest.mark.parametrize("cap", [1, 2, 10, 50])
+def test_a_tiny_cap_after_a_model_gives_a_result(cap):
+    game = mg.games.jamming()
+    model = mg.learn(game, 2000, seed=0).model
+    assert mg.learn(game, cap, epsilon=0.01, model=model, seed=0, progress=False).samples <= cap
 
 
 def chase(**options):
@@ -312,7 +336,7 @@ def test_a_return_range_is_checked_from_every_step_on(verb, promise):
     )
     verbs = {
         "certify": lambda: mg.certify(game, lambda state: 0, 2000),
-        "learn": lambda: mg.learn(game, epsilon=0.01, progress=False),
+        "learn": lambda: mg.learn(game, epsilon=3, progress=False),
         "simulate": lambda: mg.simulate(game, lambda state: 0, 1),
     }
     finding = "step 0.*earned 3 or more" if promise[0] == 0 else "step 2.*earned 1 or less"
@@ -340,6 +364,7 @@ def test_a_return_range_must_be_possible_and_is_dropped_for_other_plays():
     game = chase(return_range=(0, 1))
     assert game.replace(start=1).return_range.tolist() == [[0, 1]]
     assert game.replace(discount=0.999).return_range is None
+    assert game.replace(return_range=(-np.inf, 1)).return_range.tolist() == [[0, 1]]
 
 
 def test_a_function_is_not_asked_about_states_past_the_horizon():

@@ -100,13 +100,14 @@ def learn_until(
         elif cap is None:
             raise too_many_calls(epsilon, pursuit.forecast)
         else:
-            news.give_up(pursuit.forecast)
+            news.give_up(pursuit)
             learning.go_on(stop - run.calls - int(KEPT_SHARE * cap))
             break
     if certificate is None:
         run.announce("Certifying", stop)
         certificate = bound_gap(run, learning.solution.policy, stop - run.calls, risk_left)
-    certificate = replace(certificate, confidence=1 - delta)
+    needed = certificate.needed if certificate.upper > epsilon else None
+    certificate = replace(certificate, confidence=1 - delta, needed=needed)
     return replace(learning.solution, certificate=certificate, epsilon=epsilon, prove=True)
 
 
@@ -139,7 +140,7 @@ class _Learning:
             if cap is None or run.calls > before:
                 raise
             self.solution = learn_until_estimated(run, self._method, goal, cap, *rest)
-        self.calls = run.calls - before
+        self.calls = run.calls - before + (0 if earlier is None else int(earlier.calls.sum()))
 
     def go_on(self, calls: int) -> None:
         """Spend up to so many more calls, unless that could not give a better policy."""
@@ -164,6 +165,7 @@ def _attempt(
     bounds = pursuit.bounds
     run = bounds.subject.run
     budget = int((stop - run.calls) / (1 + LAST_SHARE))
+    bounds.episodes.try_promise(budget // 2)
     while bounds.calls < budget and not pursuit.has_arrived:
         pursuit.advance(budget - bounds.calls)
         if pursuit.has_arrived:
@@ -196,7 +198,7 @@ def _more_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: 
 def _gains_by_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int) -> bool:
     """Whether learning more, and then a new attempt, would take fewer calls than this one."""
     more = _more_learning(pursuit, learning, epsilon, stop)
-    if not learning.can_go_on or more < LEARNING_GROWTH[0] * learning.calls:
+    if not learning.can_go_on or more <= LEARNING_GROWTH[0] * learning.calls:
         return False
     if pursuit.gap >= epsilon:
         return True

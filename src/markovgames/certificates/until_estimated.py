@@ -27,6 +27,8 @@ FRESH_GROWTH = 2.0, 4.0
 """The same if it must start again. Looks are then wasted, so there are fewer."""
 FRESH_MARGIN = 1.2
 """A look that starts again aims this far past its forecast, so that it is likely to be the last."""
+QUIET_CALLS = 100_000
+"""After so many calls, each look that falls short says where the gap stands."""
 BLIND_CALLS = 1_000_000
 """While states are unlearnt, a run that has seen nothing at stake goes on up to this many calls."""
 
@@ -74,6 +76,13 @@ def learn_until_estimated(
             return solution
         model = solution.model if isinstance(method, ModelBased) else None
         earlier = None if model is None else model.counts
+        assert solution.estimated_gap is not None
+        if cap is not None and math.isinf(solution.estimated_gap.high):
+            budget = cap  # With no estimate to stop on, the next look takes all that is left.
+            continue
+        if run.calls > QUIET_CALLS:
+            note = f"After {run.calls:,} calls the gap is {solution.estimated_gap}. Learning more."
+            run.announce(note, run.calls, lasting=True)
         wanted = _next_budget(run, solution, epsilon, budget, earlier)
         # `PlugIn` makes no call unless it can afford one for every joint action.
         budget = wanted if run.calls > before else max(wanted, 2 * budget)

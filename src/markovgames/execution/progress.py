@@ -74,13 +74,15 @@ class _Bar:
     def __init__(self) -> None:
         self.started = time.monotonic()
         self.display: Any = None
+        self.printed = ""
 
     def show(self, progress: Progress) -> None:
         if self.display is None:
             if not progress.lasting and time.monotonic() - self.started < QUIET_SECONDS:
                 return
             self._open()
-        if progress.lasting:
+        if progress.lasting and progress.note != self.printed:
+            self.printed = progress.note
             self.display.console.print(progress.note, markup=False, highlight=False)
         self.display.update(self.task, completed=progress.calls, total=progress.expected)
 

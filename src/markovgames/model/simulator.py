@@ -102,9 +102,7 @@ class Simulator(Game):
         self.legal = legal if callable(legal) and self.discovers_states else None
         self.max_states = limits.whole_number(max_states, "`max_states`", limits.MAX_STATES)
         self.reward_range = _checked_range(reward_range, len(space.players), "`reward_range`")
-        if return_range is not None:
-            self.return_range = _checked_range(return_range, len(space.players), "`return_range`")
-            self._check_return_range(self.return_range)
+        self.return_range = self._promised(return_range)
         self.zero_sum = bool(zero_sum)
         self.stationary = bool(stationary)
         self._check_zero_sum()
@@ -175,13 +173,19 @@ class Simulator(Game):
         game.kind = "vectorized"
         return game
 
-    def _check_return_range(self, promised: np.ndarray) -> None:
+    def _promised(self, given: RewardRangeLike | None) -> np.ndarray | None:
+        """A checked `return_range`. An infinite end promises no more than `reward_range` does."""
+        if given is None:
+            return None
+        ends = as_floats(given, "`return_range`").clip(-limits.MAX_REWARD, limits.MAX_REWARD)
+        low, high = _checked_range(ends.tolist(), len(self.players), "`return_range`").T
         least, most = return_bounds(self.reward_range, self.duration.length_left(), may_end=True)
-        for i in np.flatnonzero((promised[:, 0] > most) | (promised[:, 1] < least)):
+        for i in np.flatnonzero((low > most) | (high < least)):
             raise GameError(
                 f"No play can keep to `return_range`: by `reward_range`, player "
                 f"{self.players[i]!r} earns between {least[i]:g} and {most[i]:g}."
             )
+        return np.column_stack([np.maximum(low, least), np.minimum(high, most)])
 
     def _check_zero_sum(self) -> None:
         if self.zero_sum and len(self.players) != 2:
@@ -197,15 +201,36 @@ class Simulator(Game):
         horizon: int | None = None,
         discount: DiscountLike | None = None,
         start: StartLike | None = None,
+        return_range: RewardRangeLike | None = None,
     ) -> Self:
+        """Copy the simulator with another horizon, discount, start or `return_range`.
+
+        Args:
+            horizon, discount, start: As for `Game.replace`.
+            return_range: The promise for the new game. The old one is dropped if the horizon or the
+                discount changes.
+
+        Returns:
+            A new simulator. This one does not change.
+
+        Raises:
+            GameError: If a value is invalid.
+
+        Example:
+            >>> game = mg.Simulator(
+            ...     lambda *move: (None, 1), states=1, actions=[2], horizon=3, reward_range=(0, 1)
+            ... )
+            >>> game.replace(horizon=9, return_range=(0, 1)).return_range
+            array([[0., 1.]])
+        """
         game = self
         if self.discovers_states and start is not None:
             game = super().replace()
             game.space = Space.of_start(start, self.actions, self.players, self.legal)
         game = Game.replace(game, horizon=horizon, discount=discount, start=start)
         game._check_zero_sum()
-        if not game.duration.same_as(self.duration):  # The promise was made for other plays.
-            game.return_range = None
+        if return_range is not None or not game.duration.same_as(self.duration):
+            game.return_range = game._promised(return_range)
         return game
 
     def step(

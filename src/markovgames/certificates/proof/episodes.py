@@ -15,6 +15,9 @@ from markovgames.results.response import Response
 
 CUT_SHARE = 0.02
 """Discounted episodes go on until what is left could add only this share of the bound's width."""
+TRIAL_EPISODES = 16
+TRIAL_CUT = 0.1
+"""So many episodes try a `return_range` out, until this share of a discounted return is left."""
 MOST_MOVES = 1 << 21
 """The most moves in one batch of episodes, which bounds the memory."""
 FIRST_SAMPLES = 64
@@ -47,6 +50,14 @@ class Episodes:
         """Set the `steps` for a bound of about this width, in reward units."""
         share = CUT_SHARE * width / (self._promises.widest_gap or 1)
         self.steps = min(self.run.game.duration.truncation_horizon(share), self._subject.steps)
+
+    def try_promise(self, calls: int) -> None:
+        """Play a few episodes within so many calls, to refuse a wrong `return_range` early."""
+        game = self.run.game
+        self.steps = min(game.duration.truncation_horizon(TRIAL_CUT), self._subject.steps)
+        count = min(TRIAL_EPISODES, calls // self.steps)
+        if game.return_range is not None and count:
+            self._played(np.resize(game.starts, count))
 
     def add_values(self, bound: Mean, calls: int) -> None:
         """Samples of all 2m columns, from starts that are drawn with the game's probabilities."""

@@ -6,7 +6,7 @@ from markovgames._numba import kernel
 from markovgames.certificates.proof.bets import Mean
 from markovgames.certificates.proof.bounds import ATTACK_RISK, DETAIL_RISK, Bounds
 from markovgames.certificates.proof.forecasts import useful_calls
-from markovgames.certificates.proof.promises import LAST_DIGITS, SLACK
+from markovgames.certificates.proof.promises import SLACK
 from markovgames.certificates.proof.survey import Survey
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Rule
@@ -98,7 +98,7 @@ def _value_bounds(bounds: Bounds, columns: np.ndarray, calls: int) -> np.ndarray
     bounds.episodes.add_values(means, calls)
     most = means.upper()
     most[players:] = np.minimum(most[players:], columns[players:] @ promises.game.start_weights)
-    most = np.minimum(most + np.tile(promises.rounding, 2), promises.tops(0, LAST_DIGITS))
+    most = np.minimum(most + np.tile(promises.rounding, 2), promises.declared_tops)
     return np.column_stack([-most[players:], most[:players]]) * promises.units[:, None] + 0.0
 
 

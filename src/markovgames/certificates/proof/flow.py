@@ -43,8 +43,8 @@ class Flow(NamedTuple):
     noise: np.ndarray  # (1,): the part of the arms' stakes that is due to noise which was seen
 
     @property
-    def noise_share(self) -> float:
-        return float(self.noise[0] / (self.arm_stakes.sum() + self.closed_stakes.sum() + TINY))
+    def stakes(self) -> float:
+        return float(self.arm_stakes.sum() + self.closed_stakes.sum())
 
 
 def flow_of(
@@ -169,6 +169,7 @@ def _follow(
         if not calls:
             flow.arm_stakes[arm] += mass * weight * max(slack, headroom)
             continue
+        flow.arm_stakes[arm] += mass * weight * step.doubts[column] / calls
         own = min(max(known.link_gains[link], 0.0), width)
         flow.arm_stakes[arm] += mass * (EVEN_SHARE * weight * width + (1 - EVEN_SHARE) * own)
         for entry in range(outcomes.start[arm], outcomes.start[arm + 1]):

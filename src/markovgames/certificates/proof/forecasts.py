@@ -8,9 +8,7 @@ from markovgames.execution.run import Run
 
 USEFUL_SHARE = 0.1
 """A bound counts as useful once it lies within this share of the largest possible gap."""
-SWEEP_NOISE = 0.7
-"""The share of a sweep's width that is taken to be noise."""
-LUCK_SHARE = 0.5
+LUCK_SHARE = 0.3
 """The survey's estimate of the gap errs high, by at most about this share of its width."""
 TRUSTED_WIDTH = 3
 """It is heeded only once that width is under this many targets."""
@@ -23,12 +21,12 @@ fitted to the tuning games, where a guess can still be off by a factor of 20."""
 def guessed_calls(run: Run, width: float) -> float:
     """The calls for a bound of this width, from the game's sizes and the states found so far."""
     game = run.game
-    length = game.duration.length_left().max()
-    reward_range = (1 / game.inverse_reward_ranges()).max()
+    length = float(game.duration.length_left().max())
+    reward_range = float((1 / game.inverse_reward_ranges()).max())
     for_unseen = length * Promises(game).widest_gap / width
     for_noise = NOISE_FACTOR * min(length * reward_range / width, 1e100) ** 2
     if game.return_range is not None:
-        for_noise = min(for_noise, for_unseen**2 / length)
+        for_noise = min(for_noise, for_unseen * for_unseen / length)
     layers = 1 if game.stationary else length
     return float(run.space.slots * layers * (for_unseen + for_noise))
 
@@ -43,20 +41,21 @@ def useful_calls(bounds: Bounds) -> int:
 def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:
     """The learner's estimate of the gap, unless the proof's own samples show it to be too low."""
     width = bounds.upper - bounds.estimate
+    if bounds.sweep is None:  # A few lucky calls can put the estimate as high as the bound.
+        width = max(width, bounds.survey.stakes * bounds.subject.promises.units.max())
     if width > TRUSTED_WIDTH * target:
         return learners_gap
     return max(learners_gap, bounds.estimate - LUCK_SHARE * width)
 
 
-def calls_for(bounds: Bounds, target: float, gap: float) -> float:
+def calls_for(bounds: Bounds, target: float, gap: float, noise: float) -> float:
     """The calls in all that would bring the bound down to `target`, if the gap is `gap`.
 
-    The width is taken to be noise, which falls as 1 / sqrt(calls), and an allowance for unseen
-    outcomes, which falls as 1 / calls.
+    A share `noise` of the width falls as 1 / sqrt(calls). The rest allows for unseen outcomes, and
+    falls as 1 / calls.
     """
     if gap >= target:
         return math.inf
-    noise = bounds.survey.noise_share if bounds.sweep is None else SWEEP_NOISE
     wanted = (target - gap) / max(bounds.upper - gap, target - gap)
     # The factor f on the calls solves noise / sqrt(f) + (1 - noise) / f = wanted.
     root = (noise + math.sqrt(noise**2 + 4 * (1 - noise) * wanted)) / (2 * wanted)

@@ -34,13 +34,13 @@ class News:
         self._run = run
         self._epsilon = epsilon
         self._stop = stop
-        self._started = time.perf_counter()
+        self._latest = time.perf_counter(), run.calls
         self._expected = 0.0
         self._printed_at = 0
         self._printed_total = guess = max(guessed_calls(run, epsilon), 1)
         if guess > limits.MAX_SAMPLES and not is_capped:
             raise too_many_calls(epsilon, guess)
-        note = f"By the game's size alone, a gap of {epsilon:g} may take some {guess:.1g} calls."
+        note = f"By the game's size alone, a gap of {epsilon:g} may take some {rough(guess)} calls."
         run.announce(note, int(min(guess, stop)), lasting=True)
 
     def expect(self, note: str, learning: int, proving: float) -> None:
@@ -52,26 +52,41 @@ class News:
         """Pass on an attempt's latest forecast."""
         run = self._run
         bounds = pursuit.bounds
+        # Only the latest round is timed, since the first ones include compiling.
+        then, calls_then = self._latest
+        self._latest = time.perf_counter(), run.calls
+        seconds_per_call = (self._latest[0] - then) / (run.calls - calls_then)
         is_early = bounds.calls < EARLY_SHARE * self._expected
         to_go = (self._expected if is_early else pursuit.forecast) - bounds.calls
         total = min(run.calls + to_go, self._stop)
         has_moved = not 1 / NEWS_FACTOR < total / self._printed_total < NEWS_FACTOR
         is_due = has_moved or run.calls > NEWS_FACTOR**2 * self._printed_at
-        says_something = bounds.upper < bounds.subject.promises.widest_gap / 2
-        if not (is_due and says_something and run.calls > EARLY_SHARE * total):
+        if not (is_due and _says_something(pursuit) and run.calls > EARLY_SHARE * total):
             run.announce("Proving", int(total))
             return
         self._printed_total = total
         self._printed_at = run.calls
-        seconds = (total - run.calls) * (time.perf_counter() - self._started) / run.calls
+        seconds = (total - run.calls) * seconds_per_call
         note = (
             f"After {run.calls:,} calls the bound is {bounds.upper:.3g}. Likely to come: "
-            f"{total - run.calls:.1g} more, {duration(seconds)}."
+            f"{rough(total - run.calls)} more, {duration(seconds)}."
         )
         run.announce(note, int(total), lasting=True)
 
-    def give_up(self, calls: float) -> None:
-        """The proof would take so many calls, which the budget does not have."""
-        cost = f"about {calls:.1g} calls" if calls < math.inf else "a better policy"
+    def give_up(self, pursuit: Pursuit) -> None:
+        """The proof would take more calls than the budget has."""
+        cost = "more calls than the budget has"
+        if _says_something(pursuit) and pursuit.forecast < math.inf:
+            cost = f"about {rough(pursuit.forecast)} calls"
         note = f"Proving a gap of {self._epsilon:g} would take {cost}. The rest goes to learning."
         self._run.announce(note, self._stop, lasting=True)
+
+
+def rough(calls: float) -> str:
+    """A count with one significant digit."""
+    return f"{float(f'{calls:.1g}'):,.0f}" if calls < 1e12 else f"{calls:.0e}"
+
+
+def _says_something(pursuit: Pursuit) -> bool:
+    """Until then a forecast is only a lower bound."""
+    return pursuit.bounds.upper < pursuit.bounds.subject.promises.widest_gap / 2

@@ -29,7 +29,7 @@ def nodes_to_open(nodes: Nodes, flow: Flow, calls: float) -> tuple[np.ndarray, n
     shared = run.game.stationary
     stakes = _closed_stakes(flow, shared)
     steps, states = np.nonzero(stakes)
-    shares = stakes[steps, states] / (stakes.sum() + flow.arm_stakes.sum())
+    shares = stakes[steps, states] / flow.stakes
     actions = run.space.counts[states].sum(axis=1)
     order = np.argsort(-shares / actions, kind="stable")
     is_worthwhile = (calls * shares >= CALLS_TO_OPEN * actions)[order]

@@ -25,6 +25,7 @@ class Step(NamedTuple):
     closed_values: np.ndarray  # what a closed node is taken to be worth
     declared_tops: np.ndarray  # the most that a payoff can be, by the game's declared ranges
     tops: np.ndarray  # the same, given the next step's values
+    doubts: np.ndarray  # how far an outcome that was not seen is hoped to lower a payoff
     can_tighten: bool  # whether all the next step's states are known, so that `tops` can fall
 
 

@@ -57,9 +57,15 @@ class Promises:
         return np.where(lengths > 0, np.minimum(tops, promised), 0)
 
     @cached_property
+    def declared_tops(self) -> np.ndarray:
+        """(2m,): `tops` at the start, for a simulator that keeps its ranges to the letter."""
+        tops = self.tops(0, slack=0)
+        return tops + LAST_DIGITS * np.abs(tops)
+
+    @cached_property
     def widest_gains(self) -> np.ndarray:
         """(m,): the range of each player's return, which no gain can exceed."""
-        return np.add(*np.split(self.tops(0, LAST_DIGITS), 2))
+        return np.add(*np.split(self.declared_tops, 2))
 
     @property
     def widest_gap(self) -> float:

@@ -35,12 +35,15 @@ SWEEP_GAIN_POWER = 0.25
 """A plan from a thin pilot errs high. A sweep should save at least this power of the steps."""
 SWEEP_ROUNDS = 0.15, 0.6
 """The least and the most share of its plan that one round carries out."""
-LONGEST_SWEEP = 4
-"""A sweep that has taken this many times its plan gives way to the survey again."""
+LONGEST_SWEEP = 6
+"""A sweep that is forecast to take this many times its plan gives way to the survey again."""
+SWEEP_NOISE = 0.7
+"""The share of a sweep's width that is taken to be noise."""
 
 
 def spend(bounds: Bounds, budget: int) -> None:
     """Make the bounds as tight as up to `budget` calls can."""
+    bounds.episodes.try_promise(int(PILOT_SHARE * budget) // 2)
     _survey_up_to(bounds, int(PILOT_SHARE * budget), budget)
     fresh = (1 - bounds.episode_share()) * budget - bounds.survey.calls
     if may_gain(bounds.survey) and fresh > bounds.survey.calls:
@@ -66,6 +69,7 @@ class Pursuit:
         self.forecast = float(FIRST_ROUND)
         self.gap = self._learners_gap = gap
         self._target = target
+        self._is_sweeping = False
         self._episode_share = 0.0
         self._next_plan = 0.0
         self._by_sweep = math.inf  # The forecast for a sweep that has not begun.
@@ -78,17 +82,21 @@ class Pursuit:
         """Make one round of at least one call, and of at most so many."""
         bounds = self.bounds
         to_go = self.forecast - bounds.calls
-        if bounds.sweep is not None and bounds.sweep.share < LONGEST_SWEEP:
+        if self._is_sweeping:
+            assert bounds.sweep is not None
             planned = bounds.sweep.plan.calls.sum() / (1 - self._episode_share)
             calls = math.ceil(planned * np.clip(to_go / planned, *SWEEP_ROUNDS))
             _sweep_round(bounds, min(calls, most), bounds.calls + calls, self._episode_share)
+            needed = calls_for(bounds, self._target, self.gap, SWEEP_NOISE)
+            self._is_sweeping = needed < LONGEST_SWEEP * planned
         else:
             calls = max(int(np.clip(AIM * to_go, *np.multiply(GROWTH, bounds.calls))), FIRST_ROUND)
             _survey_round(bounds, min(calls, most), max(self.forecast, bounds.calls + calls))
         if self._target < bounds.upper < NEAR * self._target:
             bounds.survey.settle()
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
-        self.forecast = calls_for(bounds, self._target, self.gap)
+        noise = SWEEP_NOISE if self._is_sweeping else bounds.survey.noise_share
+        self.forecast = calls_for(bounds, self._target, self.gap, noise)
         if bounds.sweep is None and self.gap < self._target and not self.has_arrived:
             self._consider_a_sweep()
 
@@ -104,6 +112,7 @@ class Pursuit:
             if pilot >= needed:
                 share = _start_sweep(bounds, planner, plan)
                 if share is not None:
+                    self._is_sweeping = True
                     self._episode_share = share
                     self.forecast = bounds.calls + plan.calls.sum() / (1 - share)
                     return
@@ -139,6 +148,10 @@ def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
     is_due = owed > GROWTH[1] * bounds.episode_calls or stop >= AIM * outlook
     if is_due and bounds.survey.calls:  # `RowKeeper` knows a proof by its first calls to arms.
         bounds.play(owed, share * outlook)
+    units = np.tile(bounds.subject.promises.units, 2)
+    bounds.survey.nodes.doubts = np.minimum(
+        max(bounds.upper, 0) / units, bounds.survey.nodes.ranges[0]
+    )
     bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights())
 
 

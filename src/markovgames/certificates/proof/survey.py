@@ -21,6 +21,7 @@ from markovgames.certificates.proof.outcomes import (
     no_entries,
     pooled,
 )
+from markovgames.certificates.proof.payoffs import TINY
 from markovgames.certificates.proof.subject import Subject
 from markovgames.model.game import END
 from markovgames.model.rows import row_sums
@@ -52,7 +53,8 @@ class Survey:
     Attributes:
         calls: The calls that the ceilings rest on.
         reached: (steps + 1, S) the pairs that play was seen to reach, if states are found.
-        noise_share: The share of the width that is due to noise, and not to unseen outcomes.
+        stakes: How far the ceilings could still fall, as of the latest round and by its weights.
+        noise_share: The share of that which is due to noise, and not to unseen outcomes.
     """
 
     def __init__(self, subject: Subject, delta: float) -> None:
@@ -65,6 +67,7 @@ class Survey:
         self.known = Ceilings.at_tops(self.nodes.graph, self.nodes.tops)
         self.calls = 0
         self.reached = np.zeros((self.nodes.steps + 1, 0), bool)
+        self.stakes = np.inf
         self.noise_share = 0.0
         self._is_visited = np.zeros(0, bool)
 
@@ -90,7 +93,8 @@ class Survey:
             weights: (2m, starts) how much a fall in each ceiling is worth.
         """
         flow = self.flow(weights)
-        self.noise_share = flow.noise_share
+        self.stakes = flow.stakes
+        self.noise_share = flow.noise[0] / (flow.stakes + TINY)
         self._is_visited = flow.visits.sum(axis=0) > 0
         self._note_reached(flow)
         new_stakes = self._open(flow, min(outlook, FORESIGHT * (self.calls + budget)))

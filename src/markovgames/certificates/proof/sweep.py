@@ -78,7 +78,7 @@ def _forecast_step(
             best = -math.inf
             at = node * columns + column
             for choice in range(graph.choice_start[at], graph.choice_start[at + 1]):
-                bound = variance = 0.0
+                bound = variance = hope = 0.0
                 for link in range(graph.link_start[choice], graph.link_start[choice + 1]):
                     weight = graph.link_weights[link]
                     arm = graph.link_arms[link]
@@ -89,8 +89,9 @@ def _forecast_step(
                         continue
                     bound += weight * cautious_mean(seen, _centre(seen, rate, top), rate)
                     variance += weight**2 * seen.variance / link_calls[link]
+                    hope += weight * step.doubts[column] / seen.calls
                 bound += LUCK * math.sqrt(variance)
-                stops[choice] = not bound < ceilings[choice]
+                stops[choice] = not bound - hope < ceilings[choice]
                 best = max(best, ceilings[choice] if stops[choice] else bound)
             values[column, node] = best
 

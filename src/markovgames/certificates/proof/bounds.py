@@ -28,7 +28,7 @@ attacks, and the players' values."""
 
 MOVES_PER_START = 30
 """Episodes bound the policy's value if one step of a sweep takes so many calls for each start."""
-EPISODE_SHARES = 0.02, 0.3
+EPISODE_SHARES = 0.02, 0.4
 """The least and the most of the calls that they get."""
 START_SOFTNESS = 0.15
 """A player and start this share of the width below the worst get 1/e of its weight."""

@@ -13,7 +13,7 @@ from markovgames._numba import inline, kernel_noalloc
 from markovgames.certificates.proof.bets import Spread, best_centre, cautious_mean
 from markovgames.certificates.proof.graph import Graph
 from markovgames.certificates.proof.outcomes import Outcomes
-from markovgames.certificates.proof.payoffs import TINY, Step, payoff_estimate, payoff_spread
+from markovgames.certificates.proof.payoffs import TINY, Step, payoffs
 
 BOLD_REGRET = math.log(2)
 """Half of each arm's wealth is staked as boldly as the declared range allows."""
@@ -162,7 +162,6 @@ def lower_ceilings(
     step: Step,
     nodes: np.ndarray,
     odds: np.ndarray,
-    lengths: np.ndarray,
     boost: float,
     known: Ceilings,
     links: np.ndarray,
@@ -171,19 +170,20 @@ def lower_ceilings(
 
     Args:
         odds: (nodes,) the logarithm of one over the probability that a node's bound may fail.
-        lengths: (2m,) the discounted length of play after this step.
         boost: 1 for real bounds. A forecast takes each arm to have so many times its calls.
         links: (MOST_LISTED, 5) room for the spread and the free regret of each link of a choice.
     """
     columns = len(known.values)
     for node in nodes:
         for column in range(columns):
+            values = known.values[column]
+            estimates = known.estimates[column]
             top = step.tops[column]
             declared_top = step.declared_tops[column]
             value = estimate = -math.inf
             at = node * columns + column
             # A choice whose ceiling is below another's likely value needs no more work.
-            hopeless = np.minimum(known.estimates[column, node], known.values[column, node])
+            hopeless = np.minimum(estimates[node], values[node])
             for choice in range(graph.choice_start[at], graph.choice_start[at + 1]):
                 if known.choices[choice] < hopeless:
                     value = max(value, known.choices[choice])
@@ -194,16 +194,15 @@ def lower_ceilings(
                 seen = sampled = likely = 0.0
                 for k, weight in enumerate(weights):
                     arm = graph.link_arms[first + k]
-                    own = known.values[column]
-                    spread = payoff_spread(outcomes, arm, column, step, own, declared_top)
+                    spread, mean = payoffs(
+                        outcomes, arm, column, step, values, declared_top, estimates
+                    )
                     links[k, 0] = boost * spread.calls
                     links[k, 1] = spread.mean
                     links[k, 2] = spread.variance
                     links[k, 3] = spread.rise
                     links[k, 4] = free_regret(links[k, 0]) if spread.calls else 0.0
                     if spread.calls:
-                        own = known.estimates[column]
-                        mean = payoff_estimate(outcomes, arm, column, step, own, lengths[column])
                         seen += weight
                         sampled += weight * spread.mean
                         likely += weight * mean
@@ -216,5 +215,5 @@ def lower_ceilings(
                 known.unseen_shares[choice] = unseen
                 if seen:
                     estimate = max(estimate, likely / seen)
-            known.values[column, node] = value
-            known.estimates[column, node] = estimate if estimate > -math.inf else math.nan
+            values[node] = value
+            estimates[node] = estimate if estimate > -math.inf else math.nan

@@ -3,11 +3,14 @@
 import math
 
 from markovgames.certificates.proof.bounds import Bounds
+from markovgames.certificates.proof.payoffs import TINY
 from markovgames.certificates.proof.promises import Promises
 from markovgames.execution.run import Run
 
 USEFUL_SHARE = 0.1
 """A bound counts as useful once it lies within this share of the largest possible gap."""
+EPISODE_NOISE = 0.1
+"""Where episodes make most of a width, it is mostly for a huge cost that they have not seen."""
 LUCK_SHARE = 0.3
 """The survey's estimate of the gap errs high, by at most about this share of its width."""
 TRUSTED_WIDTH = 3
@@ -46,6 +49,13 @@ def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:
     if width > TRUSTED_WIDTH * target:
         return learners_gap
     return max(learners_gap, bounds.estimate - LUCK_SHARE * width)
+
+
+def noise_share(bounds: Bounds) -> float:
+    """The share of the width that is noise, where no sweep is under way."""
+    surveyed = bounds.survey.stakes * bounds.subject.promises.units.max()
+    survey_share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
+    return survey_share * bounds.survey.noise_share + (1 - survey_share) * EPISODE_NOISE
 
 
 def calls_for(bounds: Bounds, target: float, gap: float, noise: float) -> float:

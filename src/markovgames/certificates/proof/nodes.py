@@ -90,6 +90,7 @@ class Nodes:
             self.places[t + 1],
             self._promises.discounts,
             self.tops[t + 1],
+            self.lengths[t + 1],
             self.tops[t],
             np.minimum(self.payoff_tops(t, values), self.tops[t]),
             self.doubts,

@@ -46,7 +46,9 @@ def nodes_to_open(nodes: Nodes, flow: Flow, calls: float) -> tuple[np.ndarray, n
     size = BYTES_PER_LINK * totals[: len(chosen)].max(initial=0)
     limits.require_memory(size, "The proof", "Give it fewer calls, or a shorter horizon.")
     if shared:
-        return np.tile(np.arange(nodes.steps), len(chosen)), np.repeat(states[chosen], nodes.steps)
+        # One step's nodes lie together, which suits the cache.
+        states = states[chosen]
+        return np.repeat(np.arange(nodes.steps), len(states)), np.tile(states, nodes.steps)
     return steps[chosen], states[chosen]
 
 

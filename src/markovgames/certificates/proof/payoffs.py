@@ -23,6 +23,7 @@ class Step(NamedTuple):
     nodes: np.ndarray  # (S,): the next step's node for each state, or CLOSED
     discounts: np.ndarray
     closed_values: np.ndarray  # what a closed node is taken to be worth
+    lengths: np.ndarray  # the discounted length of play from the next step on
     declared_tops: np.ndarray  # the most that a payoff can be, by the game's declared ranges
     tops: np.ndarray  # the same, given the next step's values
     doubts: np.ndarray  # how far an outcome that was not seen is hoped to lower a payoff
@@ -30,61 +31,58 @@ class Step(NamedTuple):
 
 
 @inline
-def payoff_spread(
-    outcomes: Outcomes, arm: int, column: int, step: Step, values: np.ndarray, cap: float
-) -> Spread:
-    """The spread of an arm's payoffs, under the (nodes,) `values`.
+def payoffs(
+    outcomes: Outcomes,
+    arm: int,
+    column: int,
+    step: Step,
+    values: np.ndarray,
+    cap: float,
+    estimates: np.ndarray,
+) -> tuple[Spread, float]:
+    """The spread of an arm's payoffs under the (nodes,) `values`, and their mean under `estimates`.
 
-    A next state's value is lowered as far as it would take some payoff past `cap`.
+    A next state's value is lowered as far as it would take some payoff past `cap`. If its estimate
+    is NaN, it is taken to pay the move's reward for the rest of play.
     """
     players = outcomes.moments.shape[1]
     player = column % players
-    is_negated = column >= players
+    sign, extreme = (1.0, MOST) if column < players else (-1.0, LEAST)
     discount = step.discounts[column]
-    count = total = squares = origin = 0.0
+    closed_value = step.closed_values[column]
+    calls = total = squares = origin = likely = 0.0
     largest = -math.inf
-    for entry in range(outcomes.start[arm], outcomes.start[arm + 1]):
-        moments = outcomes.moments[entry, player]
-        reward = -moments[MEAN] if is_negated else moments[MEAN]
-        most_reward = -moments[LEAST] if is_negated else moments[MOST]
-        onward = 0.0
+    for entry in range(np.uint64(outcomes.start[arm]), np.uint64(outcomes.start[arm + 1])):
+        reward = sign * outcomes.moments[entry, player, MEAN]
+        most_reward = sign * outcomes.moments[entry, player, extreme]
+        onward = estimate = 0.0
         if outcomes.successors[entry] >= 0:
-            node = step.nodes[outcomes.successors[entry]]
-            onward = discount * (step.closed_values[column] if node == CLOSED else values[node])
-            onward = min(onward, cap - most_reward)
-        if not count:  # Distances from one payoff keep their digits, however large the values.
+            node = step.nodes[np.uint64(outcomes.successors[entry])]
+            value = closed_value if node == CLOSED else values[np.uint32(node)]
+            onward = min(discount * value, cap - most_reward)
+            estimate = math.nan if node == CLOSED else estimates[np.uint32(node)]
+            if math.isnan(estimate):
+                estimate = min(reward * step.lengths[column], closed_value)
+        if not calls:  # Distances from one payoff keep their digits, however large the values.
             origin = reward + onward
+        count = outcomes.counts[entry]
         distance = reward + onward - origin
-        count += outcomes.counts[entry]
-        total += outcomes.counts[entry] * distance
-        squares += outcomes.counts[entry] * distance**2 + moments[SQUARES]
+        calls += count
+        total += count * distance
+        squares += count * distance**2 + outcomes.moments[entry, player, SQUARES]
         largest = max(largest, most_reward + onward)
-    if not count:
-        return Spread(0.0, 0.0, 0.0, 1.0)
-    shift = total / count
+        likely += count * (reward + discount * estimate)
+    if not calls:
+        return Spread(0.0, 0.0, 0.0, 1.0), 0.0
+    shift = total / calls
     mean = origin + shift
     rise = max(largest - mean, 0.0) + LEAST_RISE * (1 + abs(mean))
-    return Spread(count, mean, max(squares / count - shift**2, 0.0), rise)
+    return Spread(calls, mean, max(squares / calls - shift**2, 0.0), rise), likely / calls
 
 
 @inline
-def payoff_estimate(
-    outcomes: Outcomes, arm: int, column: int, step: Step, estimates: np.ndarray, length: float
-) -> float:
-    """The mean payoff of a sampled arm, under the (nodes,) `estimates`, which may be NaN.
-
-    A state with no estimate is taken to pay the move's reward for the `length` of the rest of play.
-    """
-    players = outcomes.moments.shape[1]
-    count = total = 0.0
-    for entry in range(outcomes.start[arm], outcomes.start[arm + 1]):
-        reward = outcomes.moments[entry, column % players, MEAN] * (-1 if column >= players else 1)
-        onward = 0.0
-        if outcomes.successors[entry] >= 0:
-            node = step.nodes[outcomes.successors[entry]]
-            onward = math.nan if node == CLOSED else estimates[node]
-            if math.isnan(onward):
-                onward = min(reward * length, step.closed_values[column])
-        count += outcomes.counts[entry]
-        total += outcomes.counts[entry] * (reward + step.discounts[column] * onward)
-    return total / count
+def payoff_spread(
+    outcomes: Outcomes, arm: int, column: int, step: Step, values: np.ndarray
+) -> Spread:
+    """The spread alone, with no cap."""
+    return payoffs(outcomes, arm, column, step, values, math.inf, values)[0]

@@ -9,13 +9,15 @@ import math
 import numpy as np
 
 from markovgames.certificates.proof.bounds import Bounds
-from markovgames.certificates.proof.forecasts import calls_for, likely_gap
+from markovgames.certificates.proof.forecasts import calls_for, likely_gap, noise_share
 from markovgames.certificates.proof.plans import Planner, may_gain
 from markovgames.certificates.proof.sweep import Plan, Sweep
 
 FIRST_ROUND = 128
 GROWTH = 0.08, 0.5
 """The least and the most that a round of the survey adds, as a share of the calls so far."""
+LEAST_BATCH = 0.25
+"""Episodes wait until they can add this share to their calls, since a batch has a fixed cost."""
 SHORTEST_LAST_ROUND = 0.3
 """A round takes all that is left of a budget, unless this share of a round would remain."""
 SPENT_ENOUGH = 0.99
@@ -95,7 +97,7 @@ class Pursuit:
         if self._target < bounds.upper < NEAR * self._target:
             bounds.survey.settle()
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
-        noise = SWEEP_NOISE if self._is_sweeping else bounds.survey.noise_share
+        noise = SWEEP_NOISE if self._is_sweeping else noise_share(bounds)
         self.forecast = calls_for(bounds, self._target, self.gap, noise)
         if bounds.sweep is None and self.gap < self._target and not self.has_arrived:
             self._consider_a_sweep()
@@ -134,7 +136,9 @@ def _start_sweep(bounds: Bounds, planner: Planner, plan: Plan) -> float | None:
 def _survey_up_to(bounds: Bounds, calls: int, outlook: int) -> None:
     while bounds.calls < SPENT_ENOUGH * calls:
         left = calls - bounds.calls
-        wanted = max(FIRST_ROUND, int(GROWTH[1] * bounds.calls))
+        # A round's own time grows with the links, so where those are many the rounds are fewer.
+        links = len(bounds.survey.nodes.graph.link_arms)
+        wanted = max(FIRST_ROUND, int(GROWTH[1] * bounds.calls), min(links // 2, 2 * bounds.calls))
         is_last = left < (1 + SHORTEST_LAST_ROUND) * wanted
         _survey_round(bounds, left if is_last else wanted, outlook)
 
@@ -144,8 +148,7 @@ def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
     stop = bounds.calls + calls
     share = bounds.episode_share()
     owed = _owed_to_episodes(bounds, calls, share)
-    # Each batch of episodes has a fixed cost, so small ones wait.
-    is_due = owed > GROWTH[1] * bounds.episode_calls or stop >= AIM * outlook
+    is_due = owed > LEAST_BATCH * bounds.episode_calls or stop >= AIM * outlook
     if is_due and bounds.survey.calls:  # `RowKeeper` knows a proof by its first calls to arms.
         bounds.play(owed, share * outlook)
     units = np.tile(bounds.subject.promises.units, 2)

@@ -152,7 +152,6 @@ class Survey:
             nodes.step(t, known.values),
             own[self._is_visited[own]],
             nodes.odds,
-            nodes.lengths[t + 1],
             boost,
             known,
             np.empty((MOST_LISTED, 5)),

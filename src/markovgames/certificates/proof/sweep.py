@@ -82,7 +82,7 @@ def _forecast_step(
                 for link in range(graph.link_start[choice], graph.link_start[choice + 1]):
                     weight = graph.link_weights[link]
                     arm = graph.link_arms[link]
-                    seen = payoff_spread(pilot, arm, column, step, values[column], math.inf)
+                    seen = payoff_spread(pilot, arm, column, step, values[column])
                     rate = weight / (prices[column] * link_calls[link])
                     if not (seen.calls and _is_usable(rate, top)):
                         bound += weight * top
@@ -131,12 +131,12 @@ def _sweep_step(
                 for link in range(first, first if stops[choice] else graph.link_start[choice + 1]):
                     weight = graph.link_weights[link]
                     own = values[column]
-                    new = payoff_spread(fresh, fresh_arms[link], column, step, own, math.inf)
+                    new = payoff_spread(fresh, fresh_arms[link], column, step, own)
                     rate = round_weight * weight / (prices[column] * new.calls)
                     if not _is_usable(rate, top):
                         bound += weight * top
                         continue
-                    seen = payoff_spread(pilot, graph.link_arms[link], column, step, own, math.inf)
+                    seen = payoff_spread(pilot, graph.link_arms[link], column, step, own)
                     bound += weight * cautious_mean(new, _centre(seen, rate, top), rate)
                 before = max(before, totals[choice])
                 totals[choice] += round_weight * bound

@@ -5,6 +5,8 @@ import pytest
 from truth import as_simulator
 
 import markovgames as mg
+from markovgames.learners import adaptive
+from markovgames.planning.influence import error_margins
 
 STATES = 5
 
@@ -65,3 +67,26 @@ def test_a_declared_range_that_is_far_too_wide_changes_little(method):
         return np.mean([mg.evaluate(table, solution).gap for solution in runs])
 
     assert mean_gap((-1e15, 1e15)) < 1.4 * mean_gap(table.reward_range)
+
+
+@pytest.mark.parametrize("reward_range", [(-20, 20), (-1e4, 1e4)])
+def test_a_player_who_stays_out_leaves_the_margins_against_luck_in_place(reward_range, monkeypatch):
+    """The last firm's costs keep it out of the market. Its sure 0 is no sign of a penalty."""
+    costs = np.array([2, 3, 4, 5, 8])
+    luck = 2
+
+    def step(t, state, efforts, rng):
+        price = 10 - 0.5 * sum(efforts) + rng.uniform(-luck, luck, len(costs))
+        return state, np.array(efforts) * (price - costs)
+
+    def noted_margins(estimate, plan):
+        margins = error_margins(estimate, plan)
+        found.append(margins * np.sqrt(estimate.counts.calls) if plan else None)
+        return margins
+
+    found = []
+    monkeypatch.setattr(adaptive, "error_margins", noted_margins)
+    game = mg.Simulator(step, states=1, actions=[3] * 5, horizon=1, reward_range=reward_range)
+    mg.learn(game, 3000, method="adaptive", seed=0, workers=1)
+    # One call's standard deviation is about 1.5, and the payoffs range over about 20.
+    assert found[-1].min() > 0.5 * 1.5 / 20

@@ -168,10 +168,13 @@ def _look_ahead(
     return later
 
 
-def _reward_variances(estimate: Estimate, stakes: Stakes) -> np.ndarray:
+def _reward_variances(
+    estimate: Estimate, stakes: Stakes, players: slice = slice(None)
+) -> np.ndarray:
     """(layers, cells): the variance of one call's reward, averaged over the players."""
-    factors = np.minimum(stakes.scales / estimate.game.inverse_reward_ranges(), 1e150) ** 2
-    return estimate.counts.squares @ (factors / len(factors)) / np.maximum(estimate.counts.calls, 1)
+    counts = estimate.counts
+    factors = np.minimum(stakes.scales / estimate.game.inverse_reward_ranges(), 1e150)[players] ** 2
+    return counts.squares[..., players] @ (factors / len(factors)) / np.maximum(counts.calls, 1)
 
 
 def error_margins(estimate: Estimate, plan: Plan | None) -> np.ndarray:
@@ -180,33 +183,43 @@ def error_margins(estimate: Estimate, plan: Plan | None) -> np.ndarray:
     Among very many cells some look good by luck alone, and a CCE would be built on those.
     """
     game = estimate.game
-    calls = estimate.counts.calls
-    first = estimate.space.cell_start[:-1]
+    counts = estimate.counts
     if game.has_minimax_value or plan is None:
-        return np.zeros((estimate.counts.layers, 0))
+        return np.zeros((counts.layers, 0))
     stakes = stakes_of(estimate, plan)
-    onward = np.zeros((estimate.counts.states_named, len(game.players)))
+    onward = np.zeros((counts.states_named, len(game.players)))
     onward[: plan.values.shape[1]] = plan.values[min(1, len(plan.values) - 1)] * stakes.scales
-    noise = _reward_variances(estimate, stakes)
-    tables = estimate.counts.tables()
-    for table, own in zip(tables, noise, strict=True):
-        own += onward_variances(table, onward)
-    noise = calls * np.minimum(noise, stakes.widest_spread**2)
-    freedom = np.add.reduceat(np.maximum(calls - 1, 0), first, axis=1)
-    pooled = np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
+    tables = counts.tables()
+    first = estimate.space.cell_start[:-1]
+    freedom = np.add.reduceat(np.maximum(counts.calls - 1, 0), first, axis=1)
+
+    def pooled_noise(players: slice) -> np.ndarray:
+        """(layers, S): the variance of one call's payoff, averaged over these players."""
+        noise = _reward_variances(estimate, stakes, players)
+        for table, own in zip(tables, noise, strict=True):
+            own += onward_variances(table, np.ascontiguousarray(onward[:, players]))
+        noise = counts.calls * np.minimum(noise, stakes.widest_spread**2)
+        return np.add.reduceat(noise, first, axis=1) / np.maximum(freedom, 1)
+
+    pooled = pooled_noise(slice(None))
     if stakes.has_remote_payoffs:
-        # A margin is a share of its state's range of payoffs, which a penalty widens.
+        # A margin is a share of its state's range of payoffs, which a penalty widens. A range may
+        # also be widest because that player's stakes are lowest. Its noise is then large too.
         ranges = np.array([_payoff_ranges(table, stakes.scales, onward) for table in tables])
-        pooled = (np.sqrt(pooled) / np.maximum(ranges, 1)) ** 2
-    standard_errors = np.sqrt(estimate.counts.by_cell(pooled) / np.maximum(calls, 1))
+        widest = ranges.argmax(axis=2)
+        for player in np.unique(widest):
+            own = pooled_noise(slice(player, player + 1))
+            pooled = np.maximum(pooled, own * (widest == player))
+        pooled = (np.sqrt(pooled) / np.maximum(ranges.max(axis=2), 1)) ** 2
+    standard_errors = np.sqrt(counts.by_cell(pooled) / np.maximum(counts.calls, 1))
     return np.minimum(STANDARD_ERRORS * standard_errors, WIDEST_MARGIN)
 
 
 def _payoff_ranges(table: Table, scales: np.ndarray, onward: np.ndarray) -> np.ndarray:
-    """(S,): the widest range of any player's payoffs among each state's cells."""
+    """(S, m): the range of each player's payoffs among each state's cells."""
     payoffs = scaled_payoffs(table, scales, onward)
     first = table.cell_start[:-1]
-    return (np.maximum.reduceat(payoffs, first) - np.minimum.reduceat(payoffs, first)).max(axis=1)
+    return np.maximum.reduceat(payoffs, first) - np.minimum.reduceat(payoffs, first)
 
 
 def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.ndarray:

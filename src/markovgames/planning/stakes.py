@@ -19,6 +19,8 @@ REMOTE_RATIO = 16.0
 """A range that is this many times wider than what is played comes from payoffs that are avoided."""
 RANGE_MARGIN = 2.0
 """Such a range is replaced by this multiple of the spread of what is played."""
+ROUNDING = 1e-12
+"""Mean rewards that differ by under this share of their size are the same reward."""
 
 
 class Stakes(NamedTuple):
@@ -50,6 +52,7 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
     states = game.starts
     declared = game.inverse_reward_ranges()
     rewards = []
+    played = []
     spread = np.zeros(len(game.players))
     for t in range(min(FOLLOWED_STEPS, estimate.steps)):
         layer = min(t, counts.layers - 1)
@@ -62,8 +65,8 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
         if not len(cells):
             break
         rewards.append(counts.means[layer, cells])
-        variances = counts.squares[layer, cells] / counts.calls[layer, cells, None]
-        spread = np.maximum(spread, 2 * np.sqrt(variances.max(axis=0)) / declared)
+        played.append((layer, cells))
+        spread = np.maximum(spread, _reward_noise(estimate, layer, cells).max(axis=0))
         spread = np.maximum(spread, np.ptp(rewards[-1], axis=0))
         if (
             REMOTE_RATIO * spread * declared >= 1
@@ -77,10 +80,50 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
             spread = np.maximum(spread, np.ptp(onward, axis=0))
     if not rewards:
         return spread
-    spread = np.maximum(spread, np.ptp(np.concatenate(rewards), axis=0))
+    reward_spread = np.ptp(np.concatenate(rewards), axis=0)
+    spread = np.maximum(spread, reward_spread)
+    # A player who stays out, for one sure reward, has its nearest way of joining in at stake.
+    for player in np.flatnonzero(reward_spread <= ROUNDING * np.abs(rewards[0][0])):
+        reaches = [_nearest_deviations(estimate, layer, cells, player) for layer, cells in played]
+        spread[player] = max(spread[player], _lower_median(np.concatenate(reaches)))
     if spread.all():
         return spread
     # Where play earns one sure reward, the nearest other reward is what is at stake.
     distances = np.abs(counts.means[counts.calls > 0] - rewards[0][0])
     nearest = np.where(distances > 0, distances, np.inf).min(axis=0)
     return np.where((spread == 0) & np.isfinite(nearest), nearest, spread)
+
+
+def _reward_noise(estimate: Estimate, layer: int, cells: np.ndarray) -> np.ndarray:
+    """(n, m): two standard deviations of the rewards in these cells."""
+    counts = estimate.counts
+    variances = counts.squares[layer, cells] / np.maximum(counts.calls[layer, cells, None], 1)
+    return 2 * np.sqrt(variances) / estimate.game.inverse_reward_ranges()
+
+
+def _nearest_deviations(
+    estimate: Estimate, layer: int, cells: np.ndarray, player: int
+) -> np.ndarray:
+    """For each cell: how far from its reward those of the player's most similar other action reach.
+
+    A cell is left out if no other action has a sample.
+    """
+    counts = estimate.counts
+    space = estimate.space
+    states, ranks = space.moves_of(cells)
+    actions = space.counts[states, player]
+    rewards = counts.means[layer, :, player]
+    nearest = np.full(len(cells), np.inf)
+    for _ in range(actions.max() - 1):
+        ranks[:, player] = (ranks[:, player] + 1) % actions
+        others = space.cells_of(states, ranks)
+        reach = np.abs(rewards[others] - rewards[cells])
+        reach += _reward_noise(estimate, layer, others)[:, player]
+        is_sampled = (others != cells) & (counts.calls[layer, others] > 0)
+        nearest = np.minimum(nearest, np.where(is_sampled, reach, np.inf))
+    return nearest[np.isfinite(nearest)]
+
+
+def _lower_median(numbers: np.ndarray) -> float:
+    """One of the numbers, so that a penalty is never averaged in. It is 0 if there are none."""
+    return float(np.quantile(numbers, 0.5, method="lower")) if len(numbers) else 0.0

@@ -35,11 +35,18 @@ UNLEARNT_MARGIN = 0.4
 THIN_MARGIN = 0.35
 """What it grows by, among several players, if every cell has a single call. Real hidden outcomes
 follow a pattern, which an opponent exploits better than it does borrowed ones."""
-NEAR_TIE_MARGIN = 0.6
-"""What it grows by for a lone player's small gap. That comes from a few near ties, each decided
-rightly or wrongly, and it goes as the square of the sampling error."""
+LONE_MARGIN = 0.2
+"""The error of the method for a lone player, whose gap is a sum over many decisions."""
+NEAR_TIE_MARGIN = 0.75
+"""What that grows by for a small gap. Such a gap comes from a few near ties, each decided rightly
+or wrongly, and it goes as the square of the sampling error."""
 SMALL_GAP = 0.02
 """A gap is small if it is under this share of the uniform policy's."""
+TIE_STAKE = 0.014
+"""A lone player's error is at least this share of the uniform policy's gap, divided by the calls
+per cell. Both halves may decide a near tie wrongly, at a cost that goes as the sampling variance."""
+MOST_TIE_ERROR = 3.0
+"""That floor is at most this multiple of the gap, so it is 0 if no variant shows a near tie."""
 
 MOST_QUERIES = 1_000_000
 """A policy that is a function is not listed over more pairs of step and state. A judgement."""
@@ -106,7 +113,8 @@ def estimate_gap(
         unlucky_gap = _gap(game, _without_luck(game, rules, workers), rules, workers, informed)
         gaps += max(unlucky_gap - np.median(gaps), 0)
     margin = _margin(game, float(np.median(gaps)), uniform_gap) + UNLEARNT_MARGIN * exposure
-    return EstimatedGap.of_draws(gaps, uniform_gap, margin)
+    found = EstimatedGap.of_draws(gaps, uniform_gap, margin)
+    return replace(found, error=max(found.error, _least_error(game, found)))
 
 
 def _margin(game: EstimatedGame, gap: float, uniform_gap: float) -> float:
@@ -114,9 +122,18 @@ def _margin(game: EstimatedGame, gap: float, uniform_gap: float) -> float:
     if gap <= 0:  # A wider margin would turn any slack, however large, into a positive `high`.
         return MARGIN
     if len(game.players) == 1:
-        return MARGIN + NEAR_TIE_MARGIN * (gap < SMALL_GAP * uniform_gap)
+        return LONE_MARGIN + NEAR_TIE_MARGIN * (gap < SMALL_GAP * uniform_gap)
     calls = game.counts.calls
     return MARGIN + THIN_MARGIN * np.count_nonzero(calls == 1) / np.count_nonzero(calls)
+
+
+def _least_error(game: EstimatedGame, found: EstimatedGap) -> float:
+    """What near ties may cost a lone player, though the variants agree on them."""
+    if len(game.players) > 1:
+        return 0.0
+    calls = game.counts.calls
+    stake = TIE_STAKE * found.uniform * np.count_nonzero(calls) / calls.sum()
+    return float(min(stake, MOST_TIE_ERROR * found.value))
 
 
 def _gap(

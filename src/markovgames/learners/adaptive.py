@@ -24,7 +24,7 @@ from markovgames.planning.influence import error_margins, influence
 from markovgames.planning.plan import PLAN_PRECISION, Plan, draft_plan
 from markovgames.results.solution import Solution
 
-# No recorded measurement sets the numbers in this file. Each is a judgement, for the reason given.
+# Unless it cites a measurement, each number in this file is a judgement, for the reason given.
 # benchmarks/calls.py shows what a change does to the calls that are needed.
 
 MOST_ROUNDS = 8
@@ -48,6 +48,9 @@ INFLUENCE_PRECISION = 0.02
 """Influence is traced until this share of a discounted return is left. It only guides the calls."""
 FEWEST_TRACED_STEPS = 20
 """In an endless stationary game, a small budget never cuts that tracing below this many steps."""
+CALLS_TO_REPEAT = 3
+"""In a zero-sum game, every cell gets a second call if the budget has this many for each. In the
+pursuits of benchmarks/models that cut gaps 2 to 7 times. A lone player's gaps grew instead."""
 
 # The cost model of `affordable_rounds`. Its times are rough figures in nanoseconds, and are fixed,
 # so that no result depends on the machine.
@@ -204,6 +207,7 @@ class _Rounds:
         plan = None
         for number, share in enumerate(np.geomspace(first_share, 1, rounds + 1)):
             if number:
+                self._repeat_single_calls()
                 margins = error_margins(collector.estimate, plan)
                 plan = draft_plan(
                     collector.estimate, collector.exit_values, margins, self.run.threads
@@ -211,6 +215,20 @@ class _Rounds:
             self._keep_episode_calls()
             self._sample_up_to(self._target(share), self._priorities(plan, steps))
         return plan
+
+    def _repeat_single_calls(self) -> None:
+        """Call again each cell that has one call, since that may have shown a slip.
+
+        A plan would take the slip for a sure block, so influence would never lead back to it. But
+        an opponent would find the way open. A general-sum plan has error margins against this.
+        """
+        calls = self.collector.counts.calls
+        is_single = calls == 1
+        is_ample = self.total >= CALLS_TO_REPEAT * np.count_nonzero(calls) and not self.is_partial
+        fits = 0 < is_single.sum() <= self._target(1) - self.run.calls
+        if self.run.game.zero_sum and is_ample and fits:
+            self.collector.sample(is_single.astype(np.int64))
+            self._cover_finds()
 
     def _priorities(self, plan: Plan | None, steps: int) -> np.ndarray:
         """(layers, cells): the share of all calls that each cell should have."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from models import blood_bank, fishing_fleets, four_queues, garden_centre, lake_patrol
+from models import blood_bank, fishing_fleets, four_queues, garden_centre, lake_patrol, museum_chase
 from pytest import approx
 
 import markovgames as mg
@@ -111,6 +111,18 @@ def test_a_common_capture_is_not_feared_everywhere():
 def test_a_lone_players_near_ties_widen_the_error():
     solution = mg.learn(blood_bank.simulator(), 100_000, seed=24, workers=1)
     assert mg.evaluate(blood_bank.exact(), solution).gap < solution.estimated_gap.high
+
+
+def test_near_ties_that_both_halves_decide_wrongly_are_covered():
+    solution = mg.learn(blood_bank.simulator(), 200_000, seed=7, workers=1)
+    gap = mg.evaluate(blood_bank.exact(), solution).gap
+    assert 3 * solution.estimated_gap.value < gap < solution.estimated_gap.high
+
+
+def test_no_single_stumble_passes_for_a_block():
+    solution = mg.learn(museum_chase.simulator(), 200_000, seed=3, workers=1)
+    gap = mg.evaluate(museum_chase.exact(), solution).gap
+    assert gap < solution.estimated_gap.high < 0.02 * solution.estimated_gap.uniform
 
 
 def test_cells_with_one_call_borrow_their_noise():

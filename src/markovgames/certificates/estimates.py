@@ -33,8 +33,10 @@ MARGIN = 0.35
 UNLEARNT_MARGIN = 0.4
 """What it grows by if all play is in states that have no samples."""
 THIN_MARGIN = 0.35
-"""What it grows by, among several players, if every cell has a single call. Real hidden outcomes
-follow a pattern, which an opponent exploits better than it does borrowed ones."""
+"""What it grows by, among several players, if every cell is thin. Real hidden outcomes follow a
+pattern, which an opponent exploits better than it does borrowed ones."""
+MOST_THIN_CALLS = 2
+"""A cell with no more calls is thin. With 1, `high` missed the gaps of a game with rare events."""
 LONE_MARGIN = 0.2
 """The error of the method for a lone player, whose gap is a sum over many decisions."""
 NEAR_TIE_MARGIN = 0.75
@@ -42,9 +44,9 @@ NEAR_TIE_MARGIN = 0.75
 or wrongly, and it goes as the square of the sampling error."""
 SMALL_GAP = 0.02
 """A gap is small if it is under this share of the uniform policy's."""
-TIE_STAKE = 0.014
+TIE_STAKE = 0.016
 """A lone player's error is at least this share of the uniform policy's gap, divided by the calls
-per cell. Both halves may decide a near tie wrongly, at a cost that goes as the sampling variance."""
+per cell. Both halves may decide a near tie wrongly, at a cost that goes as the variance."""
 MOST_TIE_ERROR = 3.0
 """That floor is at most this multiple of the gap, so it is 0 if no variant shows a near tie."""
 
@@ -124,7 +126,7 @@ def _margin(game: EstimatedGame, gap: float, uniform_gap: float) -> float:
     if len(game.players) == 1:
         return LONE_MARGIN + NEAR_TIE_MARGIN * (gap < SMALL_GAP * uniform_gap)
     calls = game.counts.calls
-    return MARGIN + THIN_MARGIN * np.count_nonzero(calls == 1) / np.count_nonzero(calls)
+    return MARGIN + THIN_MARGIN * float(np.mean(calls[calls > 0] <= MOST_THIN_CALLS))
 
 
 def _least_error(game: EstimatedGame, found: EstimatedGap) -> float:

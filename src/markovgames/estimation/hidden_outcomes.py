@@ -18,6 +18,9 @@ MOST_HIDDEN = 1 / 3
 than the cell's own would, so more overstated the gaps of games with many outcomes."""
 MOST_OUTCOMES = 10
 """The most outcomes that a cell is taken to hide. With 1, inventories' gaps were overstated."""
+REPEAT_CONCENTRATION = 6.0
+"""How much more evenly the hidden probability is shared among cells with several calls. Stratified
+calls cannot all show a rare outcome. With 1, the gaps of pursuits were overstated."""
 LARGEST_ENDING = 5.0
 """An ending is borrowed or lost only if its reward lies within this many times the range of the
 rewards with which play goes on. Else one crash that is avoided would swamp the gap. A judgement."""
@@ -112,6 +115,7 @@ def _beta_shapes(surprises: np.ndarray) -> np.ndarray:
     calls = np.arange(1, MOST_CALLS + 1)
     means = np.minimum(surprises, MOST_HIDDEN / calls)
     shapes = calls[:, None] * np.column_stack([means / (1 - means), np.ones(MOST_CALLS)])
+    shapes[1:] *= REPEAT_CONCENTRATION
     # If cells have many outcomes, one call misses most of them in every cell, which varies less.
     other_outcomes = surprises[0] / max(1 - surprises[0], 1 / MOST_OUTCOMES)
     return np.vstack([np.ones(2), shapes * max(other_outcomes, 1)])

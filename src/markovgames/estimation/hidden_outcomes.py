@@ -18,7 +18,7 @@ MOST_HIDDEN = 1 / 3
 than the cell's own would, so more overstated the gaps of games with many outcomes."""
 MOST_OUTCOMES = 10
 """The most outcomes that a cell is taken to hide. With 1, inventories' gaps were overstated."""
-REPEAT_CONCENTRATION = 6.0
+REPEAT_CONCENTRATION = 6
 """How much more evenly the hidden probability is shared among cells with several calls. Stratified
 calls cannot all show a rare outcome. With 1, the gaps of pursuits were overstated."""
 LARGEST_ENDING = 5.0

@@ -51,6 +51,8 @@ FEWEST_TRACED_STEPS = 20
 CALLS_TO_REPEAT = 3
 """In a zero-sum game, every cell gets a second call if the budget has this many for each. In the
 pursuits of benchmarks/models that cut gaps 2 to 7 times. A lone player's gaps grew instead."""
+CALLS_BEFORE_REPEAT = 1.5
+"""That waits until the cells have so many on average, which shows whether more states turn up."""
 
 # The cost model of `affordable_rounds`. Its times are rough figures in nanoseconds, and are fixed,
 # so that no result depends on the machine.
@@ -224,9 +226,11 @@ class _Rounds:
         """
         calls = self.collector.counts.calls
         is_single = calls == 1
-        is_ample = self.total >= CALLS_TO_REPEAT * np.count_nonzero(calls) and not self.is_partial
+        cells = np.count_nonzero(calls)
+        is_ample = self.total >= CALLS_TO_REPEAT * cells
+        is_explored = calls.sum() >= CALLS_BEFORE_REPEAT * cells and not self.is_partial
         fits = 0 < is_single.sum() <= self._target(1) - self.run.calls
-        if self.run.game.zero_sum and is_ample and fits:
+        if self.run.game.zero_sum and is_ample and is_explored and fits:
             self.collector.sample(is_single.astype(np.int64))
             self._cover_finds()
 

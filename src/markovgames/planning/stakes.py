@@ -83,7 +83,7 @@ def _played_spread(estimate: Estimate, plan: Plan) -> np.ndarray:
     reward_spread = np.ptp(np.concatenate(rewards), axis=0)
     spread = np.maximum(spread, reward_spread)
     # A player who stays out, for one sure reward, has its nearest way of joining in at stake.
-    for player in np.flatnonzero(reward_spread <= ROUNDING * np.abs(rewards[0][0])):
+    for player in np.flatnonzero(reward_spread <= ROUNDING * np.abs(rewards[0][0])).tolist():
         reaches = [_nearest_deviations(estimate, layer, cells, player) for layer, cells in played]
         spread[player] = max(spread[player], _lower_median(np.concatenate(reaches)))
     if spread.all():

@@ -51,8 +51,9 @@ FEWEST_TRACED_STEPS = 20
 CALLS_TO_REPEAT = 3
 """In a zero-sum game, every cell gets a second call if the budget has this many for each. In the
 pursuits of benchmarks/models that cut gaps 2 to 7 times. A lone player's gaps grew instead."""
-CALLS_BEFORE_REPEAT = 1.5
-"""That waits until the cells have so many on average, which shows whether more states turn up."""
+MOST_RARE_STATES = 0.1
+"""That waits while a larger share of the states were reached by one call alone. Second calls would
+find about as many more (Good and Turing's estimate), which the budget might not cover."""
 
 # The cost model of `affordable_rounds`. Its times are rough figures in nanoseconds, and are fixed,
 # so that no result depends on the machine.
@@ -224,13 +225,15 @@ class _Rounds:
         A plan would take the slip for a sure block, so influence would never lead back to it. But
         an opponent would find the way open. A general-sum plan has error margins against this.
         """
-        calls = self.collector.counts.calls
-        is_single = calls == 1
-        cells = np.count_nonzero(calls)
-        is_ample = self.total >= CALLS_TO_REPEAT * cells
-        is_explored = calls.sum() >= CALLS_BEFORE_REPEAT * cells and not self.is_partial
+        counts = self.collector.counts
+        is_single = counts.calls == 1
+        is_ample = self.total >= CALLS_TO_REPEAT * np.count_nonzero(counts.calls)
         fits = 0 < is_single.sum() <= self._target(1) - self.run.calls
-        if self.run.game.zero_sum and is_ample and is_explored and fits:
+        if self.is_partial or not (self.run.game.zero_sum and is_ample and fits):
+            return
+        _, successors, times = counts.transitions
+        arrivals = np.bincount(successors, times)
+        if np.count_nonzero(arrivals == 1) <= MOST_RARE_STATES * np.count_nonzero(arrivals):
             self.collector.sample(is_single.astype(np.int64))
             self._cover_finds()
 

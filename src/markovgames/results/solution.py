@@ -46,8 +46,7 @@ class Solution:
         clipped: For `QFTRL.paper()`, how many values were cut to the cap in the paper's equation
             (20a).
         epsilon: The gap that `learn` was asked to reach, or None.
-        certificate: What was proved about the gap. None if no proof was asked for, or if the
-            budget was too small to certify.
+        certificate: What was proved about the gap. None if no proof was asked for.
         unlearnt: How many pairs of step and state were met too late for the budget to cover them.
         resumed: How many of the calls were taken from a checkpoint.
         estimated_gap: How exploitable the policy is likely to be. None if `exact` is true, or if

@@ -16,7 +16,7 @@ from markovgames.certificates.proof.bounds import Bounds
 from markovgames.certificates.proof.finish import finish
 from markovgames.certificates.proof.news import News, too_many_calls
 from markovgames.certificates.proof.promises import Promises
-from markovgames.certificates.proof.spending import Pursuit
+from markovgames.certificates.proof.spending import COST_POWER, Pursuit
 from markovgames.certificates.proof.subject import Subject
 from markovgames.certificates.until_estimated import learn_until_estimated
 from markovgames.collection.budgets import COARSEST
@@ -44,8 +44,6 @@ LEAST_SAVING = 0.1
 """It must promise to save this share of the calls that are left."""
 LEAST_PROGRESS = 0.02
 """A forecast is acted on only after this share of it has been spent."""
-COST_POWER = 1.6
-"""A proof's calls grow as this power of one over the room between the gap and epsilon."""
 RISK_SHARES = 0.3, 0.8
 """The share of the remaining risk that an attempt takes, if more learning is likely and if not."""
 FIRST_PROOF_RATIO = 4
@@ -92,10 +90,8 @@ def learn_until(
         if verdict is _Verdict.FINISH:
             certificate = finish(bounds, min(int(LAST_SHARE * bounds.calls), stop - run.calls))
         elif verdict is _Verdict.LEARN_MORE:
-            more = _more_learning(pursuit, learning, epsilon, stop)
-            news.expect(
-                "Learning", more, min(_with_no_gap(pursuit, epsilon), more / LEARNING_SHARE)
-            )
+            more = _more_learning(pursuit, learning, stop)
+            news.expect("Learning", more, min(pursuit.with_no_gap, more / LEARNING_SHARE))
             learning.go_on(more)
         elif cap is None:
             raise too_many_calls(epsilon, pursuit.forecast)
@@ -178,33 +174,27 @@ def _attempt(
     return _Verdict.FINISH
 
 
-def _with_no_gap(pursuit: Pursuit, epsilon: float) -> float:
-    """The forecast for a policy whose gap is 0. It is infinite if this one's is past epsilon."""
-    if pursuit.gap >= epsilon:
-        return math.inf
-    return pursuit.forecast * (1 - max(pursuit.gap / epsilon, 0)) ** COST_POWER
-
-
-def _more_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int) -> int:
+def _more_learning(pursuit: Pursuit, learning: _Learning, stop: int) -> int:
     """The calls that more learning would get."""
     least, most = LEARNING_GROWTH
     spent = max(learning.calls, pursuit.bounds.calls)
-    wanted = LEARNING_SHARE * _with_no_gap(pursuit, epsilon)
-    wanted = wanted if wanted < math.inf else least * spent
+    wanted = LEARNING_SHARE * pursuit.with_no_gap
+    if pursuit.forecast == math.inf:  # This policy will never do, however little the proof costs.
+        wanted = max(wanted, 2 * least * learning.calls)
     left = stop - pursuit.bounds.subject.run.calls
     return int(min(wanted, most * spent, left / 2))
 
 
 def _gains_by_learning(pursuit: Pursuit, learning: _Learning, epsilon: float, stop: int) -> bool:
     """Whether learning more, and then a new attempt, would take fewer calls than this one."""
-    more = _more_learning(pursuit, learning, epsilon, stop)
+    more = _more_learning(pursuit, learning, stop)
     if not learning.can_go_on or more <= LEARNING_GROWTH[0] * learning.calls:
         return False
     if pursuit.gap >= epsilon:
         return True
     gap = max(pursuit.gap / epsilon, 0)
     better_gap = gap * math.sqrt(learning.calls / (learning.calls + more))
-    anew = more + _with_no_gap(pursuit, epsilon) / (1 - better_gap) ** COST_POWER
+    anew = more + pursuit.with_no_gap / (1 - better_gap) ** COST_POWER
     to_go = pursuit.forecast - pursuit.bounds.calls
     is_trusted = pursuit.bounds.calls > LEAST_PROGRESS * pursuit.forecast
     return is_trusted and anew < (1 - LEAST_SAVING) * to_go

@@ -18,7 +18,7 @@ FOCUS = 0.15
 """A node's calls grow as this power of its visits. It is low, since a sweep's bound must allow that
 the best reply goes anywhere."""
 DOUBT = 0.3
-LEAST_NEED = 0.25
+LEAST_NEED = 0.6
 """An action that trails the best by over `DOUBT` times its own width gets fewer calls, but at least
 this share of the best one's."""
 HOPELESS = 0.2

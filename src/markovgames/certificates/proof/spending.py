@@ -24,7 +24,12 @@ SPENT_ENOUGH = 0.99
 """A round may leave calls unspent. No further round is made once this share of a budget is gone."""
 PILOT_SHARE = 0.1
 """The share of a budget after which the rest may go to a sweep."""
+THIN_PILOT = 50
+LONG_PILOT_SHARE = 0.25
+"""With fewer calls per arm than the first, it is the second. A thin pilot misses the late steps."""
 
+COST_POWER = 1.6
+"""A proof's calls grow as about this power of one over the room between the gap and the target."""
 AIM = 0.8
 """Towards a target, a round takes at most this share of the calls that are forecast to be left."""
 NEAR = 1.3
@@ -47,6 +52,8 @@ def spend(bounds: Bounds, budget: int) -> None:
     """Make the bounds as tight as up to `budget` calls can."""
     bounds.episodes.try_promise(int(PILOT_SHARE * budget) // 2)
     _survey_up_to(bounds, int(PILOT_SHARE * budget), budget)
+    if bounds.survey.calls < THIN_PILOT * len(bounds.survey.arms.steps):
+        _survey_up_to(bounds, int(LONG_PILOT_SHARE * budget), budget)
     fresh = (1 - bounds.episode_share()) * budget - bounds.survey.calls
     if may_gain(bounds.survey) and fresh > bounds.survey.calls:
         planner = Planner(bounds)
@@ -62,13 +69,14 @@ class Pursuit:
 
     Attributes:
         forecast: The calls that the bounds are likely to take in all. It may be infinite.
+        with_no_gap: The same for a policy whose gap is at most 0.
         gap: The likely gap of the policy.
     """
 
     def __init__(self, bounds: Bounds, target: float, gap: float) -> None:
         """`gap` is what the policy's learner takes its gap to be."""
         self.bounds = bounds
-        self.forecast = float(FIRST_ROUND)
+        self.forecast = self.with_no_gap = float(FIRST_ROUND)
         self.gap = self._learners_gap = gap
         self._target = target
         self._is_sweeping = False
@@ -99,8 +107,12 @@ class Pursuit:
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
         noise = SWEEP_NOISE if self._is_sweeping else noise_share(bounds)
         self.forecast = calls_for(bounds, self._target, self.gap, noise)
+        self.with_no_gap = calls_for(bounds, self._target + max(self.gap, 0), self.gap, noise)
         if bounds.sweep is None and self.gap < self._target and not self.has_arrived:
             self._consider_a_sweep()
+        if self.gap < self._target:
+            room = 1 - max(self.gap, 0) / self._target
+            self.with_no_gap = min(self.with_no_gap, self.forecast * room**COST_POWER)
 
     def _consider_a_sweep(self) -> None:
         bounds = self.bounds

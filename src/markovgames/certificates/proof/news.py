@@ -15,6 +15,8 @@ from markovgames.model import limits
 EARLY_SHARE = 0.04
 """An attempt's first forecasts say little. They count once it has made this share of the calls that
 were expected of it, and are printed once the run has made this share of all."""
+ANEW_FACTOR = 1.5
+"""More learning and a new attempt cost about this many times a proof for a gap of 0."""
 NEWS_FACTOR = 3
 """A forecast is printed each time that it has moved by this factor, or the calls by its square."""
 
@@ -58,6 +60,8 @@ class News:
         seconds_per_call = (self._latest[0] - then) / (run.calls - calls_then)
         is_early = bounds.calls < EARLY_SHARE * self._expected
         to_go = (self._expected if is_early else pursuit.forecast) - bounds.calls
+        if not is_early:  # If this policy's gap makes the proof dear, a better one will be learnt.
+            to_go = min(to_go, ANEW_FACTOR * pursuit.with_no_gap)
         total = min(run.calls + to_go, self._stop)
         has_moved = not 1 / NEWS_FACTOR < total / self._printed_total < NEWS_FACTOR
         is_due = has_moved or run.calls > NEWS_FACTOR**2 * self._printed_at

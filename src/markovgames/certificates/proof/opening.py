@@ -10,7 +10,7 @@ from markovgames.model import limits
 CALLS_TO_OPEN = 3
 """A node is opened if its share of the width would earn each of its actions so many calls. From 3
 to 15 did as well on the tuning games of benchmarks/proofs.py."""
-LINKS_PER_CALL = 2
+LINKS_PER_CALL = 0.5
 FEWEST_LINKS = 100_000
 """The graph may have so many links per call, or this many if that is more. So the proof's own time
 and memory stay in proportion to its calls."""

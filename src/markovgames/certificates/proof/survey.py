@@ -33,8 +33,8 @@ FORESIGHT = 4
 # The cost model that keeps the passes over a repeating step in proportion to the calls. Its times
 # are rough figures in nanoseconds, and are fixed, so that no result depends on the machine.
 
-NS_PER_LINK = 150
-NS_PER_ENTRY = 6
+NS_PER_LINK = 400
+NS_PER_ENTRY = 12
 NS_PER_STEP = 40_000
 NS_PER_CALL = 300
 """The time for passes that each call pays for: once when it is made, and once in `settle`."""

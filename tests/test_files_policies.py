@@ -151,7 +151,7 @@ def test_states_found_by_playing_are_matched_by_text():
     with pytest.raises(mg.GameError, match=r"state Spot\(x=0, y=0\)"):
         mg.Policy.from_frame(frame[1:], game)
     misspelt = frame.replace("(1,0)", "(1,9)")
-    with pytest.raises(mg.GameError, match=r"nothing for state Spot\(x=1, y=0\)"):
+    with pytest.raises(mg.GameError, match=r"nothing for step 1, state Spot\(x=1, y=0\)"):
         mg.certify(game, mg.Policy.from_frame(misspelt, game), 4000)
     lenient = mg.Policy.from_frame(misspelt.assign(otherwise="uniform"), game)
     assert mg.certify(game, lenient, 4000, seed=0).estimate == pytest.approx(0.5, abs=0.1)

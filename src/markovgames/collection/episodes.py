@@ -57,11 +57,10 @@ def play(
     steps: int,
     choose: Callable[[int, np.ndarray], np.ndarray],
     key: int,
-    known_states: float = np.inf,
 ) -> Iterator[Moves]:
     """Play one episode from each of the `starts`, and yield the moves step by step.
 
-    `choose(t, states)` gives the ranks. An episode stops at any state from `known_states` up.
+    `choose(t, states)` gives the ranks.
     """
     episodes = np.arange(len(starts))
     states = starts
@@ -75,7 +74,7 @@ def play(
         if run.game.return_range is not None:
             to_check.append(moves)
         yield moves
-        going = (successors >= 0) & (successors < known_states)
+        going = successors >= 0
         episodes = episodes[going]
         states = successors[going]
     require_promised_returns(run.game, run.space, to_check)

@@ -29,7 +29,7 @@ SHORTEST_VECTOR_PIECE = 64
 RARE_EVENT_PIECE = 1 << 14
 """A piece that is stratified on its own may always be this long, so that it meets rare events."""
 
-_HASH_MULTIPLIER = 0x1E3779B97F4A7C15
+HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _PIECE_MULTIPLIER = np.uint64(0xD1342543DE82EF95)
 
 
@@ -90,7 +90,7 @@ def _add_moves(batch: Batch, table: np.ndarray, used: int) -> tuple[np.ndarray, 
 def _count(table: np.ndarray, code: int, count: int) -> bool:
     """Add `count` to the row of `code`, and return whether that row is new."""
     mask = len(table) - 1
-    row = ((code * _HASH_MULTIPLIER) >> 33) & mask
+    row = ((code * HASH_MULTIPLIER) >> 33) & mask
     while table[row, 1] and table[row, 0] != code:
         row = (row + 1) & mask
     table[row, 0] = code

@@ -45,7 +45,7 @@ def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:
     """The learner's estimate of the gap, unless the proof's own samples show it to be too low."""
     width = bounds.upper - bounds.estimate
     if bounds.sweep is None:  # A few lucky calls can put the estimate as high as the bound.
-        width = max(width, bounds.survey.stakes * bounds.subject.promises.units.max())
+        width = max(width, _survey_stakes(bounds))
     if width > TRUSTED_WIDTH * target:
         return learners_gap
     return max(learners_gap, bounds.estimate - LUCK_SHARE * width)
@@ -53,7 +53,7 @@ def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:
 
 def noise_share(bounds: Bounds) -> float:
     """The share of the width that is noise, where no sweep is under way."""
-    surveyed = bounds.survey.stakes * bounds.subject.promises.units.max()
+    surveyed = _survey_stakes(bounds)
     survey_share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
     return survey_share * bounds.survey.noise_share + (1 - survey_share) * EPISODE_NOISE
 
@@ -70,3 +70,8 @@ def calls_for(bounds: Bounds, target: float, gap: float, noise: float) -> float:
     # The factor f on the calls solves noise / sqrt(f) + (1 - noise) / f = wanted.
     root = (noise + math.sqrt(noise**2 + 4 * (1 - noise) * wanted)) / (2 * wanted)
     return max(bounds.calls, 1) * root * root
+
+
+def _survey_stakes(bounds: Bounds) -> float:
+    """How far the survey's ceilings could still fall, in reward units."""
+    return bounds.survey.stakes * bounds.subject.promises.units.max()

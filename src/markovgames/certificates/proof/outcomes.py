@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames._numba import kernel
+from markovgames.collection.tally import HASH_MULTIPLIER
 from markovgames.model.space import offsets
 
 DRAWN = -1
@@ -14,7 +15,6 @@ MEAN, SQUARES, LEAST, MOST = range(4)
 """The moments of an entry's rewards. The squares are of distances from the mean."""
 
 _STATE_BITS = 32
-_HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 
 
 class Arms(NamedTuple):
@@ -112,7 +112,7 @@ def _pooled(
     places = np.full(size, -1, np.int32)
     used = 0
     for k in range(len(codes)):
-        row = ((codes[k] * _HASH_MULTIPLIER) >> 33) & (size - 1)
+        row = ((codes[k] * HASH_MULTIPLIER) >> 33) & (size - 1)
         while places[row] >= 0 and codes[places[row]] != codes[k]:
             row = (row + 1) & (size - 1)
         if places[row] < 0:

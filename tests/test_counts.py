@@ -9,8 +9,9 @@ import markovgames as mg
 from markovgames.estimation.counts import Counts, Samples, Totals
 from markovgames.estimation.estimate import Estimate
 from markovgames.model.space import Space
+from markovgames.model.aim import Aim
 from markovgames.planning.exits import ExitValues
-from markovgames.planning.plan import final_plan
+from markovgames.planning.plan import final_plan, request_for
 
 
 def one_call(cell, reward, successor):
@@ -50,5 +51,6 @@ def test_counts_alone_give_a_plan():
     assert Estimate(game, counts, 20, shared=True).frontier.tolist() == [[False, True]]
     counts = counts.with_samples([one_call(2, 3, 1), one_call(3, 3, 1)])
     estimate = Estimate(game, counts, 20, shared=True)
-    plan = final_plan(estimate, ExitValues(game.duration, game.reward_range), None, 1)
+    request = request_for(Aim(game.concept), workers=1)
+    plan = final_plan(estimate, ExitValues(game.duration, game.reward_range), request, None)
     assert plan.values[0, :, 0] == approx([3, 6])

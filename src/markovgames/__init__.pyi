@@ -12,6 +12,7 @@ from .adapters.pettingzoo_out import to_pettingzoo as to_pettingzoo
 from .comparison.compare import compare as compare
 from .errors import BudgetError as BudgetError
 from .errors import GameError as GameError
+from .errors import NotConvergedError as NotConvergedError
 from .errors import SimulatorError as SimulatorError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnsuitedError as UnsuitedError
@@ -31,6 +32,8 @@ from .learners.qftrl import QFTRL as QFTRL
 from .learners.v_learning import VLearning as VLearning
 from .model.ending import END as END
 from .model.game import Game as Game
+from .model.shocks import Logit as Logit
+from .model.shocks import Probit as Probit
 from .model.simulator import Simulator as Simulator
 from .model.tabular import TabularGame as TabularGame
 from .policies.policy import Policy as Policy
@@ -41,8 +44,10 @@ from .results.response import Response as Response
 from .results.solution import Solution as Solution
 from .verbs.certify import certify as certify
 from .verbs.check import check as check
+from .verbs.equilibria import equilibria as equilibria
 from .verbs.evaluate import evaluate as evaluate
 from .verbs.learn import learn as learn
+from .verbs.long_run import long_run as long_run
 from .verbs.simulate import simulate as simulate
 from .verbs.solve import solve as solve
 

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markovgames.results.solution import Solution
 
 
 class GameError(ValueError):
@@ -48,6 +52,23 @@ class TooLargeError(GameError):
     The message gives the size and the limit. The memory limit is 80% of the machine's memory,
     unless the environment variable `MARKOVGAMES_MEMORY_GB` sets another.
     """
+
+
+class NotConvergedError(GameError):
+    """The search for a Nash equilibrium used up its effort, or rounding kept it from `tolerance`.
+
+    Args:
+        message: How near it came, and what to try.
+        solution: The best policy found, which is no equilibrium. In a known game it has its exact
+            `gap`. Otherwise it has its `estimated_gap`, and its `model` holds all the samples.
+    """
+
+    def __init__(self, message: str, solution: "Solution") -> None:
+        super().__init__(message)
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[type, tuple[str, "Solution"]]:
+        return type(self), (str(self), self.solution)
 
 
 @contextmanager

@@ -49,6 +49,14 @@ kernel_fastmath = _decorator(**NO_ALLOCATION, fastmath=True)
 inline = _decorator(**NO_ALLOCATION, forceinline=True, fastmath={"contract"})
 """A small helper that is always folded into its caller."""
 
+subroutine = _decorator(**NO_ALLOCATION, no_cpython_wrapper=True)
+"""Like `kernel_noalloc`, for a function that only kernels call. It compiles sooner. Never call it
+from Python, which has no entry to it."""
+
+spliced = _decorator(**NO_ALLOCATION, inline="always")
+"""A function with one caller, of which it becomes a part. Each compiled function has a copy of all
+that it calls, so this saves compiling a large callee once more."""
+
 
 def callback(function: Callable[..., Any], signature: str) -> Any:
     """Compile a function for C code to call."""

@@ -11,19 +11,20 @@ from dataclasses import replace
 import numpy as np
 
 from markovgames.certificates.unlearnt_states import with_unlearnt_gains
-from markovgames.errors import GameError
+from markovgames.errors import GameError, NotConvergedError
 from markovgames.estimation.estimated_game import REACH_PRECISION, EstimatedGame
 from markovgames.estimation.variants import Variants
 from markovgames.evaluation.values import values_and_replies
 from markovgames.execution.run import Run
 from markovgames.model.game import Game
 from markovgames.model.model import Model
+from markovgames.model.shocks import Shocks
 from markovgames.planning.noise import CELLS_PER_EFFECT, revised_tables
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Mixture, Rule
 from markovgames.results.estimated_gap import UNKNOWN_GAP, EstimatedGap
 from markovgames.results.report import ROUNDING_ERROR
-from markovgames.results.solution import Solution
+from markovgames.results.solution import NO_CONCEPT, Solution
 
 # The margins were set by comparing with exact gaps, on random games and on benchmarks/models.
 # benchmarks/estimated_gap.py shows what a change does.
@@ -49,6 +50,9 @@ TIE_STAKE = 0.016
 per cell. Both halves may decide a near tie wrongly, at a cost that goes as the variance."""
 MOST_TIE_ERROR = 3.0
 """That floor is at most this multiple of the gap, so it is 0 if no variant shows a near tie."""
+
+MOST_MISSED = 0.5
+"""The share of a learnt policy's gap that may come from a search that did not converge."""
 
 MOST_QUERIES = 1_000_000
 """A policy that is a function is not listed over more pairs of step and state. A judgement."""
@@ -78,9 +82,26 @@ def with_estimated_gap(run: Run, solution: Solution, confidence: float) -> Solut
     gap = solution.estimated_gap
     if gap is None and solution.model is not None:
         rules = _rules_in(solution.model, solution.policy, run.game)
-        gap = None if rules is None else estimate_gap(solution.model, rules, run.threads)
+        informed = solution.concept == "ce" and solution.policy.correlated
+        gap = None if rules is None else estimate_gap(solution.model, rules, run.threads, informed)
     gap = replace(gap or UNKNOWN_GAP, confidence=float(confidence))
-    return replace(solution, estimated_gap=gap)
+    solution = replace(solution, estimated_gap=gap)
+    return _despite_the_search(run, solution) if solution.concept == NO_CONCEPT else solution
+
+
+def _despite_the_search(run: Run, solution: Solution) -> Solution:
+    """Accept the best play of a failed search, if the sampling error outweighs what it missed."""
+    model = solution.model
+    assert model is not None and solution.estimated_gap is not None
+    missed = _gap(model, model.as_model(), solution.policy.on(model.space).rules, run.threads)
+    if missed <= MOST_MISSED * solution.estimated_gap.value:
+        return replace(solution, concept="nash")
+    raise NotConvergedError(
+        "The search for a Nash equilibrium of the estimated game did not converge: a player can "
+        f"still gain {missed:.3g} in it. The samples are kept in the `model` of this error's "
+        "`solution`. Solve that with a larger `effort`, another `seed` or small `shocks`.",
+        replace(solution, samples=run.calls),
+    )
 
 
 def _rules_in(model: EstimatedGame, policy: Policy, game: Game) -> Sequence[Rule] | None:
@@ -97,22 +118,28 @@ def _rules_in(model: EstimatedGame, policy: Policy, game: Game) -> Sequence[Rule
 
 
 def estimate_gap(
-    game: EstimatedGame, rules: Sequence[Rule], workers: int | None, informed: bool = False
+    game: EstimatedGame,
+    rules: Sequence[Rule],
+    workers: int | None,
+    informed: bool = False,
+    shocks: Shocks | None = None,
 ) -> EstimatedGap:
     """The gap of these rules, which are in the game's numbering. If `informed`, their CE gap."""
     variants = Variants(game.counts, game.filled)
     if not game.unlearnt:
         centre = variants.centre
-        uniform_gap = _gap(game, game.model_of(centre), [Mixture.uniform(game.space)], workers)
+        uniform = [Mixture.uniform(game.space)]
+        uniform_gap = _gap(game, game.model_of(centre), uniform, workers, shocks=shocks)
         exposure = 0.0
     else:
         centre, uniform_gap, exposure = with_unlearnt_gains(game, variants.centre, rules, workers)
     rng = np.random.default_rng(game.samples)
     models = (game.model_of(variants.draw(centre, rng)) for _ in range(_variant_count(game, rules)))
-    gaps = np.array([_gap(game, model, rules, workers, informed) for model in models])
+    gaps = np.array([_gap(game, model, rules, workers, informed, shocks) for model in models])
     if game.space.most_cells >= CELLS_PER_EFFECT * sum(game.space.shape):
         # Among so many joint actions, a policy plays those whose samples were lucky.
-        unlucky_gap = _gap(game, _without_luck(game, rules, workers), rules, workers, informed)
+        unlucky = _without_luck(game, rules, workers)
+        unlucky_gap = _gap(game, unlucky, rules, workers, informed, shocks)
         gaps += max(unlucky_gap - np.median(gaps), 0)
     margin = _margin(game, float(np.median(gaps)), uniform_gap) + UNLEARNT_MARGIN * exposure
     found = EstimatedGap.of_draws(gaps, uniform_gap, margin)
@@ -144,8 +171,9 @@ def _gap(
     rules: Sequence[Rule],
     workers: int | None,
     informed: bool = False,
+    shocks: Shocks | None = None,
 ) -> float:
-    both, _ = values_and_replies(model, rules, informed=informed, workers=workers)
+    both, _ = values_and_replies(model, rules, informed=informed, workers=workers, shocks=shocks)
     values, best_values = np.split(both[0, game.starts], 2, axis=1)
     gains = best_values - values
     return float(np.where(np.abs(gains) < ROUNDING_ERROR * np.abs(values), 0, gains).max())

@@ -8,7 +8,7 @@ from markovgames.collection.collector import Collector
 from markovgames.collection.correction import THIN_CALLS, corrected
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.planning.caution import equilibrium_of
-from markovgames.planning.plan import PLAN_PRECISION, final_plan, policy_of
+from markovgames.planning.plan import final_plan, policy_of, request_for
 from markovgames.policies.policy import Policy
 from markovgames.solvers.protocol import Request
 
@@ -20,15 +20,14 @@ class Learnt(NamedTuple):
     values: np.ndarray  # (steps, S, m)
     model: EstimatedGame
     unlearnt: int  # The pairs of step and state that were met, and that the policy lacks.
+    has_converged: bool  # False if it is only the best play of a search for a Nash equilibrium.
 
 
-def finish(
-    collector: Collector, stop: int, error_margins: np.ndarray | None = None, episode_calls: int = 0
-) -> Learnt:
+def finish(collector: Collector, stop: int, request: Request, episode_calls: int = 0) -> Learnt:
     """Solve the estimate. If its values are in doubt, play on until the run has `stop` calls.
 
     Args:
-        error_margins: As in `solvers.protocol.Request`.
+        request: What `planning.plan.request_for` gives.
         episode_calls: How many of the calls that are left must not go to rollouts.
     """
     run = collector.run
@@ -37,10 +36,9 @@ def finish(
     counts = estimate.counts
     model = EstimatedGame.of(estimate)
     if model.calls_for_caution:  # The calls did not fill the holes that a log left.
-        request = Request(model.concept, precision=PLAN_PRECISION, workers=run.threads)
-        policy, values, _ = equilibrium_of(model, request, cautious=True)
-        return Learnt(policy, values, model, model.unlearnt)
-    plan = final_plan(estimate, collector.exit_values, error_margins, run.threads)
+        policy, found = equilibrium_of(model, request_for(run.aim, run.threads), cautious=True)
+        return Learnt(policy, found.values, model, model.unlearnt, found.has_converged)
+    plan = final_plan(estimate, collector.exit_values, request, run.aim.epsilon)
     policy = policy_of(estimate, plan)
     thin = np.zeros_like(counts.covered)
     if run.game.discovers_states and not counts.is_deterministic():
@@ -49,6 +47,6 @@ def finish(
     # One call to a cell cannot show whether it leads anywhere else.
     may_miss_states = may_be_partial and (counts.calls == 1).any()
     if not (collector.exit_values.is_sampled or thin.any() or may_miss_states):
-        return Learnt(policy, plan.values, model, estimate.unlearnt)
+        return Learnt(policy, plan.values, model, estimate.unlearnt, plan.has_converged)
     values, met = corrected(run, policy, plan.values, stop - run.calls, thin=thin)
-    return Learnt(policy, values, model, max(estimate.unlearnt, met))
+    return Learnt(policy, values, model, max(estimate.unlearnt, met), plan.has_converged)

@@ -10,7 +10,7 @@ import numpy as np
 
 from markovgames._numba import inline, kernel_fastmath
 from markovgames.matrix_games.digits import UNDERFLOW
-from markovgames.model.rows import Rows
+from markovgames.model.rows import Rows, matrix_of
 
 DENSE_STATES = 50
 """Up to this many states, a dense solve is used, and not an iterative one. It is a judgement: the
@@ -178,7 +178,7 @@ def _factorised(rows: Rows, discount: float, rewards: np.ndarray) -> np.ndarray:
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    moves = sparse.csr_array(rows[::-1], shape=(len(rewards), len(rewards)))
+    moves = matrix_of(rows, len(rewards))
     matrix = sparse.eye_array(len(rewards)) - discount * moves
     return splu(matrix.tocsc(), diag_pivot_thresh=0).solve(rewards)
 

@@ -9,8 +9,10 @@ import numpy as np
 from markovgames.evaluation.backup import steps_per_pass
 from markovgames.evaluation.endless import settle
 from markovgames.evaluation.responses import Backup, back_up, is_pair
+from markovgames.evaluation.shocked import add_shocks, settle_with_shocks
 from markovgames.model import limits
 from markovgames.model.model import Model
+from markovgames.model.shocks import Shocks
 from markovgames.model.structured import StructuredGame
 from markovgames.model.table import Table
 from markovgames.policies.rules import Rule
@@ -36,11 +38,12 @@ def values_and_replies(
     informed: bool = False,
     workers: int | None = None,
     payoffs: np.ndarray | None = None,
+    shocks: Shocks | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values (steps, S, 2m) and the replies of a `Backup`.
 
     The last rule repeats. Without a horizon, the last step stands for all later ones.
-    `payoffs`, if given, is filled: (steps, slots).
+    `payoffs`, if given, is filled: (steps, slots). `shocks` need a `Model` and independent rules.
     """
     space = model.space
     tables: Sequence[Any] = model.tables if isinstance(model, Model) else [model]
@@ -48,6 +51,8 @@ def values_and_replies(
     states, players = space.counts.shape
     size = _BYTES_PER_VALUE * steps * states * players
     limits.require_memory(size, f"Evaluating {steps:,} steps of {space}")
+    if shocks is not None and payoffs is None:
+        payoffs = np.empty((steps, space.slots))
     backup = Backup(
         model.duration.discounts,
         informed,
@@ -58,11 +63,17 @@ def values_and_replies(
     rules = [*rules, *[rules[-1]] * (steps - len(rules))]
     end = steps
     if model.duration.is_endless:
-        settle(tables[-1], space, rules[-1], backup.during(end - 1, end), workers)
+        last_step = backup.during(end - 1, end)
+        if shocks is None:
+            settle(tables[-1], space, rules[-1], last_step, workers)
+        else:
+            assert isinstance(model, Model)
+            settle_with_shocks(model, rules[-1], shocks, last_step, workers)
         end -= 1
     # In a small stationary game one call takes many steps, or Python would take most of the time.
     alike = (
         len(tables) == 1
+        and shocks is None
         and isinstance(tables[0], Table)
         and all(is_pair(space, rule, backup) for rule in rules)
     )
@@ -71,4 +82,6 @@ def values_and_replies(
         first = max(0, last - stride)
         table = tables[min(first, len(tables) - 1)]
         back_up(table, space, rules[first:last], backup.during(first, last), workers)
+        if shocks is not None:
+            add_shocks(space, rules[first], shocks, backup.during(first, last))
     return backup.values[:-1], backup.replies

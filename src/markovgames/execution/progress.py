@@ -25,6 +25,8 @@ class Progress:
         note: What the run is doing, in words, such as "Learning".
         lasting: Whether `note` is news that should stay on screen, such as a forecast of the cost
             or a warning. Later updates may repeat the note, with `lasting` false.
+        is_work: Whether the counts are not calls, but the work that a search for a Nash equilibrium
+            has done and may do. A unit takes about a nanosecond.
 
     Example:
         >>> updates = []
@@ -38,6 +40,7 @@ class Progress:
     expected: int
     note: str
     lasting: bool = False
+    is_work: bool = False
 
 
 Listener = Callable[[Progress], None]
@@ -80,20 +83,22 @@ class _Bar:
         if self.display is None:
             if not progress.lasting and time.monotonic() - self.started < QUIET_SECONDS:
                 return
-            self._open()
+            self._open(progress.is_work)
         if progress.lasting and progress.note != self.printed:
             self.printed = progress.note
             self.display.console.print(progress.note, markup=False, highlight=False)
         self.display.update(self.task, completed=progress.calls, total=progress.expected)
 
-    def _open(self) -> None:
+    def _open(self, is_work: bool) -> None:
         from rich import progress
         from rich.console import Console
 
         console = Console(stderr=True)
+        calls = "{task.completed:,.0f} of {task.total:,.0f} calls"
+        work = "Searching for a Nash equilibrium: {task.percentage:.0f}% of the work allowed"
         self.display = progress.Progress(
             progress.BarColumn(),
-            progress.TextColumn("{task.completed:,.0f} of {task.total:,.0f} calls"),
+            progress.TextColumn(work if is_work else calls),
             progress.TimeRemainingColumn(),
             console=console,
             transient=True,

@@ -16,6 +16,7 @@ from markovgames.execution.checkpoint import Checkpoint
 from markovgames.execution.job import Job
 from markovgames.execution.progress import Listener, Progress
 from markovgames.model import limits
+from markovgames.model.aim import Aim
 from markovgames.model.game import Game
 from markovgames.model.outcomes import too_many_states
 from markovgames.model.space import Space
@@ -43,6 +44,7 @@ class Run:
     """Gives learners their calls. Use it as a context manager, so that workers are released.
 
     Attributes:
+        aim: The equilibrium that is asked for.
         calls: The calls made so far, including those that a checkpoint restored.
         resumed: How many of those came from the checkpoint.
         expected: The likely total of calls, as last announced.
@@ -59,8 +61,10 @@ class Run:
         checkpoint: str | PathLike[str] | None = None,
         identity: dict[str, Any] | None = None,
         progress: Listener | None = None,
+        aim: Aim | None = None,
     ) -> None:
         self.game = game
+        self.aim = aim or Aim(game.concept)
         self.sampler = Sampler(game)
         self.calls = self.expected = 0
         self.resumed = 0

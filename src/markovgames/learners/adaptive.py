@@ -18,11 +18,12 @@ from markovgames.collection.explore import has_few_starts
 from markovgames.collection.finish import finish
 from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
-from markovgames.learners.method import solution_of
+from markovgames.learners.method import model_based_solution
 from markovgames.planning.allocation import allocate_calls
 from markovgames.planning.influence import error_margins, influence
-from markovgames.planning.plan import PLAN_PRECISION, Plan, draft_plan
+from markovgames.planning.plan import PLAN_PRECISION, Plan, draft_plan, request_for
 from markovgames.results.solution import Solution
+from markovgames.solvers.protocol import Request
 
 # Unless it cites a measurement, each number in this file is a judgement, for the reason given.
 # benchmarks/calls.py shows what a change does to the calls that are needed.
@@ -164,9 +165,8 @@ class Adaptive:
         """
         rounds = _Rounds(collector, stop, samples, max(total, samples))
         plan = rounds.play()
-        margins = error_margins(collector.estimate, plan)
-        policy, values, model, unlearnt = finish(collector, stop, margins, rounds.episode_calls)
-        return solution_of(collector.run, policy, values, self.name, model=model, unlearnt=unlearnt)
+        learnt = finish(collector, stop, rounds.request_after(plan), rounds.episode_calls)
+        return model_based_solution(collector.run, learnt, self.name)
 
 
 class _Rounds:
@@ -211,13 +211,16 @@ class _Rounds:
         for number, share in enumerate(np.geomspace(first_share, 1, rounds + 1)):
             if number:
                 self._repeat_single_calls()
-                margins = error_margins(collector.estimate, plan)
-                plan = draft_plan(
-                    collector.estimate, collector.exit_values, margins, self.run.threads
-                )
+                request = self.request_after(plan)
+                plan = draft_plan(collector.estimate, collector.exit_values, request)
             self._keep_episode_calls()
             self._sample_up_to(self._target(share), self._priorities(plan, steps))
         return plan
+
+    def request_after(self, plan: Plan | None) -> Request:
+        """What to ask of the solver, for the plan that follows this one."""
+        margins = error_margins(self.collector.estimate, plan)
+        return request_for(self.run.aim, self.run.threads, margins, plan)
 
     def _repeat_single_calls(self) -> None:
         """Call again each cell that has one call, since that may have shown a slip.

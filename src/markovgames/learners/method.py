@@ -5,10 +5,16 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from markovgames.collection.finish import Learnt
 from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
 from markovgames.policies.policy import Policy
-from markovgames.results.solution import Solution
+from markovgames.results.solution import NO_CONCEPT, Solution
+
+NEEDS_MODEL = (
+    "A Nash equilibrium or a CE of a general-sum game, or `select`, needs an estimated model"
+)
+"""How each refusal of such an aim begins."""
 
 
 @runtime_checkable
@@ -44,4 +50,13 @@ def solution_of(run: Run, policy: Policy, values: np.ndarray, method: str, **mor
     game = run.game
     if (known := getattr(game, "known", None)) is not None:
         policy = replace(policy, known=known)
-    return Solution(policy, values, game.starts, game.start_weights, game.concept, method, **more)
+    return Solution(
+        policy, values, game.starts, game.start_weights, run.aim.concept, method, **more
+    )
+
+
+def model_based_solution(run: Run, learnt: Learnt, method: str) -> Solution:
+    """If the search did not converge, `certificates.estimates` judges whether that matters."""
+    policy, values, model, unlearnt, has_converged = learnt
+    solution = solution_of(run, policy, values, method, model=model, unlearnt=unlearnt)
+    return solution if has_converged else replace(solution, concept=NO_CONCEPT)

@@ -166,7 +166,10 @@ class Game:
 
     @property
     def concept(self) -> str:
-        """The kind of equilibrium that `learn` and `solve` find by default: "nash" or "cce"."""
+        """The kind of equilibrium that `learn` finds by default: "nash" or "cce".
+
+        So does `solve`, except that it first looks for a Nash equilibrium if there is no horizon.
+        """
         return "nash" if self.has_minimax_value else "cce"
 
     def outline(self) -> "Game":

@@ -1,10 +1,14 @@
 """Compressed rows: row k holds the entries from `row_start[k]` up to `row_start[k + 1]`."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from markovgames.model.space import offsets, runs
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """`row_start`, `successors` and `probabilities`."""
@@ -43,6 +47,13 @@ def stacked(parts: Sequence[Rows]) -> Rows:
     starts, successors, probabilities = zip(*parts, strict=True)
     row_start = offsets(np.concatenate(list(map(np.diff, starts))))
     return row_start, np.concatenate(successors), np.concatenate(probabilities)
+
+
+def matrix_of(rows: Rows, states: int) -> "sparse.csr_array":
+    """The rows as a matrix with one column per state."""
+    from scipy import sparse
+
+    return sparse.csr_array(rows[::-1], shape=(len(rows[0]) - 1, states))
 
 
 def compressed(dense: np.ndarray) -> Rows:

@@ -49,6 +49,10 @@ StepFunction: TypeAlias = Callable[[int, Any, Any, np.random.Generator], tuple[A
 OutcomesFunction: TypeAlias = Callable[[int, Label, Any], Iterable[tuple[float, Label, Any]]]
 """`outcomes(t, state, actions)` lists `(probability, next_state, rewards)` for a move."""
 
+SwapFunction: TypeAlias = Callable[..., Label]
+"""`swap(state, i, j)` returns the state in which the players at positions i and j have changed
+places, or None if those two are not alike. For two players, `swap(state)` will do."""
+
 Concept: TypeAlias = Literal["nash", "cce", "ce"]
 """A Nash equilibrium, a coarse correlated one, or a correlated one."""
 

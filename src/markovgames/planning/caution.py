@@ -35,24 +35,24 @@ PASSES = 2
 
 def equilibrium_of(
     game: EstimatedGame, request: Request, cautious: bool
-) -> tuple[Policy, np.ndarray, str]:
-    """A policy, its (steps, S, m) values in the estimate, and its method in words."""
+) -> tuple[Policy, Equilibrium]:
+    """A policy, and the solver's answer, with the values that the policy has in the estimate."""
     tried = _TriedActions(game)
+    request = tried.restricted(request)
     found = tried.solve(game.tables, request)
-    rules = _cautious_rules(tried, found, request) if cautious else found.rules
+    if cautious:
+        found = _cautious(tried, found, request)
     space = game.space
-    rules = list(Policy(tried.space, rules).on(space).rules)
+    rules = list(Policy(tried.space, found.rules).on(space).rules)
     visited = game.counts.visited
     known = None
     if not visited.all():  # Play is uniform where nothing was sampled.
         known = visited[: len(rules)]
         rules = uniform_outside(space, rules, known)
-    both, _ = values_and_replies(game.as_model(), rules, workers=request.workers)
-    return (
-        Policy(space, rules, known, game.origin.has_more_states, game.horizon),
-        both[..., : len(space.players)].copy(),
-        f"cautious {found.method}" if cautious else found.method,
-    )
+    shocks = request.nash.shocks
+    both, _ = values_and_replies(game.as_model(), rules, workers=request.workers, shocks=shocks)
+    policy = Policy(space, rules, known, game.origin.has_more_states, game.horizon)
+    return policy, found._replace(rules=rules, values=both[..., : len(space.players)].copy())
 
 
 class _TriedActions:
@@ -65,20 +65,26 @@ class _TriedActions:
         slots = space.cell_slots()
         is_tried = np.repeat(~game.counts.visited.any(axis=0), space.counts.sum(axis=1))
         is_tried[slots[game.counts.calls.any(axis=0)]] = True
+        self._is_tried = is_tried
         if not is_tried.all():
             self.space = space.restricted(is_tried)
             self._cells = np.flatnonzero(is_tried[slots].all(axis=1))
         self._rows: dict[int, Rows] = {}
 
+    def restricted(self, request: Request) -> Request:
+        """The request, with any guess cut down to these actions."""
+        guess = request.nash.guess
+        return request if guess is None else request.near([own[self._is_tried] for own in guess])
+
     def solve(self, tables: Sequence[Table], request: Request) -> Equilibrium:
         """`tables` are the whole game's, with any rewards."""
         game = self.game
         if self._cells is not None:
-            tables = [self._restricted(t, table) for t, table in enumerate(tables)]
+            tables = [self._restricted_table(t, table) for t, table in enumerate(tables)]
         model = Model(self.space, tables, game.duration, game.has_minimax_value)
         return default_solver(model, request).solve(model, request)
 
-    def _restricted(self, t: int, table: Table) -> Table:
+    def _restricted_table(self, t: int, table: Table) -> Table:
         assert self._cells is not None
         layer = min(t, self.game.counts.layers - 1)
         if layer not in self._rows:
@@ -87,25 +93,28 @@ class _TriedActions:
         return Table(self.space.cell_start, table.rewards[self._cells], *self._rows[layer])
 
 
-def _cautious_rules(tried: _TriedActions, plain: Equilibrium, request: Request) -> list[Rule]:
+def _cautious(tried: _TriedActions, plain: Equilibrium, request: Request) -> Equilibrium:
     game = tried.game
 
-    def solved(request: Request, signs: Sequence[int]) -> list[Rule]:
+    def solved(request: Request, signs: Sequence[int]) -> Equilibrium:
         found = plain
         for _ in range(PASSES):
+            if request.concept == "nash":  # Keep to one equilibrium, whose values set the errors.
+                request = request.near([rule.marginals(tried.space) for rule in found.rules])
             found = tried.solve(_pessimistic_tables(game, found.values, np.array(signs)), request)
-        return found.rules
+        return found._replace(method=f"cautious {found.method}")
 
     if not game.zero_sum:
         return solved(request, [1])
     request = replace(request, concept="nash", select=None)
+    sides = solved(request, [1, -1]), solved(request, [-1, 1])
     is_first = np.zeros(tried.space.slots, bool)
     is_first[tried.space.slots_of(0)[0]] = True
     rules: list[Rule] = []
-    for first, second in zip(solved(request, [1, -1]), solved(request, [-1, 1]), strict=True):
+    for first, second in zip(sides[0].rules, sides[1].rules, strict=True):
         both = np.where(is_first, first.marginals(tried.space), second.marginals(tried.space))
         rules.append(Mixture.product(both, len(tried.space.states)))
-    return rules
+    return min(sides, key=lambda side: side.has_converged)._replace(rules=rules)
 
 
 def _pessimistic_tables(game: EstimatedGame, values: np.ndarray, signs: np.ndarray) -> list[Table]:

@@ -28,7 +28,7 @@ PLAUSIBLE_SHORTFALL = 0.15
 LATER_ERROR_WEIGHT = 0.5
 """The weight on the next states' squared error, beside the variance of an action's own calls."""
 ENDLESS_BACKUPS = 6
-"""In a discounted zero-sum game, errors are carried back over at most this many steps."""
+"""Under one stationary rule, errors are carried back over at most this many steps."""
 STANDARD_ERRORS = 1.5
 """The standard errors that a CCE must have to spare."""
 WIDEST_MARGIN = 0.9
@@ -230,7 +230,7 @@ def influence(estimate: Estimate, plan: Plan, steps: int, workers: int) -> np.nd
     scales = stakes.scales
     states = len(space.states)
     players = len(game.players)
-    endless = game.is_discounted_zero_sum
+    endless = plan.model.duration.is_endless
     payoffs = np.zeros((len(plan.rules), space.slots))
     values_and_replies(plan.model, plan.rules, payoffs=payoffs, workers=workers)
     variances = _reward_variances(estimate, stakes)

@@ -1,10 +1,12 @@
 """Solve an estimate. A *plan* is an equilibrium of its priced model."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from markovgames.estimation.estimate import Estimate
+from markovgames.model.aim import Aim
 from markovgames.model.model import Model
 from markovgames.model.space import Space
 from markovgames.planning.exits import ExitValues
@@ -18,6 +20,10 @@ PLAN_PRECISION = 1e-5
 """The share of a discounted return that a plan may miss: far below the sampling error."""
 FINAL_PRECISION = 1e-9
 """The same for a final zero-sum plan. It costs little, and makes a deterministic game exact."""
+DRAFT_EFFORT = 0.02
+"""A draft need not be an equilibrium to guide the calls, so its search is short. A judgement."""
+SEARCH_SHARE = 0.05
+"""The share of a run's `epsilon` that the search for a Nash equilibrium may miss. A judgement."""
 
 
 class Plan(NamedTuple):
@@ -26,39 +32,55 @@ class Plan(NamedTuple):
     model: Model
     rules: list[Rule]
     values: np.ndarray
+    has_converged: bool = True
 
     def rule(self, t: int) -> Rule:
         return self.rules[min(t, len(self.rules) - 1)]
 
 
-def draft_plan(
-    estimate: Estimate, exit_values: ExitValues, error_margins: np.ndarray | None, workers: int
-) -> Plan:
+def request_for(
+    aim: Aim, workers: int, error_margins: np.ndarray | None = None, earlier: Plan | None = None
+) -> Request:
+    """What to ask of a solver.
+
+    With `error_margins`, any CCE or CE is the one that leaves most room for error. A Nash
+    equilibrium keeps near the `earlier` plan, which is the one that the calls were spent on.
+    """
+    select = aim.select or (None if error_margins is None else "slack")
+    request = Request(aim.concept, select, error_margins, PLAN_PRECISION, workers=workers)
+    if aim.concept != "nash" or earlier is None or earlier.model.has_minimax_value:
+        return request
+    return request.near([rule.marginals(earlier.model.space) for rule in earlier.rules])
+
+
+def draft_plan(estimate: Estimate, exit_values: ExitValues, request: Request) -> Plan:
     """A plan for the steps that matter from the start, to guide the sampling."""
-    duration = estimate.game.duration
-    if not estimate.game.is_discounted_zero_sum:
+    game = estimate.game
+    duration = game.duration
+    has_one_rule = game.stationary and (game.has_minimax_value or request.concept == "nash")
+    if not (duration.is_endless and has_one_rule):
         duration = duration.with_horizon(estimate.steps)
-    model = priced_model(estimate, exit_values, duration)
-    return _solved(model, estimate.game.concept, error_margins, PLAN_PRECISION, workers)
+    request = replace(request, nash=replace(request.nash, effort=DRAFT_EFFORT))
+    return _solved(priced_model(estimate, exit_values, duration), request)
 
 
 def final_plan(
-    estimate: Estimate, exit_values: ExitValues, error_margins: np.ndarray | None, workers: int
+    estimate: Estimate, exit_values: ExitValues, request: Request, epsilon: float | None
 ) -> Plan:
-    """The plan for the whole game."""
+    """The plan for the whole game. `epsilon` is the gap that the run aims at, if any."""
     model = priced_model(estimate, exit_values, estimate.game.duration)
-    precision = FINAL_PRECISION if model.has_minimax_value else PLAN_PRECISION
-    return _solved(model, estimate.game.concept, error_margins, precision, workers)
+    if model.has_minimax_value:
+        request = replace(request, precision=FINAL_PRECISION)
+    elif request.concept == "nash" and epsilon is not None:
+        request = replace(request, tolerance=SEARCH_SHARE * epsilon)
+    return _solved(model, request)
 
 
-def _solved(
-    model: Model, concept: str, error_margins: np.ndarray | None, precision: float, workers: int
-) -> Plan:
-    """With `error_margins`, a CCE is the one that leaves most room for error."""
-    select = None if error_margins is None else "slack"
-    request = Request(concept, select, error_margins, precision, workers=workers)
+def _solved(model: Model, request: Request) -> Plan:
+    if (guess := request.nash.guess) is not None:  # States may have been found since.
+        request = request.near([np.pad(own, (0, model.space.slots - len(own))) for own in guess])
     found = default_solver(model, request).solve(model, request)
-    return Plan(model, found.rules, found.values)
+    return Plan(model, found.rules, found.values, found.has_converged)
 
 
 def uniform_outside(space: Space, rules: list[Rule], learnt: np.ndarray) -> list[Rule]:

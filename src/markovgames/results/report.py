@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from markovgames.model.display import card
+from markovgames.model.shocks import Shocks
 from markovgames.policies.policy import Policy
 from markovgames.results.estimated_gap import EstimatedGap
 from markovgames.results.phrases import per_player
@@ -31,6 +32,8 @@ class Report:
         responses: Each player's best response, as its own actions.
         estimated_gap: None in a known game. In an estimated one, the likely gap in the real game.
             `gap` is then the gap within the estimate, which flatters a policy made from it.
+        shocks: The private shocks that the values and gains include, or None. A best response then
+            depends on the shocks, and `responses` has the actions that are best before them.
     """
 
     starts: np.ndarray
@@ -45,6 +48,7 @@ class Report:
     """
 
     estimated_gap: EstimatedGap | None = None
+    shocks: Shocks | None = None
 
     @property
     def exact(self) -> bool:
@@ -100,14 +104,15 @@ class Report:
         gains = np.where(is_rounding, 0, self.gains).max(axis=1)
         kind = "CCE" if policy.correlated else "Nash"
         values = per_player(policy.space, self.values @ self.start_weights)
+        model = "" if self.shocks is None else f" under {self.shocks}"
         if self.estimated_gap is not None:
             return (
-                f"Estimated {kind} gap: {self.estimated_gap}\n"
+                f"Estimated {kind} gap{model}: {self.estimated_gap}\n"
                 f"  estimated values    {values}\n"
                 f"  gains in the model  {per_player(policy.space, gains)}"
             )
         return (
-            f"Exact {kind} gap {gains.max():.6g}\n"
+            f"Exact {kind} gap {gains.max():.6g}{model}\n"
             f"  values  {values}\n"
             f"  gains   {per_player(policy.space, gains)}"
         )

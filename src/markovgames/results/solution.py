@@ -9,6 +9,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model.display import card
+from markovgames.model.shocks import Shocks
 from markovgames.policies.policy import Policy, PolicyFunctionLike
 from markovgames.results.certificate import Certificate
 from markovgames.results.estimated_gap import EstimatedGap
@@ -24,6 +25,9 @@ CONCEPTS = {
     "ce": "correlated equilibrium (CE)",
 }
 
+NO_CONCEPT = "none"
+"""The `concept` of the best policy of a search that did not converge."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
@@ -38,7 +42,8 @@ class Solution:
             They are estimates unless `exact` is true.
         starts: `(starts,)` the positions of the start states among the policy's states.
         start_weights: `(starts,)` the probability of each start state.
-        concept: The equilibrium that the policy is, or approximates: "nash", "cce" or "ce".
+        concept: The equilibrium that the policy is, or approximates: "nash", "cce" or "ce". It
+            is "none" for the `solution` of a `NotConvergedError`.
         method: What found the policy, in words.
         exact: Whether it was computed from a known model, and not learnt from samples.
         samples: The number of simulator calls made, which may be fewer than the budget.
@@ -53,6 +58,9 @@ class Solution:
             the solution was saved before version 0.2.
         model: The game as the samples show it. None if `exact` is true, or the method keeps none.
         prove: Whether `epsilon` was to be proved, and not only reached by `estimated_gap.high`.
+        gap: The exact gap from the start states, if a search for a Nash equilibrium of a known game
+            has checked it. Otherwise None: `evaluate` gives it.
+        shocks: The private shocks under which it was solved, or None. The values include them.
     """
 
     policy: Policy
@@ -72,6 +80,8 @@ class Solution:
     estimated_gap: EstimatedGap | None = None
     model: "EstimatedGame | None" = None
     prove: bool = True
+    gap: float | None = None
+    shocks: Shocks | None = None
 
     @property
     def values(self) -> np.ndarray:
@@ -145,8 +155,22 @@ class Solution:
     @property
     def headline(self) -> str:
         """What the policy is, in words, such as "Approximate Nash equilibrium"."""
+        if self.concept == NO_CONCEPT:
+            return "Best policy found"
         name = "optimal policy" if len(self.policy.space.players) == 1 else CONCEPTS[self.concept]
+        if self.shocks is not None:
+            name += f" under {self.shocks}"
         return name[0].upper() + name[1:] if self.exact else f"Approximate {name}"
+
+    @property
+    def hint(self) -> str:
+        """For play that needs a shared signal, how to get play that does not. Otherwise empty.
+
+        :meta private:
+        """
+        if self.samples or self.concept != "cce" or self.policy.horizon is None:
+            return ""
+        return 'for play with no shared signal, ask for the concept "nash"' * self.policy.correlated
 
     def __repr__(self) -> str:
         values = per_player(self.policy.space, self.values @ self.start_weights)
@@ -154,8 +178,12 @@ class Solution:
             f"{self.headline}, by {self.method}",
             f"  {'values' if self.exact else 'estimated values'}  {values}",
         ]
+        if self.gap is not None:
+            lines.append(f"  gap     {self.gap:.3g}")
         if self.estimated_gap is not None:
             lines.append(f"  estimated gap     {self.estimated_gap}")
+        if self.hint:
+            lines.append(f"  {self.hint}")
         if self.samples:
             lines.append(f"  {self.samples:,} simulator calls{from_checkpoint(self.resumed)}")
         if self.certificate is not None:

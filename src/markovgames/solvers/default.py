@@ -3,7 +3,6 @@
 from functools import cache
 from pkgutil import resolve_name
 
-from markovgames.errors import GameError
 from markovgames.model.model import Model
 from markovgames.solvers.protocol import Request, Solver
 
@@ -12,32 +11,15 @@ SOLVERS = (
     "markovgames.solvers.newton:Newton",
     "markovgames.solvers.correlated_induction:CorrelatedInduction",
     "markovgames.solvers.policy_iteration:PolicyIteration",
+    "markovgames.solvers.nash.solver:NashSearch",
 )
 """In order of preference. They are given by name, so that one is imported only when it is asked."""
 
 
 def default_solver(model: Model, request: Request) -> Solver:
-    """The first of `SOLVERS` that handles the request."""
-    for name in SOLVERS:
-        solver: Solver = _class_named(name)()
-        if solver.handles(model, request):
-            return solver
-    raise GameError(_why_no_nash(model))
+    """The first of `SOLVERS` that handles the request. Between them, they handle all."""
+    solvers = (_class_named(name)() for name in SOLVERS)
+    return next(solver for solver in solvers if solver.handles(model, request))
 
 
 _class_named = cache(resolve_name)
-
-
-def _why_no_nash(model: Model) -> str:
-    """Every model has a CCE and a CE that can be computed, so only Nash can lack a solver."""
-    players = len(model.space.players)
-    if players > 2:
-        cause = f"this game has {players} players"
-    elif not model.duration.has_one_discount:
-        cause = "these players have different discounts"
-    else:
-        cause = "here the sum of the players' returns depends on what they do"
-    return (
-        f"Nash equilibria are computed for one player or a zero-sum pair, but {cause}. "
-        "Ask for concept='cce' (coarse correlated) or concept='ce' (correlated)."
-    )

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from markovgames.errors import GameError
+from markovgames.errors import GameError, NotConvergedError
 from markovgames.evaluation.rounding import (
     EPSILON,
     LEAST_PRECISION,
@@ -18,10 +19,10 @@ from markovgames.model.model import Model
 from markovgames.model.tabular import TabularGame
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Rule
-from markovgames.results.solution import Solution
+from markovgames.results.solution import NO_CONCEPT, Solution
 from markovgames.solvers.accuracy import Accuracy
 from markovgames.solvers.default import default_solver
-from markovgames.solvers.protocol import Request
+from markovgames.solvers.protocol import Equilibrium, Request
 
 
 def exact_solution(game: TabularGame, request: Request) -> Solution:
@@ -31,7 +32,7 @@ def exact_solution(game: TabularGame, request: Request) -> Solution:
     found = default_solver(model, request).solve(model, request)
     if not found.is_proved and game.duration.is_endless:
         _require_small_gap(model, game.starts, found.rules, request)
-    return Solution(
+    solution = Solution(
         Policy(game.space, found.rules, game.known, horizon=game.horizon),
         found.values,
         game.starts,
@@ -40,6 +41,21 @@ def exact_solution(game: TabularGame, request: Request) -> Solution:
         found.method,
         exact=True,
         seconds=time.perf_counter() - started,
+        gap=None if found.gains is None else float(found.gains[0, game.starts].max()),
+        shocks=request.nash.shocks,
+    )
+    return converged(solution, found)
+
+
+def converged(solution: Solution, found: Equilibrium) -> Solution:
+    """The solution, unless what the solver `found` is only the best play of a failed search."""
+    if found.has_converged:
+        return solution
+    raise NotConvergedError(
+        "The search for a Nash equilibrium did not converge. Under the best policy that it found, "
+        f"a player can still gain {found.largest_gain:.3g} from some state. Try a larger `effort`, "
+        "another `seed`, a larger `tolerance` or small `shocks`, or ask for a CCE.",
+        replace(solution, concept=NO_CONCEPT),
     )
 
 

@@ -76,7 +76,7 @@ class Newton:
     """Solves the last table for ever, and any earlier steps by backward induction."""
 
     def handles(self, model: Model, request: Request) -> bool:
-        return model.has_minimax_value and model.duration.is_endless
+        return request.is_minimax(model) and model.duration.is_endless
 
     def solve(self, model: Model, request: Request) -> Equilibrium:
         table = model.tables[-1]

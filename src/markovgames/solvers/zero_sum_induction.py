@@ -17,7 +17,7 @@ class ZeroSumInduction:
     """
 
     def handles(self, model: Model, request: Request) -> bool:
-        return model.has_minimax_value and not model.duration.is_endless
+        return request.is_minimax(model) and not model.duration.is_endless
 
     def solve(self, model: Model, request: Request) -> Equilibrium:
         rules, values = induct_zero_sum(model, request, model.duration.horizon_or(0))

@@ -4,7 +4,6 @@ import math
 import time
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from os import PathLike
 from typing import TypeAlias
 
@@ -18,12 +17,19 @@ from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.execution.progress import Listener, listening
 from markovgames.execution.run import Run
 from markovgames.learners.custom import Learner
-from markovgames.learners.method import Method, ModelBased, learn_more
+from markovgames.learners.method import NEEDS_MODEL, Method, ModelBased, learn_more
 from markovgames.learners.registry import method_of, needs_every_call
+from markovgames.model.aim import Aim
 from markovgames.model.game import Game
-from markovgames.model.types import Workers
+from markovgames.model.types import Concept, Selection, Workers
 from markovgames.results.solution import Solution
-from markovgames.verbs.options import budget_of, failure_chance, require_real
+from markovgames.verbs.options import (
+    budget_of,
+    failure_chance,
+    positive_number,
+    require_concept,
+    require_real,
+)
 
 MethodLike: TypeAlias = Method | Learner | str
 """A built-in method such as `QFTRL()`, its name such as "qftrl", or your own `Learner`."""
@@ -33,6 +39,8 @@ def learn(
     game: Game,
     samples: float | None = None,
     *,
+    concept: Concept | None = None,
+    select: Selection | None = None,
     epsilon: float | None = None,
     prove: bool = True,
     model: EstimatedGame | Solution | None = None,
@@ -43,7 +51,7 @@ def learn(
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Listener | None = None,
 ) -> Solution:
-    """Learn a Nash equilibrium of a two-player zero-sum game, or a CCE of any other, from samples.
+    """Learn an equilibrium from samples: by default Nash in a zero-sum game, and else a CCE.
 
     Give `samples` to spend a fixed budget, or `epsilon` to go on until the gap is that small. With
     both, the run stops at whichever comes first.
@@ -51,6 +59,9 @@ def learn(
     Args:
         game: A simulator, or a known model, which is then only sampled.
         samples: The most new calls to make to the simulator. A whole float such as 1e6 is accepted.
+        concept: "nash", "cce" or "ce", as for `solve`. In a general-sum game, all but "cce" need an
+            estimated model, and so a call to each joint action.
+        select: "welfare" or "worst", as for `solve`. It needs an estimated model too.
         epsilon: The gap to reach, in reward units.
         prove: With `epsilon`, go on until a certificate proves that gap. If false, stop once
             `estimated_gap.high` is at most `epsilon`, which takes far fewer calls.
@@ -74,6 +85,8 @@ def learn(
     Raises:
         BudgetError: If `samples` is too small for the method. Its `least` is a budget that works.
         UnsuitedError: If the method cannot learn this kind of game, or cannot start from a `model`.
+        NotConvergedError: If no Nash equilibrium of the estimated game was found. Its `solution`
+            keeps the samples.
         SimulatorError: If the step function fails, or contradicts what its game declares.
         TooLargeError: If the method would need too much memory, or finds too many states.
         GameError: If an argument is invalid, the checkpoint belongs to another run, or `model`
@@ -99,8 +112,10 @@ def learn(
         raise GameError(
             "Give `samples`, a budget of simulator calls, or `epsilon`, a gap to reach."
         )
-    if epsilon is not None and not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
-        raise GameError(f"`epsilon` must be a positive number, not {epsilon!r}.")
+    target = None if epsilon is None else positive_number(epsilon, "epsilon")
+    require_concept(game, concept, select)
+    aim = Aim(concept or game.concept, select, target)
+    _require_reachable(aim, game, learner, prove)
     budget = None if samples is None else budget_of(samples)
     identity = {
         "verb": "learn",
@@ -110,6 +125,8 @@ def learn(
     }
     if epsilon is not None and not prove:
         identity["prove"] = False
+    if aim.needs_model(game):
+        identity["concept"] = f"{aim.concept}, {select}"
     if model is not None:
         identity["model"] = model.samples
     if progress is None:
@@ -123,9 +140,9 @@ def learn(
             checkpoint=checkpoint,
             identity=identity,
             progress=listener,
+            aim=aim,
         ) as run,
     ):
-        target = None if epsilon is None else float(epsilon)
         work = partial(_learnt, run, learner, model, target, prove, confidence)
         if epsilon is None:
             assert budget is not None
@@ -136,6 +153,20 @@ def learn(
         solution, checks = with_spot_checks(run, work, budget, first_calls, replays)
     seconds = time.perf_counter() - started
     return replace(solution, samples=run.calls + checks, resumed=run.resumed, seconds=seconds)
+
+
+def _require_reachable(aim: Aim, game: Game, learner: Method, prove: bool) -> None:
+    if not aim.needs_model(game):
+        return
+    if not isinstance(learner, ModelBased):
+        raise UnsuitedError(
+            f"{NEEDS_MODEL}, and {learner.name} learns without solving one. Use the default method."
+        )
+    if aim.concept == "ce" and aim.epsilon is not None and prove:
+        raise UnsuitedError(
+            "A certificate bounds the CCE gap, so it cannot prove that a policy is a CE. "
+            "Pass `prove=False` (`--no-proof`) to stop on the estimate of the CE gap."
+        )
 
 
 def _model_in(given: object, learner: Method) -> EstimatedGame | None:

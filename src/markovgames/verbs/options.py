@@ -1,11 +1,13 @@
 """Checks on the arguments that several verbs take."""
 
+import math
 from numbers import Real
 
 from markovgames.errors import GameError
 from markovgames.estimation.estimated_game import EstimatedGame
 from markovgames.model import limits
 from markovgames.model.game import Game, require_game
+from markovgames.results.solution import CONCEPTS
 
 
 def require_real(game: Game, verb: str) -> Game:
@@ -16,6 +18,24 @@ def require_real(game: Game, verb: str) -> Game:
             "`solve` or `evaluate`. If you have the simulator, `learn` can start from this `model`."
         )
     return require_game(game)
+
+
+def require_concept(game: Game, concept: object, select: object) -> None:
+    """Check the kind of equilibrium that is asked for."""
+    if concept not in (None, *CONCEPTS):
+        raise GameError(f"`concept` must be 'nash', 'cce' or 'ce', not {concept!r}.")
+    if select not in (None, "welfare", "worst"):
+        raise GameError(f"`select` must be 'welfare', 'worst' or None, not {select!r}.")
+    if concept == "nash" and select is not None and not game.has_minimax_value:
+        raise GameError(
+            "`select` picks among CCEs or CEs. To compare Nash equilibria, use `equilibria`."
+        )
+
+
+def positive_number(value: object, name: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise GameError(f"`{name}` must be a positive number, not {value!r}.")
+    return float(value)
 
 
 def budget_of(samples: object) -> int:

@@ -1,17 +1,27 @@
 """Equilibria of games whose model is known."""
 
-import math
-from numbers import Real
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from markovgames.certificates.estimated_results import estimated_solution
-from markovgames.errors import GameError
+from markovgames.errors import GameError, NotConvergedError, TooLargeError
 from markovgames.estimation.estimated_game import EstimatedGame
+from markovgames.execution.progress import Listener, listening
 from markovgames.execution.threads import worker_count
+from markovgames.model import limits
 from markovgames.model.game import Game, require_game
-from markovgames.model.types import Concept, Selection
-from markovgames.results.solution import CONCEPTS, Solution
+from markovgames.model.shocks import Shocks, require_shocks_fit
+from markovgames.model.tabular import TabularGame
+from markovgames.model.types import Concept, Selection, SwapFunction
+from markovgames.policies.policy import policy_for
+from markovgames.results.solution import PolicyLike, Solution
 from markovgames.solvers.known_game import exact_solution
-from markovgames.solvers.protocol import Request
+from markovgames.solvers.protocol import NashOptions, Request
+from markovgames.verbs.options import positive_number, require_concept
+
+MODEST_EFFORT = 0.1
+"""The share of the usual effort that goes to a Nash equilibrium which was not asked for by name."""
 
 
 def solve(
@@ -20,6 +30,12 @@ def solve(
     select: Selection | None = None,
     *,
     tolerance: float | None = None,
+    guess: PolicyLike | None = None,
+    symmetric: bool | SwapFunction | None = None,
+    shocks: Shocks | None = None,
+    effort: float = 1.0,
+    seed: int | None = 0,
+    progress: bool | Listener | None = None,
     cautious: bool | None = None,
     workers: int | None = None,
 ) -> Solution:
@@ -28,12 +44,25 @@ def solve(
     Args:
         game: A known model, or an `EstimatedGame`. For a simulator, use `learn`.
         concept: "nash", "cce" (coarse correlated) or "ce" (correlated). By default "nash" for one
-            player or a zero-sum pair, and "cce" otherwise.
+            player or a zero-sum pair, and with `guess`, `symmetric` or `shocks`. Any other game
+            gets "cce" if it has a horizon or `select` is given. If not, it gets "nash" if a tenth
+            of `effort` finds one, and "cce" otherwise.
         select: "welfare" takes the CCE or CE with the highest sum of the players' values in each
             stage game, and "worst" the one with the lowest. By default any will do.
         tolerance: The largest gap allowed in a game with no horizon, in reward units. By default
             1e-9 of the payoffs that are played from each state. A game with a horizon is solved
             exactly.
+        guess: A policy from which the search for a Nash equilibrium starts. It ends at a nearby one
+            if it can, so that you can follow an equilibrium as a parameter changes.
+        symmetric: Give identical players one strategy. Pass a `SwapFunction`, which says how a
+            state changes when two players swap. Pass True if a state is a tuple with one entry per
+            player, or does not change. The symmetry is checked.
+        shocks: Private shocks to the rewards: `Logit` or `Probit`.
+        effort: The work that the search may do, as a multiple of the usual. 1 takes about half a
+            minute, and longer for a large table. Most searches need a small part of it.
+        seed: The seed of the search. The same seed and effort give the same result.
+        progress: True for a bar while the search goes on, or a function that takes a `Progress`.
+            By default a terminal or a notebook shows a bar, once a search has lasted a while.
         cautious: In an `EstimatedGame`, whether each player avoids relying on moves that have few
             samples. By default it does if the model comes from a log, or lacks some moves.
         workers: The number of threads, by default one per core. It never changes the result.
@@ -44,7 +73,8 @@ def solve(
 
     Raises:
         TooLargeError: If the work would not fit in memory.
-        GameError: If the game's model is not known, if "nash" is asked of a general-sum game, or if
+        NotConvergedError: If the search for a Nash equilibrium misses `tolerance`.
+        GameError: If the game's model is not known, if it is not `symmetric` as stated, or if
             rounding errors keep the gap above `tolerance`.
 
     Example:
@@ -55,26 +85,71 @@ def solve(
         >>> solution.policy.marginal("row", 0, "live")  # The probabilities of "top" and "bottom".
         array([0.2, 0.8])
     """
-    _check_options(concept, select, tolerance)
-    workers = worker_count(workers)
     known = require_game(game).tabular()
-    tolerance = None if tolerance is None else float(tolerance)
-    request = Request(concept or known.concept, select, tolerance=tolerance, workers=workers)
-    if isinstance(known, EstimatedGame):
-        return estimated_solution(
-            known, request, known.calls_for_caution if cautious is None else cautious
+    if guess is not None or symmetric or shocks is not None:
+        if concept in ("cce", "ce"):
+            raise GameError("`guess`, `symmetric` and `shocks` are for Nash equilibria only.")
+        concept = concept or "nash"
+    require_concept(known, concept, select)
+    solved = solver_for(known, cautious)
+    with listening(True if progress is None else progress) as listener:
+        request = Request(
+            concept or known.concept,
+            select,
+            tolerance=None if tolerance is None else positive_number(tolerance, "tolerance"),
+            workers=worker_count(workers),
+            nash=nash_options(known, symmetric, shocks, effort, seed, listener),
         )
+        if guess is not None:
+            rules = policy_for(known, guess).rules
+            request = request.near([rule.marginals(known.space) for rule in rules])
+        is_open = concept is None and select is None and not known.has_minimax_value
+        if is_open and known.duration.is_endless:
+            return _nash_or_cce(solved, request)
+        return solved(request)
+
+
+def solver_for(game: TabularGame, cautious: bool | None) -> Callable[[Request], Solution]:
+    """What answers a request about a known or an estimated game."""
+    if isinstance(game, EstimatedGame):
+        is_cautious = game.calls_for_caution if cautious is None else cautious
+        return partial(estimated_solution, game, cautious=is_cautious)
     if cautious:
         raise GameError(
             "`cautious` is for a game that was estimated from samples. This one is known."
         )
-    return exact_solution(known, request)
+    return partial(exact_solution, game)
 
 
-def _check_options(concept: str | None, select: str | None, tolerance: float | None) -> None:
-    if concept not in (None, *CONCEPTS):
-        raise GameError(f"`concept` must be 'nash', 'cce' or 'ce', not {concept!r}.")
-    if select not in (None, "welfare", "worst"):
-        raise GameError(f"`select` must be 'welfare', 'worst' or None, not {select!r}.")
-    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
-        raise GameError(f"`tolerance` must be a positive number, not {tolerance!r}.")
+def nash_options(
+    game: TabularGame,
+    symmetric: bool | SwapFunction | None,
+    shocks: Shocks | None,
+    effort: float,
+    seed: int | None,
+    progress: Listener | None,
+) -> NashOptions:
+    """Check the arguments of a search."""
+    require_shocks_fit(shocks, game.space)
+    agents = None
+    if symmetric:
+        from markovgames.solvers.nash.symmetry import agents_of
+
+        agents = agents_of(game.as_model(), symmetric)
+    return NashOptions(
+        agents=agents,
+        shocks=shocks,
+        seed=0 if seed is None else limits.whole_number(seed, "The seed", 2**128, least=0),
+        effort=positive_number(effort, "effort"),
+        progress=progress,
+    )
+
+
+def _nash_or_cce(solved: Callable[[Request], Solution], request: Request) -> Solution:
+    modest = replace(request.nash, effort=MODEST_EFFORT * request.nash.effort)
+    try:
+        return solved(replace(request, concept="nash", nash=modest))
+    except (NotConvergedError, TooLargeError):
+        solution = solved(request)
+    reason = 'a modest search found no Nash equilibrium, and the concept "nash" searches longer'
+    return replace(solution, method=f"{solution.method}; {reason}")

@@ -11,13 +11,14 @@ from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 from markovgames.io.files import AnyPath, read_archive, require, stored, write_archive
 from markovgames.io.npz.spaces import decode_space, encode_space
+from markovgames.model.shocks import SHOCKS_BY_NAME, Shocks
 from markovgames.model.space import Space
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Joint, Mixture, Rule
 from markovgames.results.certificate import Certificate
 from markovgames.results.estimated_gap import EstimatedGap
 from markovgames.results.response import Response
-from markovgames.results.solution import CONCEPTS, Solution
+from markovgames.results.solution import CONCEPTS, NO_CONCEPT, Solution
 
 if TYPE_CHECKING:
     from markovgames.estimation.estimated_game import EstimatedGame
@@ -65,6 +66,9 @@ def save_solution(solution: Solution, path: AnyPath) -> None:
             arrays |= {name: getattr(certificate, name) for name in BOUNDS_BY_PLAYER}
     header["prove"] = bool(solution.prove)
     header["estimated_gap"] = solution.estimated_gap and _encode_gap(solution.estimated_gap)
+    header["gap"] = solution.gap
+    shocks = solution.shocks
+    header["shocks"] = shocks and {"kind": shocks.name, "scale": float(shocks.scale)}
     header["model"] = None
     if solution.model is not None:
         from markovgames.io.npz.models import encode_model
@@ -86,7 +90,7 @@ def load_solution(path: AnyPath, with_model: bool = True) -> Solution:
         policy = Policy(space, [rules[k] for k in order], known, bool(header["partial"]), horizon)
         starts = stored(arrays, "starts", np.int64, None)
         values = stored(arrays, "step_values", np.float64, None, *space.counts.shape)
-        require([len(order), len(values), header["concept"] in CONCEPTS], "steps")
+        require([len(order), len(values), header["concept"] in (*CONCEPTS, NO_CONCEPT)], "steps")
         require((starts >= 0) & (starts < states), "starts")
         return Solution(
             policy,
@@ -98,6 +102,8 @@ def load_solution(path: AnyPath, with_model: bool = True) -> Solution:
             resumed=header.get("resumed", 0),
             prove=bool(header.get("prove", True)),
             estimated_gap=_decode_gap(header.get("estimated_gap")),
+            gap=None if header.get("gap") is None else float(header["gap"]),
+            shocks=_decode_shocks(header.get("shocks")),
             model=_read_model(header.get("model"), arrays, space) if with_model else None,
             **{name: header[name] for name in SCALARS},
         )
@@ -123,6 +129,10 @@ def _decode_gap(header: dict[str, Any] | None) -> EstimatedGap | None:
     gap = EstimatedGap(**numbers)
     require(0 < gap.confidence < 1 and not gap.error < 0, "estimates of the gap")
     return gap
+
+
+def _decode_shocks(header: dict[str, Any] | None) -> Shocks | None:
+    return None if header is None else SHOCKS_BY_NAME[header["kind"]](header["scale"])
 
 
 def _read_model(header: dict[str, Any] | None, arrays: Any, space: Space) -> "EstimatedGame | None":

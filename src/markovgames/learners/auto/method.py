@@ -8,6 +8,7 @@ import numpy as np
 from markovgames.collection.budgets import require_budget
 from markovgames.collection.explore import explore, has_few_starts
 from markovgames.collection.tally import Requests, tally
+from markovgames.errors import BudgetError, UnsuitedError
 from markovgames.estimation.counts import Counts
 from markovgames.estimation.estimate import bytes_needed
 from markovgames.estimation.estimated_game import EstimatedGame
@@ -18,6 +19,7 @@ from markovgames.learners import adaptive
 from markovgames.learners.adaptive import Adaptive
 from markovgames.learners.auto import choice
 from markovgames.learners.auto.choice import NOISE_PROBES, Choice, Sizes, choose
+from markovgames.learners.method import NEEDS_MODEL
 from markovgames.learners.qftrl.method import QFTRL
 from markovgames.learners.qftrl.steps import Steps
 from markovgames.results.solution import Solution
@@ -48,6 +50,9 @@ class Auto:
     general-sum game whose many joint actions would barely be covered. It prefers a partial result
     of `Adaptive` where Q-FTRL would save too few calls, or needs more than the budget.
 
+    If `learn` is asked for a Nash equilibrium or a CE of a general-sum game, or to `select` one, it
+    always runs `Adaptive`.
+
     The solution's `method` says which was picked, and why.
 
     Example:
@@ -71,8 +76,12 @@ class Auto:
         """
         stop = run.calls + samples
         sizes = _sizes_of(run, samples)
-        _require_least(run, sizes)
-        picked = choose(sizes)
+        if run.aim.needs_model(run.game):
+            _require_model_fits(sizes)
+            picked = Choice.ADAPTIVE
+        else:
+            _require_least(run, sizes)
+            picked = choose(sizes)
         if picked is Choice.LOOK:
             sizes = _after_a_look(run, sizes)
             picked = choose(sizes)
@@ -156,6 +165,23 @@ def _require_least(run: Run, sizes: Sizes) -> None:
     if not sizes.discovers_states:  # Name a budget that covers the whole game.
         enough = max(enough, adaptive.cells_to_cover(run, 1))
     require_budget(sizes.budget, min(enough, sizes.least_for_qftrl), "this game")
+
+
+def _require_model_fits(sizes: Sizes) -> None:
+    """Only a model gives the equilibrium that is asked for, so Q-FTRL cannot stand in."""
+    if sizes.estimate_bytes > choice.MOST_BYTES:
+        raise UnsuitedError(
+            f"{NEEDS_MODEL}, and one of this game's {sizes.cells:,.0f} joint actions would take "
+            f"{sizes.estimate_bytes / 1e9:,.3g} GB. Q-FTRL needs none, but learns only a CCE: "
+            "leave out `concept` and `select`."
+        )
+    least = max(sizes.least_for_adaptive, 0 if sizes.discovers_states else sizes.cells)
+    if sizes.budget < sizes.least_for_adaptive:
+        raise BudgetError(
+            f"{NEEDS_MODEL}, which takes one call to each joint action: at least {least:,.0f} "
+            "calls. For a CCE from fewer, leave out `concept` and `select`.",
+            math.ceil(least),
+        )
 
 
 def _after_a_look(run: Run, sizes: Sizes) -> Sizes:

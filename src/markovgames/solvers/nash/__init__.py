@@ -1,0 +1,1 @@
+"""Nash equilibria of general-sum games. docs/nash.md explains the method."""

@@ -1,0 +1,275 @@
+"""A sweep: give every stage an equilibrium against given values, as near its old one as can be."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames._numba import kernel_noalloc, spliced, subroutine
+from markovgames.solvers.nash import agents as form
+from markovgames.solvers.nash.agents import AgentForm, Profile, onward_value, sizes
+from markovgames.solvers.nash.equations import NOISE, PLAY, WORK_PER_ACTION, System, system_for
+from markovgames.solvers.nash.newton import TRIAL, Dense, dense_for, newton
+from markovgames.solvers.nash.path import ARRIVED, GAUGES, begin, follow
+from markovgames.solvers.nash.scores import write_scores
+
+KEPT, SWITCHED, UNSOLVED = range(3)
+"""What a sweep did to a stage."""
+
+# These numbers are judgements, checked on the tuning games of benchmarks/nash.py.
+
+_STAGE_STEPS = 6
+_STAGE_BLUR = 0.3
+_LARGE_MOVE = 0.1
+"""With shocks every action is played, so a stage has switched if a probability moves this far."""
+STAGE_WORK = 50_000_000
+"""The work after which a sweep leaves a stage unsolved, so that Python can look for Ctrl-C."""
+
+
+class Bench(NamedTuple):
+    """Room for any one stage of a game, as a one-shot game of its own."""
+
+    game: AgentForm
+    system: System
+    dense: Dense
+    gauges: np.ndarray
+
+
+def bench_for(game: AgentForm, counts: np.ndarray, work: np.ndarray) -> Bench:
+    """`counts` is (S, m), the numbers of legal actions."""
+    players = counts.shape[1]
+    cells = int(counts.prod(axis=1).max())
+    slot_start = np.zeros(players + 1, np.int64)
+    slot_start[-1] = counts.sum(axis=1).max()
+    stage = game._replace(
+        cell_start=np.array([0, cells]),
+        rewards=np.empty((cells, players)),
+        row_start=np.zeros(cells + 1, np.int64),
+        successors=np.empty(0, np.int32),
+        probabilities=np.empty((1, 0)),
+        scales=game.scales.copy(),
+        agents=np.arange(players)[None],
+        states=np.zeros(1, np.int64),
+        agent_start=np.array([0, players]),
+        slot_start=slot_start,
+    )
+    return Bench(stage, system_for(stage, cells, work), dense_for(stage), np.zeros(GAUGES))
+
+
+@kernel_noalloc
+def sweep(
+    game: AgentForm,
+    bench: Bench,
+    profile: Profile,
+    onward: np.ndarray,
+    rate: float,
+    jitter: np.ndarray,
+    outcomes: np.ndarray,
+    left: int,
+    stop: int,
+) -> int:
+    """Solve the first `left` stages, last first, until the work reaches `stop`.
+
+    Returns how many are left.
+
+    Args:
+        profile: Gets the new play, and its values. An agent whose play is all 0 has none yet.
+        onward: (agents,) the values of the next step.
+        rate: How far `onward` moves at once towards a stage's new values.
+        jitter: As for `path.begin`.
+        outcomes: (stages,) gets `KEPT`, `SWITCHED` or `UNSOLVED`.
+    """
+    work = bench.system.work
+    while left and work[0] < stop:
+        left -= 1
+        first = game.agent_start[left]
+        last = game.agent_start[left + 1]
+        if _keeps_pure_play(game, left, profile, onward, work):
+            outcomes[left] = KEPT
+        else:
+            load(game, left, onward, bench)
+            play = profile.play[game.slot_start[first] :]
+            own_jitter = jitter[game.slot_start[first] :]
+            outcomes[left] = _solve(bench, play, profile.values[first:], own_jitter)
+        for agent in range(first, last if rate else 0):
+            onward[agent] += rate * (profile.values[agent] - onward[agent])
+    return left
+
+
+@subroutine
+def _keeps_pure_play(
+    game: AgentForm, stage: int, profile: Profile, onward: np.ndarray, work: np.ndarray
+) -> bool:
+    """Whether play is pure and still an equilibrium. That needs only one line for each player."""
+    state = game.states[stage]
+    cell = actions = form.variable(0)
+    for player in range(len(game.discounts)):
+        first = game.slot_start[game.agents[state, player]]
+        count = game.slot_start[game.agents[state, player] + 1] - first
+        rank = 0
+        while rank < count and profile.play[first + rank] == 0:
+            rank += 1
+        if rank == count or profile.play[first + rank] != 1 or game.shock_scale:
+            return False
+        cell = cell * count + rank
+        actions += count
+    row = game.cell_start[state] + cell
+    work[0] += actions * (game.row_start[row + 1] - game.row_start[row] + WORK_PER_ACTION // 2)
+    return _is_stable(game, state, cell, onward, profile.values)
+
+
+@subroutine
+def _is_stable(
+    game: AgentForm, state: int, cell: int, onward: np.ndarray, values: np.ndarray
+) -> bool:
+    """Whether nobody gains by leaving one of the state's cells. If so, `values` get its payoffs."""
+    played = game.cell_start[state] + cell
+    stride = 1
+    for player in range(len(game.discounts) - 1, -1, -1):
+        agent = game.agents[state, player]
+        count = game.slot_start[agent + 1] - game.slot_start[agent]
+        reward = game.rewards[played, player]
+        later = onward_value(game, played, player, onward)
+        size = abs(reward) + abs(later) + game.scales[player, form.LEAST_STAKES]
+        first = played - cell // stride % count * stride
+        for rank in range(count):
+            other = first + rank * stride
+            if other != played:
+                payoff = game.rewards[other, player] + onward_value(game, other, player, onward)
+                if payoff > reward + later + NOISE * size:
+                    return False
+        values[agent] = reward + later
+        stride *= count
+    return True
+
+
+@kernel_noalloc
+def load(game: AgentForm, stage: int, onward: np.ndarray, bench: Bench) -> None:
+    """Make the bench's game this stage, with the `onward` values added to its rewards."""
+    own = bench.game
+    state = game.states[stage]
+    first = game.agent_start[stage]
+    own.agent_start[1] = game.agent_start[stage + 1] - first
+    for agent in range(own.agent_start[1] + 1):
+        own.slot_start[agent] = game.slot_start[first + agent] - game.slot_start[first]
+    base = game.cell_start[state]
+    own.cell_start[1] = game.cell_start[state + 1] - base
+    players = len(game.discounts)
+    for player in range(players):
+        own.agents[0, player] = game.agents[state, player] - first
+        for cell in range(own.cell_start[1]):
+            later = onward_value(game, base + cell, player, onward)
+            own.rewards[cell, player] = game.rewards[base + cell, player] + later
+    entries = game.row_start[game.cell_start[state + 1]] - game.row_start[base]
+    bench.system.work[0] += players * (entries + WORK_PER_ACTION * own.cell_start[1])
+
+
+@spliced
+def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarray) -> int:
+    """Solve the bench's game: by Newton's method from mixed play, by pure play, or by a path."""
+    game, system, dense, gauges = bench
+    slots, agents = sizes(game)
+    point = dense.points[TRIAL]
+    played = 0
+    for slot in range(slots):
+        played += play[slot] > 0
+    is_solved = False
+    if played > agents or (played and game.shock_scale):
+        write_scores(game, play, 0.0, point)
+        for agent in range(agents):
+            point[slots + agent] = values[agent]
+        is_solved = newton(game, system, dense, form.variable(_STAGE_STEPS))
+    if not is_solved and not game.shock_scale:
+        cell = _best_pure_cell(game, play, point[slots:])
+        is_solved = cell >= 0
+        if is_solved:
+            _is_stable(game, form.variable(0), cell, values, point[slots:])
+            _write_pure_play(game, cell, system.vectors[PLAY])
+    if not is_solved:
+        begin(game, system, dense, gauges, play, jitter, _STAGE_BLUR if played else 1.0)
+        if follow(game, system, dense, gauges, system.work[0] + STAGE_WORK) != ARRIVED:
+            return UNSOLVED
+    outcome = KEPT
+    for slot in range(slots):
+        new = system.vectors[PLAY, slot]
+        is_far = abs(new - play[slot]) > _LARGE_MOVE
+        if is_far if game.shock_scale else (new > 0) != (play[slot] > 0):
+            outcome = SWITCHED
+        play[slot] = new
+    for agent in range(agents):
+        values[agent] = point[slots + agent]
+    return outcome
+
+
+@subroutine
+def _best_pure_cell(game: AgentForm, play: np.ndarray, values: np.ndarray) -> int:
+    """The pure equilibrium that has most in common with `play`, and then pays best; or -1."""
+    best = -1
+    best_merit = (-1.0, 0.0)
+    for cell in range(game.cell_start[1]):
+        if not _is_stable(game, form.variable(0), cell, values, values):
+            continue
+        overlap = welfare = 0.0
+        stride = form.variable(1)
+        for player in range(len(game.discounts) - 1, -1, -1):
+            first = game.slot_start[game.agents[0, player]]
+            count = game.slot_start[game.agents[0, player] + 1] - first
+            is_dominated = _is_dominated(game, cell, player, stride, count)
+            if is_dominated or _breaks_symmetry(game, cell, player):
+                overlap = -np.inf
+            overlap += play[first + cell // stride % count]
+            welfare += game.rewards[cell, player] / game.scales[player, form.UNIT]
+            stride *= count
+        if overlap > best_merit[0] or (overlap == best_merit[0] and welfare > best_merit[1]):
+            best = cell
+            best_merit = (overlap, welfare)
+    return best
+
+
+@subroutine
+def _is_dominated(game: AgentForm, cell: int, player: int, stride: int, count: int) -> bool:
+    """Whether another action ties in this cell, is never worse, and is sometimes better.
+
+    A penalty that all pay if any takes a banned action makes such a cell stable.
+    """
+    rank = cell // stride % count
+    for other in range(count):
+        shift = (other - rank) * stride
+        is_better = False
+        line = cell
+        # The first pass looks at the cell itself, which rules out nearly every action.
+        for k in range(-1, game.cell_start[1] // count if shift else -1):
+            if k >= 0:
+                line = (k // stride * count + rank) * stride + k % stride
+            own = game.rewards[line, player]
+            gain = game.rewards[line + shift, player] - own
+            is_better |= gain > NOISE * abs(own)
+            if gain < -NOISE * abs(own):
+                is_better = False
+                break
+        if is_better:
+            return True
+    return False
+
+
+@subroutine
+def _rank_in(game: AgentForm, cell: int, player: int) -> int:
+    rank = 0
+    for other in range(len(game.discounts) - 1, player - 1, -1):
+        agent = game.agents[0, other]
+        cell, rank = divmod(cell, game.slot_start[agent + 1] - game.slot_start[agent])
+    return rank
+
+
+@subroutine
+def _breaks_symmetry(game: AgentForm, cell: int, player: int) -> bool:
+    """Whether an earlier player is the same agent, and takes another action."""
+    twin = form.player_of(game, form.variable(0), game.agents[0, player])
+    return twin != player and _rank_in(game, cell, twin) != _rank_in(game, cell, player)
+
+
+@subroutine
+def _write_pure_play(game: AgentForm, cell: int, play: np.ndarray) -> None:
+    for slot in range(sizes(game)[0]):
+        play[slot] = 0.0
+    for player in range(len(game.discounts)):
+        play[game.slot_start[game.agents[0, player]] + _rank_in(game, cell, player)] = 1.0

@@ -16,7 +16,7 @@ def profiles(players, choices):
 
 
 def stationary_game(rewards, successors, probabilities, **settings):
-    """A game from arrays that broadcast to (S, joint actions, ...), with equal numbers of actions."""
+    """A game from arrays that broadcast to (S, joint actions, ...). All have as many actions."""
     states, cells, players = rewards.shape
     actions = (round(cells ** (1 / players)),) * players
     shape = np.broadcast_shapes((states, cells, 1), np.shape(successors), np.shape(probabilities))
@@ -32,7 +32,7 @@ def labels(states):
 
 
 def random_arrays(states, players, actions, seed):
-    """The law of sgamesolver's timings: uniform rewards, and rows that are uniform on the simplex."""
+    """The law of sgamesolver's timings: uniform rewards, and rows uniform on the simplex."""
     rng = np.random.default_rng(seed)
     shape = states, *[actions] * players
     return rng.random((*shape, players)), rng.dirichlet(np.ones(states), shape)
@@ -159,7 +159,7 @@ def entry_duopoly(rivalry=2.4, discount=0.9):
 
 
 def entry_and_exit(rivalry=1.0, entry_cost=1.0):
-    """Aguirregabiria and Mira (2007), before the logit shocks: five firms, and five market sizes."""
+    """Aguirregabiria and Mira (2007), before the logit shocks: five firms and five market sizes."""
     fixed_costs = 1.9 - 0.1 * np.arange(5)
 
     def outcomes(t, state, are_in):

@@ -8,8 +8,8 @@ from pytest import approx
 import markovgames as mg
 from markovgames.estimation.counts import Counts, Samples, Totals
 from markovgames.estimation.estimate import Estimate
-from markovgames.model.space import Space
 from markovgames.model.aim import Aim
+from markovgames.model.space import Space
 from markovgames.planning.exits import ExitValues
 from markovgames.planning.plan import final_plan, request_for
 

@@ -7,6 +7,8 @@ import pytest
 
 import markovgames as mg
 
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
@@ -14,8 +16,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(name):
-        script = Path(__file__).resolve().parents[1] / "examples" / f"{name}.py"
-        names = runpy.run_path(str(script), run_name="__main__")
+        names = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
         assert Path(f"{name}.png").stat().st_size
         return names, mg.Policy.load(f"{name}.csv", names["game"])
 
@@ -40,3 +41,12 @@ def test_trained_agent(run):
     names, policy = run("trained_agent")
     assert mg.evaluate(names["game"], policy).gap == pytest.approx(names["report"].gap)
     assert names["report"].gap > 0.5  # No pure strategy is safe in this game.
+
+
+def test_oligopoly(capsys):
+    runpy.run_path(str(EXAMPLES / "oligopoly.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed.startswith("Nash equilibrium")
+    mean_qualities = [float(line.split()[1]) for line in printed.splitlines()[-5:]]
+    assert mean_qualities == sorted(mean_qualities, reverse=True)
+    assert mean_qualities[0] > mean_qualities[-1] + 1

@@ -24,6 +24,7 @@ def test_each_listed_name_is_a_solver(name):
         ((2, 2), {"discount": 0.5}, "cce", "Newton"),
         ((2, 2, 2), {"horizon": 3}, "ce", "CorrelatedInduction"),
         ((2, 2), {"discount": 0.5, "zero_sum": False}, "cce", "PolicyIteration"),
+        ((2, 2, 2), {"horizon": 3}, "nash", "NashSearch"),
     ],
 )
 def test_the_default_solver(actions, options, concept, solver):

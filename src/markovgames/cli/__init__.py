@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from markovgames.cli import claims, compare, files, play, verbs
+from markovgames.cli import claims, compare, files, nash, play, verbs
 from markovgames.errors import GameError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_modules: tuple[Any, ...] = verbs, play, files, compare, claims
+_modules: tuple[Any, ...] = verbs, nash, play, files, compare, claims
 for _module in _modules:
     for _command in _module.COMMANDS:
         app.command()(_command)

@@ -1,10 +1,14 @@
 """Arguments and options that several commands share."""
 
+import contextlib
+import re
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+import markovgames as mg
 
 
 def count(text: str) -> int:
@@ -25,6 +29,21 @@ def policy_of(argument: str | None, option: str | None) -> str | None:
     if argument is not None and option not in (None, argument):
         raise typer.BadParameter(f"Give one policy, not both {argument} and --policy {option}.")
     return option or argument
+
+
+def shocks_of(text: str | None) -> "mg.Logit | mg.Probit | None":
+    """Shocks as people type them: logit, logit(0.5), Probit:2 or "logit 0.5"."""
+    from markovgames.model.shocks import SHOCKS_BY_NAME
+
+    if text is None:
+        return None
+    name, *scale = re.split(r"[\s:=()]+", text.lower().strip(" )("))
+    if name in SHOCKS_BY_NAME and len(scale) <= 1:
+        with contextlib.suppress(ValueError):
+            return SHOCKS_BY_NAME[name](*map(float, scale))
+    raise typer.BadParameter(
+        f"--shocks takes logit or probit, with a positive scale as in logit:0.5, not {text!r}."
+    )
 
 
 def workers_of(text: str | None) -> Any:
@@ -87,5 +106,31 @@ Out = Annotated[
 ]
 Checkpoint = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Save progress here, and carry on from it.")
+]
+Select = Annotated[str | None, typer.Option(help="welfare or worst: which CCE or CE to take.")]
+Shocks = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND:SCALE", help="Private shocks to the rewards, as logit:1 or probit:1."
+    ),
+]
+Symmetric = Annotated[
+    bool,
+    typer.Option(
+        "--symmetric",
+        help="Give identical players one strategy. A state must be a tuple with one entry per "
+        "player, or not change when players swap.",
+    ),
+]
+Swap = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:NAME",
+        help="Like --symmetric, with a function swap(state, i, j) for any other kind of state.",
+    ),
+]
+Effort = Annotated[
+    float,
+    typer.Option(help="The work allowed in a search for a Nash equilibrium. 1 is about 30 s."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

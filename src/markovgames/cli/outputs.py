@@ -96,8 +96,12 @@ class Outputs:
         else:
             self.rows.append(("saved", str(path)))
 
+    def fail(self, message: str) -> None:
+        """Make `finish` fail with this message."""
+        self._failures.append(message)
+
     def finish(self) -> None:
-        """Report what could not be saved, once the result has been printed."""
+        """Report what went wrong, once the result has been printed."""
         if self._failures:
             raise GameError("\n".join(self._failures))
 

@@ -41,6 +41,14 @@ def estimate_facts(gap: mg.EstimatedGap | None) -> dict[str, float | None] | Non
     return {name: x if math.isfinite(x) else None for name, x in numbers.items()}
 
 
+def shock_facts(shocks: mg.Logit | mg.Probit | None) -> dict[str, Any]:
+    return {} if shocks is None else {"shocks": {"kind": shocks.name, "scale": shocks.scale}}
+
+
+def shock_rows(shocks: mg.Logit | mg.Probit | None) -> LabelledRows:
+    return [] if shocks is None else [("including", str(shocks))]
+
+
 def estimate_rows(gap: mg.EstimatedGap | None) -> LabelledRows:
     return [] if gap is None else [("estimated gap", str(gap))]
 
@@ -50,6 +58,7 @@ def described(
 ) -> tuple[dict[str, Any], LabelledRows]:
     names = "concept", "method", "exact", "samples", "resumed", "seconds", "clipped", "unlearnt"
     facts = game_facts(spec, game) | {name: getattr(solution, name) for name in names}
+    facts |= shock_facts(solution.shocks)
     rows = [*game_rows(spec, game), ("method", solution.method)]
     summary = None
     if type(game) is not mg.Simulator and not isinstance(game, mg.EstimatedGame):
@@ -67,6 +76,8 @@ def described(
         facts["proved"] = solution.proved
         facts["likely_reached"] = solution.likely_reached
         rows += proof_rows(solution)
+    if solution.hint:
+        rows.append(("", solution.hint))
     if solution.clipped is not None:
         rows.append(("clipped", f"{solution.clipped:,} of {solution.step_values.size:,} values"))
     if solution.unlearnt:
@@ -101,7 +112,9 @@ def exact_summary(
     game: mg.Game, report: mg.Report, stakes: Stakes, with_ce: bool
 ) -> tuple[dict[str, Any], LabelledRows]:
     """JSON gets the numbers as they were computed, and the text gets 0 for a rounding error."""
-    uniform = mg.evaluate(game, mg.Policy.uniform(game), workers=stakes.workers)
+    uniform = mg.evaluate(
+        game, mg.Policy.uniform(game), shocks=report.shocks, workers=stakes.workers
+    )
     facts: dict[str, Any] = {
         **_starts(game),
         "values": report.values,

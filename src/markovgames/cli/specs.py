@@ -114,7 +114,16 @@ def policy_from(spec: str | None, game: mg.Game) -> PolicyLike:
         return users_object(spec)
     if Path(spec).suffix.lower() in TABLE_SUFFIXES:
         return mg.Policy.load(spec, game)
-    return solution_from(spec).policy
+    return solution_from(spec)
+
+
+def symmetry_from(symmetric: bool, swap: str | None) -> Any:
+    """What --symmetric and --swap mean to `solve`."""
+    if swap is None:
+        return symmetric
+    if not is_python(swap):
+        raise GameError(f"--swap takes a function, as in model.py:swap, not {swap!r}.")
+    return users_object(swap)
 
 
 def solution_from(path: str | Path) -> mg.Solution:

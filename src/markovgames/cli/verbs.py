@@ -1,6 +1,8 @@
 """`learn`, `solve`, `evaluate`, `certify` and `games`."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,11 +22,13 @@ from markovgames.cli.reports import (
     game_facts,
     game_rows,
     print_result,
+    shock_facts,
+    shock_rows,
 )
 from markovgames.cli.rounding import Stakes
 from markovgames.cli.samples import LogOptions, holds_solution, model_from, model_of_solution
 from markovgames.cli.saving import save_attack, save_solution
-from markovgames.cli.specs import game_from, policy_from, real_game_from, usage
+from markovgames.cli.specs import game_from, policy_from, real_game_from, symmetry_from, usage
 from markovgames.errors import GameError
 from markovgames.io import TABLE_SUFFIXES
 
@@ -32,6 +36,11 @@ from markovgames.io import TABLE_SUFFIXES
 def learn(
     game: o.GameSpec,
     samples: o.Samples = None,
+    concept: Annotated[
+        str | None,
+        typer.Option(help="nash, cce or ce. By default nash in a zero-sum game, and else cce."),
+    ] = None,
+    select: o.Select = None,
     epsilon: Annotated[
         float | None, typer.Option(help="Learn until a gap this small is proved.")
     ] = None,
@@ -81,9 +90,12 @@ def learn(
             _require_goal(samples, epsilon, no_proof)
             earlier = replaced or (None if model is None else model_from(model, built, log))
         outputs.require_saveable(built)
-        solution = mg.learn(
+        work = partial(
+            mg.learn,
             built,
             samples,
+            concept=concept and concept.lower(),
+            select=select,
             epsilon=epsilon,
             prove=not no_proof,
             model=earlier,
@@ -94,6 +106,7 @@ def learn(
             checkpoint=checkpoint,
             progress=True,
         )
+        solution = _best_of(work, outputs)
         save_solution(outputs, solution, out, replaced)
         facts, rows = described(game, built, solution)
     if solution.model is not None:
@@ -102,6 +115,15 @@ def learn(
         rows.append(("started from", f"{model}: {earlier.evidence}"))
     print_result(solution.headline, facts, rows + outputs.rows, as_json)
     outputs.finish()
+
+
+def _best_of(work: Callable[[], "mg.Solution"], outputs: Outputs) -> "mg.Solution":
+    """If a search fails, its best policy is still shown and saved, before the command fails."""
+    try:
+        return work()
+    except mg.NotConvergedError as error:
+        outputs.fail(str(error))
+        return error.solution
 
 
 def _require_goal(samples: int | None, epsilon: float | None, no_proof: bool) -> None:
@@ -129,14 +151,25 @@ def _model_in_place(
 def solve(
     game: o.GameSpec,
     concept: Annotated[
-        str | None, typer.Option(help="nash, cce or ce. By default nash where it can be computed.")
+        str | None,
+        typer.Option(
+            help="nash, cce or ce. By default nash, but cce in a general-sum game that has a "
+            "horizon, or in which a modest search finds no Nash equilibrium."
+        ),
     ] = None,
-    select: Annotated[
-        str | None, typer.Option(help="welfare or worst: which CCE or CE to take.")
-    ] = None,
+    select: o.Select = None,
     tolerance: Annotated[
         float | None, typer.Option(help="The gap allowed in a game with no horizon.")
     ] = None,
+    guess: Annotated[
+        str | None,
+        typer.Option(metavar="POLICY", help="Look for a Nash equilibrium near this policy."),
+    ] = None,
+    symmetric: o.Symmetric = False,
+    swap: o.Swap = None,
+    shocks: o.Shocks = None,
+    effort: o.Effort = 1.0,
+    seed: o.Seed = 0,
     cautious: Annotated[
         bool | None,
         typer.Option(
@@ -160,19 +193,28 @@ def solve(
     outputs = Outputs()
     with working():
         outputs.declare(out, SOLUTION_SUFFIXES)
-        with outputs.reading(game):
+        with outputs.reading(game, guess, swap):
             model = game_from(
                 game, horizon, discount, start, may_end, LogOptions(column, stationary)
             )
+            near = None if guess is None else policy_from(guess, model)
+            symmetry = symmetry_from(symmetric, swap)
         outputs.require_saveable(model)
-        solution = mg.solve(
+        work = partial(
+            mg.solve,
             model,
             concept and concept.lower(),
             select,
             tolerance=tolerance,
+            guess=near,
+            symmetric=symmetry,
+            shocks=o.shocks_of(shocks),
+            effort=effort,
+            seed=seed,
             cautious=cautious,
             workers=workers,
         )
+        solution = _best_of(work, outputs)
         save_solution(outputs, solution, out)
         facts, rows = described(game, model, solution)
     title = solution.headline if solution.exact else f"{solution.headline}, estimated from samples"
@@ -184,6 +226,7 @@ def evaluate(
     game: o.GameSpec,
     policy: o.PolicySpec = None,
     policy_option: o.PolicyOption = None,
+    shocks: o.Shocks = None,
     horizon: o.Horizon = None,
     discount: o.Discount = None,
     start: o.Start = None,
@@ -208,7 +251,7 @@ def evaluate(
             given = policy_from(spec, model)
         outputs.require_saveable(model)
         started = time.perf_counter()
-        report = mg.evaluate(model, given, workers=workers)
+        report = mg.evaluate(model, given, shocks=o.shocks_of(shocks), workers=workers)
         seconds = time.perf_counter() - started
         stakes = Stakes(model, report, workers)
         gains = stakes.rounded(report.gains)
@@ -221,12 +264,19 @@ def evaluate(
             facts, summary = estimated_summary(model, report)
     rows = [
         *game_rows(game, model),
+        *shock_rows(report.shocks),
         *summary,
         attack_row(model, attack, int(model.starts[origin]), gains.max() > 0),
         *cost_rows(0, seconds),
         *outputs.rows,
     ]
-    facts = {**game_facts(game, model), "exact": report.exact, **facts, "seconds": seconds}
+    facts = {
+        **game_facts(game, model),
+        "exact": report.exact,
+        **shock_facts(report.shocks),
+        **facts,
+        "seconds": seconds,
+    }
     kind = "Exact" if report.exact else "Estimated"
     print_result(f"{kind} evaluation of {spec or 'the uniform policy'}", facts, rows, as_json)
     outputs.finish()

@@ -43,11 +43,12 @@ def request_for(
 ) -> Request:
     """What to ask of a solver.
 
-    With `error_margins`, any CCE or CE is the one that leaves most room for error. A Nash
-    equilibrium keeps near the `earlier` plan, which is the one that the calls were spent on.
+    With `error_margins` and no `select`, a CCE or CE is the one that leaves most room for error.
+    A Nash equilibrium keeps near the `earlier` plan, on which the calls were spent.
     """
-    select = aim.select or (None if error_margins is None else "slack")
-    request = Request(aim.concept, select, error_margins, PLAN_PRECISION, workers=workers)
+    request = Request(aim.concept, aim.select, precision=PLAN_PRECISION, workers=workers)
+    if aim.select is None and error_margins is not None:
+        request = replace(request, select="slack", error_margins=error_margins)
     if aim.concept != "nash" or earlier is None or earlier.model.has_minimax_value:
         return request
     return request.near([rule.marginals(earlier.model.space) for rule in earlier.rules])

@@ -141,6 +141,10 @@ def for_each_slot(game: AgentForm, by_stage: np.ndarray) -> np.ndarray:
     return np.repeat(by_stage, np.diff(game.slot_start[game.agent_start]))
 
 
+def largest_by_stage(game: AgentForm, by_slot: np.ndarray) -> np.ndarray:
+    return np.maximum.reduceat(by_slot, game.slot_start[game.agent_start[:-1]])
+
+
 def normalised(game: AgentForm, weights: np.ndarray) -> np.ndarray:
     """The play in which each agent's probabilities are in proportion to these weights.
 

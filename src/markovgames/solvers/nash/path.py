@@ -2,8 +2,8 @@
 
 Each agent is pulled towards an *anchor*, by a logarithmic barrier. Under a strong pull, the only
 solution lies near the anchor. As the pull falls to 0 the solutions form a curve, which may turn
-back many times. For almost every anchor it ends at an equilibrium, as in the interior-point method
-of Dang, Herings and Li. An anchor near an equilibrium gives a short curve.
+back many times. For almost every anchor it ends at an equilibrium. An anchor near an equilibrium
+gives a short curve.
 
 Steps are measured in scores and in the log of the pull, so the size of rewards does not matter.
 The last entry of each point is that log.

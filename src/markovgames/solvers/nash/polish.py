@@ -9,9 +9,9 @@ from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from markovgames._numba import kernel_noalloc
 from markovgames.model.rows import Rows
-from markovgames.solvers.nash.agents import AgentForm, Profile, sizes
+from markovgames.solvers.nash.agents import AgentForm, Profile, largest_by_stage, sizes
 from markovgames.solvers.nash.effort import Effort
-from markovgames.solvers.nash.equations import PLAY, RESIDUAL, System, linearise
+from markovgames.solvers.nash.equations import PLAY, RESIDUAL, SIZE, System, linearise
 from markovgames.solvers.nash.newton import (
     TRIAL,
     Dense,
@@ -26,60 +26,84 @@ from markovgames.solvers.nash.scores import normalise, write_scores
 
 DENSE_AGENTS = 150
 """With more agents than this, I - T is kept sparse."""
+_BACKTRACK = 0.3
+_MOST_BACKTRACKS = 4
+"""With shocks, a step that makes things worse is cut to this share, at most so many times."""
+_STRAIN = 1e-11
+"""A smaller share of an equation's terms may be the error of values that were solved for."""
 _KRYLOV_STEPS = 100
 _KRYLOV_SHRINK = 1e-8
 _LEAST_SHRINK = 1e-3
+"""Two runs of so many steps aim to shrink the residual to the first share, and fail above this."""
 _WORK_PER_KRYLOV_STEP = 100_000
-_MOST_FILL_WORK = 3e10
+_MOST_FILL_WORK = 1e9
 """A sparse factorisation is tried only if a banded one would take no more work than this."""
 
 
 class Polished(NamedTuple):
-    """The end of Newton's method: an equilibrium, or the last point and what stopped it there."""
+    """Where Newton's method ended. A small game's `objections` and `strains` are 0."""
 
     profile: Profile
     is_equilibrium: bool
-    objections: np.ndarray  # (stages,): by how much each stage's support was seen to be wrong
+    objections: np.ndarray  # (stages,): by how much each was seen to play the wrong actions
+    strains: np.ndarray  # (stages,): how far each one's equations were off at the start
 
 
 def polished(
     game: AgentForm, system: System, start: Profile, steps: int, effort: Effort
 ) -> Polished:
     """Take at most so many steps. In a large game, stop if any stage needs other actions."""
-    objections = np.zeros(len(game.states))
+    objections, strains = np.zeros((2, len(game.states)))
     if len(start.values) <= DENSE_AGENTS:
         dense = dense_for(game)
         _write_point(game, start, dense.points[TRIAL])
         is_solved = newton(game, system, dense, steps)
-        return Polished(solution_in(game, system, dense), is_solved, objections)
+        return Polished(solution_in(game, system, dense), is_solved, objections, strains)
     slots = len(start.play)
-    point, step = np.empty((2, slots + len(start.values)))
+    point = np.empty(slots + len(start.values))
     _write_point(game, start, point)
-    residual = system.vectors[RESIDUAL]
     latest = start
-    for _ in range(steps + 1):
-        normalise(game, 0.0, point)
-        error, sign = linearise(game, system, point, 0.0)
-        reached = Profile(system.vectors[PLAY, :slots].copy(), point[slots:].copy())
+    step = np.zeros(len(point))
+    least_miss = np.inf
+    setbacks = 0
+    for taken in range(steps + 1):
+        trial = point + step
+        normalise(game, 0.0, trial)
+        error, sign = linearise(game, system, trial, 0.0)
+        reached = Profile(system.vectors[PLAY, :slots].copy(), trial[slots:].copy())
         if error <= 1:
-            return Polished(reached, True, objections)
-        if not (sign and error < np.inf):
+            return Polished(reached, True, objections, strains)
+        if error == np.inf or not sign:
             break
-        if not game.shock_scale and ((reached.play > 0) != (latest.play > 0)).any():
-            joined = (reached.play > 0) & (latest.play == 0)
-            left = (reached.play == 0) & (latest.play > 0)
-            gains = np.where(left, np.inf, joined * np.abs(residual[:slots]))
-            objections = np.maximum.reduceat(gains, game.slot_start[game.agent_start[:-1]])
+        misses = np.abs(system.vectors[RESIDUAL, :slots]) / system.vectors[SIZE, :slots]
+        if not taken:
+            strains = largest_by_stage(game, misses * (misses > _STRAIN))
+        has_changed = (reached.play > 0) != (latest.play > 0)
+        if has_changed.any() and not game.shock_scale:
+            gains = np.where(reached.play > 0, misses, 1.0)
+            objections = largest_by_stage(game, gains * has_changed)
             break
-        latest = reached
-        solve_stages(game, system, residual, step[:0], step)
-        changes = _value_changes(_coupling(game, system), step[slots:], effort)
-        if changes is None:
+        if game.shock_scale and misses @ misses >= least_miss:  # Smooth play overshoots easily.
+            setbacks += 1
+            step *= _BACKTRACK
+        else:
+            point, latest, least_miss = trial, reached, misses @ misses
+            step = _step(game, system, effort) if taken < steps else step
+        if setbacks > _MOST_BACKTRACKS or not np.isfinite(step).all():
             break
-        solve_stages(game, system, residual, changes, step)
-        step[slots:] = changes
-        point += step
-    return Polished(latest, False, objections)
+    return Polished(latest, False, objections, strains)
+
+
+def _step(game: AgentForm, system: System, effort: Effort) -> np.ndarray:
+    """As `newton.write_step`, with a sparse I - T. It is not finite if that is singular."""
+    slots = game.slot_start[-1]
+    residual = system.vectors[RESIDUAL]
+    step = np.empty(len(residual))
+    solve_stages(game, system, residual, step[:0], step)
+    changes = _value_changes(_coupling(game, system), step[slots:], effort)
+    solve_stages(game, system, residual, changes, step)
+    step[slots:] = changes
+    return step
 
 
 def solution_in(game: AgentForm, system: System, dense: Dense) -> Profile:
@@ -119,13 +143,11 @@ def _write_coupling(game: AgentForm, system: System, rows: Rows, row: np.ndarray
             row_start[agent + 1] = last
 
 
-def _value_changes(
-    matrix: sparse.csr_array, target: np.ndarray, effort: Effort
-) -> np.ndarray | None:
+def _value_changes(matrix: sparse.csr_array, target: np.ndarray, effort: Effort) -> np.ndarray:
     """Solve a linear system: by Krylov steps, which are quick if play mixes, or by factorising."""
     size = np.abs(target).max()
     if not np.isfinite([size, matrix.data.sum()]).all():
-        return None
+        return np.full(len(target), np.nan)
     # The rows of a stage whose mixing only later values pin down are huge.
     scales = 1 / np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1])
     matrix.data *= np.repeat(scales, np.diff(matrix.indptr))
@@ -140,13 +162,13 @@ def _value_changes(
     changes, _ = gcrotmk(counted, target, rtol=_KRYLOV_SHRINK, m=_KRYLOV_STEPS, k=1, maxiter=2)
     is_rough = np.linalg.norm(matrix @ changes - target) > _LEAST_SHRINK * np.linalg.norm(target)
     if is_rough and (work := _banded_work(matrix)) <= _MOST_FILL_WORK:
-        effort.add(min(work, work**0.85))
+        effort.add(work)
         try:
             changes = splu(
                 matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3
             ).solve(target)
         except RuntimeError:  # It is singular.
-            return None
+            return np.full(len(target), np.nan)
     return size * changes
 
 

@@ -23,6 +23,7 @@ from markovgames.solvers.nash.agents import (
     Profile,
     blank_profile,
     for_each_slot,
+    largest_by_stage,
     normalised,
     rule_of,
 )
@@ -66,11 +67,14 @@ _PROGRESS = 0.7
 """A relaxation goes on while each window has less than this share of the last one's switches."""
 _HANDFUL = 6
 """It also ends once no more stages than this keep switching."""
+_LARGE_MOVE = 0.1
+_MINOR_MOVES = 0.02
+"""A stage that moves less than this share of the most restless one counts as settled."""
 _FIRST_CALM = 2
 """Newton's method is tried after so many sweeps with no switch, and then after twice as many."""
 _POLISH_STEPS = 7
 _STEPS_FROM_AFAR = 25
-"""Newton's steps from a guess, or with shocks from uniform play."""
+"""Newton's steps from a guess, or with shocks."""
 _WORKING_SET = 30
 """The most stages that a working set starts with, in the first round. It may grow to twice that."""
 _ADDED_STAGES = 10
@@ -148,43 +152,50 @@ class Search:
         calm = 0
         earlier_switches = np.inf
         while True:
-            switches = np.zeros(len(self._game.states), np.int64)
+            switches = np.zeros(len(self._game.states))
             total = np.zeros(len(profile.play))
             for sweep in range(relaxation.window):
-                has_switched = self._sweep(relaxation)
-                calm = 0 if has_switched.any() else calm + 1
+                switched = self._sweep(relaxation)
+                calm = calm + 1 if switched.max() < 1 else 0
                 if calm == patience:
                     calm = 0
                     patience *= 2
-                    if (end := self._polished(profile, _POLISH_STEPS)).is_equilibrium:
+                    if (end := self._polished(profile)).is_equilibrium:
                         yield Candidate(end.profile.play, 0)
                 if 2 * sweep >= relaxation.window or self._effort.is_used_up:
-                    switches += has_switched
+                    switches += switched
                     total += profile.play
                 if self._effort.is_used_up:
                     break
-            unsettled = int(np.count_nonzero(switches))
-            is_stuck = unsettled <= _HANDFUL and switches.max() > 1
+            unsettled = switches > _MINOR_MOVES * switches.max()
+            is_stuck = unsettled.sum() <= _HANDFUL and switches.max() > 1
             has_stalled = not switches.sum() < progress * earlier_switches if progress else True
             if is_stuck or has_stalled or self._effort.is_used_up:
                 break
             earlier_switches = switches.sum()
         mean = self._evaluated(normalised(self._game, total))
-        yield Candidate(mean.play, max(unsettled, 1))
-        return mean, switches > 0
+        yield Candidate(mean.play, max(int(unsettled.sum()), 1))
+        return mean, unsettled
 
     def _sweep(self, relaxation: Relaxation) -> np.ndarray:
-        """Solve the stages, move the values, and return which stages switched."""
+        """Solve the stages, move the values, and return how far each stage switched.
+
+        With shocks every action is played, so a move of `_LARGE_MOVE` counts as one switch.
+        """
         target, rate, _ = relaxation
+        game = self._game
         profile = self._profile
         at_once = rate if target is Target.STAGE_VALUES_AT_ONCE else 0.0
-        has_switched = self._stages.solve(self._game, profile, self._onward, at_once)
+        before = profile.play.copy()
+        self._stages.solve(game, profile, self._onward, at_once)
         if target is Target.STAGE_VALUES:
             self._onward += rate * (profile.values - self._onward)
         elif target is Target.POLICY_VALUES:
             self._onward += rate * (self._evaluated(profile.play).values - self._onward)
         self._effort.add(_WORK_PER_SWEEP + 5 * len(profile.play))
-        return has_switched
+        if self._shocks is None:
+            return largest_by_stage(game, (profile.play > 0) != (before > 0))
+        return largest_by_stage(game, np.abs(profile.play - before)) / _LARGE_MOVE
 
     def _by_path(self, mean: Profile, unsettled: np.ndarray, number: int) -> Iterator[Candidate]:
         """In round `number`, give a path a share of all the work so far."""
@@ -192,7 +203,7 @@ class Search:
         size = int(_WORKING_SET * number)
         agents = len(mean.values)
         if agents > DENSE_AGENTS and unsettled.sum() <= size:
-            yield from self._on_working_set(mean, unsettled, 2 * size, self._effort.spent + work)
+            yield from self._on_working_set(mean, unsettled, 2 * size, work)
         elif agents <= min(DENSE_AGENTS * number, _MOST_PATH_AGENTS):
             yield from self._whole_path(mean.play, _FAR, work)
 
@@ -203,22 +214,25 @@ class Search:
             yield Candidate(found.play, 0)
 
     def _on_working_set(
-        self, profile: Profile, unsettled: np.ndarray, most: int, stop: float
+        self, profile: Profile, unsettled: np.ndarray, most: int, work: float
     ) -> Iterator[Candidate]:
-        """Solve the unsettled stages, add those that then object most, and repeat."""
+        """Solve the unsettled stages, add those that then fit worst, and repeat."""
         inside = unsettled.copy()
-        while inside.sum() <= most and self._effort.spent < min(stop, self._effort.budget):
-            solved = self._solved_on(inside, profile, stop) if inside.any() else profile
+        while inside.sum() <= most and not self._effort.is_used_up:
+            solved = self._solved_on(inside, profile, work) if inside.any() else profile
             if solved is None:
                 return
-            profile, is_equilibrium, objections = self._polished(solved, _POLISH_STEPS)
-            objecting = np.flatnonzero((objections > 0) & ~inside)
-            yield Candidate(profile.play, 0 if is_equilibrium else max(len(objecting), 1))
-            if not len(objecting):
+            profile, is_equilibrium, objections, strains = self._polished(solved)
+            misfits = objections * ~inside
+            if not misfits.any():  # Frozen mixed play is no longer quite right.
+                misfits = strains * ~inside
+            count = int(np.count_nonzero(misfits))
+            yield Candidate(profile.play, 0 if is_equilibrium else max(count, 1))
+            if not count or self._shocks is not None:  # With shocks, all play fits a little.
                 return
-            inside[objecting[np.argsort(-objections[objecting])[:_ADDED_STAGES]]] = True
+            inside[np.argsort(-misfits)[: min(count, _ADDED_STAGES)]] = True
 
-    def _solved_on(self, inside: np.ndarray, profile: Profile, stop: float) -> Profile | None:
+    def _solved_on(self, inside: np.ndarray, profile: Profile, work: float) -> Profile | None:
         """`profile`, with the stages `inside` in equilibrium given the play in all others."""
         stages = np.flatnonzero(inside)
         part = folded(self._model, self._game, self._shocks, profile.play, stages, self._effort)
@@ -227,7 +241,6 @@ class Search:
         end = polished(part.game, system, start, _POLISH_STEPS, self._effort)
         found: Profile | None = end.profile
         if not end.is_equilibrium:
-            work = stop - self._effort.spent
             dense = dense_for(part.game)
             found = self._stages.traced(part.game, system, dense, start.play, _NEAR, work)
         return None if found is None else part.unfolded(self._game, profile, found)
@@ -235,7 +248,8 @@ class Search:
     def _system_for(self, game: AgentForm) -> System:
         return system_for(game, self._model.space.most_cells, self._effort.work)
 
-    def _polished(self, profile: Profile, steps: int) -> Polished:
+    def _polished(self, profile: Profile, steps: int = _POLISH_STEPS) -> Polished:
+        steps = steps if self._shocks is None else _STEPS_FROM_AFAR
         return polished(self._game, self._system, profile, steps, self._effort)
 
     def _evaluated(self, play: np.ndarray) -> Profile:

@@ -9,7 +9,7 @@ from markovgames.solvers.nash.equations import System
 from markovgames.solvers.nash.newton import Dense
 from markovgames.solvers.nash.path import ARRIVED, GAUGES, PAUSED, begin, follow
 from markovgames.solvers.nash.polish import solution_in
-from markovgames.solvers.nash.sweep import KEPT, STAGE_WORK, UNSOLVED, bench_for, load, sweep
+from markovgames.solvers.nash.sweep import STAGE_WORK, bench_for, load, sweep
 
 _JITTER = 0.3
 """The standard deviation of the logs of `path.begin`'s random numbers. A judgement."""
@@ -32,18 +32,17 @@ class Stages:
 
     def solve(
         self, game: AgentForm, profile: Profile, onward: np.ndarray, rate: float = 0.0
-    ) -> np.ndarray:
-        """Make one `sweep`, and return which stages switched to other actions."""
+    ) -> None:
+        """Make one `sweep`, and try harder on any stage that it leaves unsolved."""
         left = len(game.states)
-        outcomes = np.empty(left, np.int64)
-        arguments = game, self._bench, profile, onward, float(rate), self._jitter, outcomes
+        solved = np.empty(left, bool)
+        arguments = game, self._bench, profile, onward, float(rate), self._jitter, solved
         for pause in self.effort.pauses():
             left = sweep(*arguments, left, pause)
             if not left:
                 break
-        for stage in np.flatnonzero(outcomes == UNSOLVED).tolist():
+        for stage in np.flatnonzero(~solved).tolist():
             self._solve_again(game, stage, profile, onward)
-        return outcomes != KEPT
 
     def traced(
         self,

@@ -12,15 +12,10 @@ from markovgames.solvers.nash.newton import TRIAL, Dense, dense_for, newton
 from markovgames.solvers.nash.path import ARRIVED, GAUGES, begin, follow
 from markovgames.solvers.nash.scores import write_scores
 
-KEPT, SWITCHED, UNSOLVED = range(3)
-"""What a sweep did to a stage."""
-
 # These numbers are judgements, checked on the tuning games of benchmarks/nash.py.
 
 _STAGE_STEPS = 6
 _STAGE_BLUR = 0.3
-_LARGE_MOVE = 0.1
-"""With shocks every action is played, so a stage has switched if a probability moves this far."""
 STAGE_WORK = 50_000_000
 """The work after which a sweep leaves a stage unsolved, so that Python can look for Ctrl-C."""
 
@@ -63,7 +58,7 @@ def sweep(
     onward: np.ndarray,
     rate: float,
     jitter: np.ndarray,
-    outcomes: np.ndarray,
+    solved: np.ndarray,
     left: int,
     stop: int,
 ) -> int:
@@ -76,20 +71,19 @@ def sweep(
         onward: (agents,) the values of the next step.
         rate: How far `onward` moves at once towards a stage's new values.
         jitter: As for `path.begin`.
-        outcomes: (stages,) gets `KEPT`, `SWITCHED` or `UNSOLVED`.
+        solved: (stages,) gets whether an equilibrium was found.
     """
     work = bench.system.work
     while left and work[0] < stop:
         left -= 1
         first = game.agent_start[left]
         last = game.agent_start[left + 1]
-        if _keeps_pure_play(game, left, profile, onward, work):
-            outcomes[left] = KEPT
-        else:
+        solved[left] = _keeps_pure_play(game, left, profile, onward, work)
+        if not solved[left]:
             load(game, left, onward, bench)
             play = profile.play[game.slot_start[first] :]
             own_jitter = jitter[game.slot_start[first] :]
-            outcomes[left] = _solve(bench, play, profile.values[first:], own_jitter)
+            solved[left] = _solve(bench, play, profile.values[first:], own_jitter)
         for agent in range(first, last if rate else 0):
             onward[agent] += rate * (profile.values[agent] - onward[agent])
     return left
@@ -164,7 +158,7 @@ def load(game: AgentForm, stage: int, onward: np.ndarray, bench: Bench) -> None:
 
 
 @spliced
-def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarray) -> int:
+def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarray) -> bool:
     """Solve the bench's game: by Newton's method from mixed play, by pure play, or by a path."""
     game, system, dense, gauges = bench
     slots, agents = sizes(game)
@@ -187,17 +181,12 @@ def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarra
     if not is_solved:
         begin(game, system, dense, gauges, play, jitter, _STAGE_BLUR if played else 1.0)
         if follow(game, system, dense, gauges, system.work[0] + STAGE_WORK) != ARRIVED:
-            return UNSOLVED
-    outcome = KEPT
+            return False
     for slot in range(slots):
-        new = system.vectors[PLAY, slot]
-        is_far = abs(new - play[slot]) > _LARGE_MOVE
-        if is_far if game.shock_scale else (new > 0) != (play[slot] > 0):
-            outcome = SWITCHED
-        play[slot] = new
+        play[slot] = system.vectors[PLAY, slot]
     for agent in range(agents):
         values[agent] = point[slots + agent]
-    return outcome
+    return True
 
 
 @subroutine

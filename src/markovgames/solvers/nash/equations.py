@@ -214,8 +214,10 @@ def _add_own_terms(
 
 
 @kernel_noalloc
-def linearise(game: AgentForm, system: System, point: np.ndarray, pull: float) -> tuple[float, int]:
-    """Fill `system` at a point. In the exact equations, better actions join the point's play.
+def linearise(
+    game: AgentForm, system: System, point: np.ndarray, pull: float, may_grow: bool
+) -> tuple[float, int]:
+    """Fill `system` at a point. If exact play `may_grow`, better actions join it.
 
     Returns the largest residual, as a multiple of rounding error, and the sign of the product of
     the stages' determinants.
@@ -242,7 +244,7 @@ def linearise(game: AgentForm, system: System, point: np.ndarray, pull: float) -
             has_grown = False
             for agent in range(first, last):
                 _add_payoffs(game, system, stage, agent, values)
-                if kind_of(game, agent, pull) == EXACT:
+                if may_grow and kind_of(game, agent, pull) == EXACT:
                     has_grown |= _admit_better_action(game, system, agent, point)
         for agent in range(first, last):
             error = max(error, _add_own_terms(game, system, stage, agent, point, pull))

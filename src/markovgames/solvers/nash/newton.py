@@ -158,8 +158,11 @@ def write_step(
 
 
 @kernel_noalloc
-def newton(game: AgentForm, system: System, dense: Dense, steps: int) -> bool:
-    """Move the `TRIAL` point to an equilibrium, if so many steps reach one."""
+def newton(game: AgentForm, system: System, dense: Dense, steps: int, held: int) -> bool:
+    """Move the `TRIAL` point to an equilibrium, if so many steps reach one.
+
+    No action joins the play in the first `held` steps, unless the others are in balance by then.
+    """
     slots, agents = sizes(game)
     point = dense.points[TRIAL]
     step = dense.points[STEP]
@@ -167,9 +170,13 @@ def newton(game: AgentForm, system: System, dense: Dense, steps: int) -> bool:
     setbacks = 0
     for taken in range(steps + 1):
         normalise(game, 0.0, point)
-        error, sign = linearise(game, system, point, 0.0)
-        if error <= 1:
+        error, sign = linearise(game, system, point, 0.0, taken >= held)
+        if error <= 1 and taken >= held:
             return True
+        if error <= 1:
+            held = 0
+            least = np.inf
+            continue
         setbacks += not error < least
         least = min(least, error)
         if taken == steps or setbacks > MOST_SETBACKS or not (sign and error < np.inf):

@@ -53,8 +53,9 @@ _FIRST_PULL = 1.0
 _STRONGER = 3.0
 _PULLS = -36.0, 690.0
 """The range of the log of the pull, outside which floats cannot follow the path."""
-_FIRST_TRY = -2.5
+_BEFORE_TRYING = 3.5
 _BETWEEN_TRIES = 1.5
+"""How far the log of the pull falls before Newton's method is first tried, and then each time."""
 _POLISH_STEPS = 7
 _LENGTHS = 1e-7, 1.0, 3.0
 """The shortest, the first and the longest step."""
@@ -103,7 +104,6 @@ def begin(
     dense.points[POINT, slots + agents] = _FIRST_PULL
     dense.points[TANGENT, slots + agents] = -1.0
     gauges[LENGTH] = 0.0
-    gauges[NEXT_TRY] = _FIRST_TRY
 
 
 @kernel_noalloc
@@ -120,6 +120,7 @@ def follow(game: AgentForm, system: System, dense: Dense, gauges: np.ndarray, st
         cosine, fastest = _turn(points, slots, last)
         if not length:
             gauges[ORIENTATION] = sign
+            gauges[NEXT_TRY] = points[POINT, last] - _BEFORE_TRYING
             gauges[CEILING] = min(points[POINT, last] + 2 * _STRONGER, _PULLS[1])
         direction = -sign * gauges[ORIENTATION]
         if direction * cosine > _LEAST_COSINE or (sign and not length):
@@ -135,7 +136,7 @@ def follow(game: AgentForm, system: System, dense: Dense, gauges: np.ndarray, st
         if points[POINT, last] < gauges[NEXT_TRY]:
             gauges[NEXT_TRY] = points[POINT, last] - _BETWEEN_TRIES
             _drop_fading_actions(game, points)
-            if newton(game, system, dense, form.variable(_POLISH_STEPS)):
+            if newton(game, system, dense, form.variable(_POLISH_STEPS), form.variable(0)):
                 return ARRIVED
         if 0 < length < _LENGTHS[0] or not _PULLS[0] < points[POINT, last] < gauges[CEILING]:
             return LOST
@@ -155,7 +156,7 @@ def _correct(game: AgentForm, system: System, dense: Dense, length: float) -> tu
     for count in range(1, _CORRECTIONS + 1):
         pull = math.exp(points[TRIAL, last])
         normalise(game, pull, points[TRIAL])
-        sign = linearise(game, system, points[TRIAL], pull)[1]
+        sign = linearise(game, system, points[TRIAL], pull, form.variable(0) > 0)[1]
         sign *= factorise_coupling(game, system, dense) if sign else 0
         if not sign:
             break

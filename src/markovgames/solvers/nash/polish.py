@@ -50,14 +50,17 @@ class Polished(NamedTuple):
 
 
 def polished(
-    game: AgentForm, system: System, start: Profile, steps: int, effort: Effort
+    game: AgentForm, system: System, start: Profile, steps: int, effort: Effort, held: int = 0
 ) -> Polished:
-    """Take at most so many steps. In a large game, stop if any stage needs other actions."""
+    """Take at most so many steps. In a large game, stop if any stage needs other actions.
+
+    `held` is as for `newton`.
+    """
     objections, strains = np.zeros((2, len(game.states)))
     if len(start.values) <= DENSE_AGENTS:
         dense = dense_for(game)
         _write_point(game, start, dense.points[TRIAL])
-        is_solved = newton(game, system, dense, steps)
+        is_solved = newton(game, system, dense, steps, held)
         return Polished(solution_in(game, system, dense), is_solved, objections, strains)
     slots = len(start.play)
     point = np.empty(slots + len(start.values))
@@ -69,10 +72,13 @@ def polished(
     for taken in range(steps + 1):
         trial = point + step
         normalise(game, 0.0, trial)
-        error, sign = linearise(game, system, trial, 0.0)
+        error, sign = linearise(game, system, trial, 0.0, taken >= held)
         reached = Profile(system.vectors[PLAY, :slots].copy(), trial[slots:].copy())
-        if error <= 1:
+        if error <= 1 and taken >= held:
             return Polished(reached, True, objections, strains)
+        if error <= 1:
+            held = 0
+            continue
         if error == np.inf or not sign:
             break
         misses = np.abs(system.vectors[RESIDUAL, :slots]) / system.vectors[SIZE, :slots]

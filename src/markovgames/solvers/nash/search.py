@@ -75,6 +75,8 @@ _FIRST_CALM = 2
 _POLISH_STEPS = 7
 _STEPS_FROM_AFAR = 25
 """Newton's steps from a guess, or with shocks."""
+_HELD_STEPS = 8
+"""A guess keeps to its own actions for so many steps. Its first values may favour others."""
 _WORKING_SET = 30
 """The most stages that a working set starts with, in the first round. It may grow to twice that."""
 _ADDED_STAGES = 10
@@ -136,7 +138,7 @@ class Search:
         game = self._game
         play = normalised(game, self._profile.play) if guess is None else guess
         start = self._evaluated(play)
-        end = self._polished(start, _STEPS_FROM_AFAR)
+        end = polished(game, self._system, start, _STEPS_FROM_AFAR, self._effort, _HELD_STEPS)
         yield Candidate(end.profile.play, 0) if end.is_equilibrium else Candidate(play, len(play))
         if len(start.values) <= DENSE_AGENTS:
             yield from self._whole_path(play, _NEAR, _LEAST_PATH_WORK)
@@ -248,8 +250,11 @@ class Search:
     def _system_for(self, game: AgentForm) -> System:
         return system_for(game, self._model.space.most_cells, self._effort.work)
 
-    def _polished(self, profile: Profile, steps: int = _POLISH_STEPS) -> Polished:
-        steps = steps if self._shocks is None else _STEPS_FROM_AFAR
+    def _polished(
+        self,
+        profile: Profile,
+    ) -> Polished:
+        steps = _POLISH_STEPS if self._shocks is None else _STEPS_FROM_AFAR
         return polished(self._game, self._system, profile, steps, self._effort)
 
     def _evaluated(self, play: np.ndarray) -> Profile:

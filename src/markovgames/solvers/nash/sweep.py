@@ -171,7 +171,7 @@ def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarra
         write_scores(game, play, 0.0, point)
         for agent in range(agents):
             point[slots + agent] = values[agent]
-        is_solved = newton(game, system, dense, form.variable(_STAGE_STEPS))
+        is_solved = newton(game, system, dense, form.variable(_STAGE_STEPS), form.variable(0))
     if not is_solved and not game.shock_scale:
         cell = _best_pure_cell(game, play, point[slots:])
         is_solved = cell >= 0

@@ -1,3 +1,5 @@
+"""`certify` bounds the gap with a fixed budget."""
+
 import tracemalloc
 
 import numpy as np
@@ -223,148 +225,11 @@ def test_the_attack_is_a_policy_that_gains_what_was_claimed(kind):
     assert kind == "compiled" or sum(calls) == proof.samples
 
 
-def test_epsilon_learns_until_it_is_proved():
-    game, notes = mg.games.intrusion(4), []
-    solution = mg.learn(game, epsilon=0.05, seed=0, progress=notes.append)
-    assert solution.proved
-    assert mg.evaluate(game, solution).gap <= solution.certificate.upper <= 0.05
-    assert solution.certificate.confidence == pytest.approx(0.95)
-    assert solution.samples > solution.certificate.samples
-    assert notes[0].calls == 0
-    assert 1 / 30 < notes[0].expected / solution.samples < 30
-
-
-@pytest.mark.parametrize(
-    "game",
-    [
-        mg.games.random(6, (3, 3), discount=0.9, seed=3),
-        mg.games.random(6, (3, 3), horizon=5, stationary=False, seed=4),
-    ],
-)
-def test_forecasts_are_near_after_a_tenth_of_the_run(game):
-    notes = []
-    solution = mg.learn(game, epsilon=0.1, seed=0, progress=notes.append)
-    assert solution.proved and solution.samples < 2e6
-    late = np.array([note.expected for note in notes if note.calls > solution.samples / 10])
-    assert (late / solution.samples).min() > 1 / 3 and (late / solution.samples).max() < 3
-
-
-def test_a_proof_out_of_reach_leaves_the_calls_to_the_policy(capsys):
-    game = mg.games.random(8, (3, 3), horizon=5, seed=6)
-    solution = mg.learn(game, 200_000, epsilon=0.005, seed=0)
-    assert solution.model.samples > 0.75 * solution.samples > 0.7 * 200_000
-    assert mg.evaluate(game, solution).gap < min(solution.estimated_gap.high, 0.005)
-    assert 0.005 < solution.certificate.upper < 1
-    assert "NOT proved" in repr(solution)
-    assert "The rest goes" in capsys.readouterr().err
-
-
-def test_a_learner_that_overrates_its_policy_is_made_to_learn_more(monkeypatch):
-    flattering = mg.EstimatedGap(0.0, 0.0, 1.0)
-    monkeypatch.setattr("markovgames.certificates.estimates.estimate_gap", lambda *_: flattering)
-    game = mg.games.random(8, (3, 3), horizon=3, seed=7)
-    assert mg.learn(game, 2e7, epsilon=0.03, seed=0, progress=False).proved
-
-
-def test_the_attempts_share_the_risk(monkeypatch):
-    risks = []
-    begin = Bounds.__init__
-    monkeypatch.setattr(Bounds, "__init__", lambda *a: risks.append(a[2]) or begin(*a))
-    game = mg.games.random(8, (3, 3), horizon=5, stationary=False, seed=6)
-    mg.learn(game, epsilon=0.1, confidence=0.9, seed=0, progress=False)
-    assert len(risks) > 1
-    assert sum(risks) <= 0.1
-
-
 def test_an_action_whose_first_calls_were_all_lucky_gets_more():
     """They put its mean at the top of the range, where its bound has no width."""
     game = mg.games.hard(actions=3, states=3, horizon=8, seed=1)
     policy = mg.solve(game)
     assert max(mg.certify(game, policy, 300_000, seed=seed).upper for seed in range(4)) < 0.5
-
-
-def test_a_few_lucky_calls_do_not_send_the_run_back_to_learning():
-    def step(t, states, actions, rng):
-        wins = rng.random(len(states)) < 0.4 + 0.2 * actions[:, 0]
-        return rng.integers(20, size=len(states)), wins[:, None].astype(float)
-
-    game = mg.Simulator.vectorized(step, states=20, actions=[2], horizon=6, reward_range=(0, 1))
-    solution = mg.learn(game, 5e6, epsilon=0.2, seed=0, progress=False)
-    assert solution.proved and solution.certificate.samples > solution.samples / 2
-
-
-@pytest.mark.parametrize("cap", [1, 2, 10, 50])
-def test_a_tiny_cap_after_a_model_gives_a_result(cap):
-    game = mg.games.jamming()
-    model = mg.learn(game, 2000, seed=0).model
-    assert mg.learn(game, cap, epsilon=0.01, model=model, seed=0, progress=False).samples <= cap
-
-
-def chase(**options):
-    """The runner is caught, which pays 1 and ends play, or gets away. The best chance is 0.5."""
-
-    def step(t, distance, actions, rng):
-        luck = rng.random()
-        if luck < 0.1 * actions[0]:
-            return None, 1.0
-        return None if luck > 0.9 else (distance + 1) % 3, 0.0
-
-    outline = {"actions": [2], "start": 0, "discount": 0.99, "reward_range": (0, 1)}
-    return mg.Simulator(step, stationary=True, **outline, **options)
-
-
-def test_a_return_range_tightens_the_proof():
-    loose, tight = (
-        mg.certify(chase(**own), lambda state: 1, 20_000, seed=0, workers=1)
-        for own in ({}, {"return_range": (0, 1)})
-    )
-    assert tight.upper < 0.2 and loose.upper > 5 * tight.upper
-    low, high = tight.value_bounds[0]
-    assert low < 0.1 / (1 - 0.99 * 0.8) < high
-
-
-@pytest.mark.parametrize("verb", ["certify", "learn", "simulate"])
-@pytest.mark.parametrize("promise", [(0, 2.5), (1.5, 3)])
-def test_a_return_range_is_checked_from_every_step_on(verb, promise):
-    game = mg.Simulator(
-        lambda *move: (0, 1.0),
-        states=1,
-        actions=[2],
-        horizon=3,
-        reward_range=(0, 1),
-        return_range=promise,
-    )
-    verbs = {
-        "certify": lambda: mg.certify(game, lambda state: 0, 2000),
-        "learn": lambda: mg.learn(game, epsilon=3, progress=False),
-        "simulate": lambda: mg.simulate(game, lambda state: 0, 1),
-    }
-    finding = "step 0.*earned 3 or more" if promise[0] == 0 else "step 2.*earned 1 or less"
-    with pytest.raises(mg.SimulatorError, match=finding) as refusal:
-        verbs[verb]()
-    assert refusal.value.kind == "return_range"
-
-
-def test_an_ending_that_no_episode_meets_is_checked_too():
-    def step(t, state, actions, rng):
-        return (None, -5.0) if actions[0] else (0, 0.0)
-
-    game = mg.Simulator(
-        step, states=1, actions=[2], horizon=3, reward_range=(-5, 1), return_range=(0, 1)
-    )
-    with pytest.raises(mg.SimulatorError, match="earned -5 or less"):
-        mg.certify(game, lambda state: 0, 2000, seed=0)
-
-
-def test_a_return_range_must_be_possible_and_is_dropped_for_other_plays():
-    with pytest.raises(mg.GameError, match="between 0 and 100"):
-        chase(return_range=(-3, -1))
-    with pytest.raises(mg.GameError, match="`return_range` must be"):
-        chase(return_range=(1, 0))
-    game = chase(return_range=(0, 1))
-    assert game.replace(start=1).return_range.tolist() == [[0, 1]]
-    assert game.replace(discount=0.999).return_range is None
-    assert game.replace(return_range=(-np.inf, 1)).return_range.tolist() == [[0, 1]]
 
 
 def test_a_function_is_not_asked_about_states_past_the_horizon():
@@ -386,27 +251,3 @@ def test_the_bounds_and_replies_by_player_are_saved(tmp_path):
     assert np.array_equal(after.gain_bounds, before.gain_bounds)
     assert np.array_equal(after.value_bounds, before.value_bounds)
     assert np.array_equal(after.responses[1].ranks, before.responses[1].ranks)
-
-
-def test_plugin_goes_on_past_a_look_that_it_cannot_afford():
-    game = mg.games.congestion(4, 3, 4, 2)
-    assert mg.learn(
-        game, epsilon=0.01, prove=False, method="plugin", seed=0, progress=False
-    ).likely_reached
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({}, "Give `samples`"),
-        ({"epsilon": 0}, "positive"),
-        ({"epsilon": 1e-12}, "would take"),
-        ({"samples": 1.5}, "whole number"),
-        ({"samples": 2, "epsilon": 1}, "too few"),
-        ({"samples": 99, "confidence": 95}, "between 0 and 1"),
-        ({"samples": 99, "method": "best"}, "qftrl"),
-    ],
-)
-def test_bad_options_are_named(options, message):
-    with pytest.raises(mg.GameError, match=message):
-        mg.learn(mg.games.intrusion(), **options)

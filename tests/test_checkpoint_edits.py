@@ -16,6 +16,7 @@ from test_checkpoints import same
 import markovgames as mg
 from markovgames.execution import backends, checkpoint, store
 from markovgames.sampling.reach import digests
+from markovgames.sampling.sampler import ReusingSource
 
 SHAPE = {"states": 50, "actions": (2, 2), "horizon": 2, "reward_range": (0, 1)}
 REWARDS = np.random.default_rng(0).random((50, 2, 2, 2))
@@ -155,12 +156,27 @@ def test_a_wider_range_keeps_the_paid_calls(tmp_path, verb, outline):
         assert resumed.step_values == pytest.approx(fresh.step_values, abs=0.01)
     else:
         assert agree(resumed, fresh)
-    if verb == "certify" and "kind" in outline:
-        # Its rows may have swapped random numbers, so a proof takes a batch only if it has it all.
-        assert resumed.resumed > 0
-        return
     assert (resumed.attrs["resumed"] if verb == "compare" else resumed.resumed) > 4_000
     assert paid_again < len(calls) - (4_000 if outline else 8_000)
+
+
+def test_no_random_number_serves_a_resumed_proof_twice(tmp_path, monkeypatch):
+    def step(t, states, actions, rng):
+        luck = rng.random(len(states))[::-1]  # Each row gets another row's number.
+        return (luck * 1e6).astype(int) % 50, np.column_stack([luck, luck])
+
+    def draw(source, batch):
+        reuse(source, batch)
+        rewards.extend(batch.rewards[:, 0].ravel())
+
+    reuse = ReusingSource.draw
+    monkeypatch.setattr(ReusingSource, "draw", draw)
+    for high in 1, 3, 9:
+        rewards = []
+        game = mg.Simulator.vectorized(step, **SHAPE | {"reward_range": (0, high), "horizon": 3})
+        proof = VERBS["certify"](game, checkpoint=tmp_path)
+        assert len(set(rewards)) == len(rewards)
+    assert len(rewards) > 15_000 and proof.resumed > 4_000
 
 
 def test_a_wider_range_does_not_excuse_other_answers(tmp_path):

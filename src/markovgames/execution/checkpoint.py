@@ -121,8 +121,10 @@ class Checkpoint(Store):
         self._check_other_ranges()
         sizes = np.array([(job.units, job.calls_per_unit) for job in jobs], np.int64)
         self.remember("plan of calls", phase, [sizes])
+        # A vectorised step must not get a paid call's random numbers again, in any later phase.
+        reuses = phase <= self._last_paid_phase or self.sampler.kind == "vectorized"
         for number, job in enumerate(jobs):
-            job.notes.reuses = phase <= self._last_paid_phase
+            job.notes.reuses = reuses
             kept = self.names(f"calls/{self._range}/{phase}/{number}")
             for name in kept:
                 self._require_same_answers(self._load_calls(name))

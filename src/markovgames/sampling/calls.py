@@ -17,7 +17,8 @@ from markovgames.sampling.batch import Batch, new_batch
 from markovgames.sampling.streams import GOLDEN, key_of, mix
 
 CELL = "t", "state", "ranks"
-INPUTS = *CELL, "coupling", "key", "index"
+STREAM = "coupling", "key", "index"
+INPUTS = *CELL, *STREAM
 MISSING = -2
 """The position of a state that the space lacks."""
 
@@ -128,6 +129,12 @@ class PaidCalls:
         self.hashes, first = np.unique(hashes_of(calls, INPUTS), return_index=True)
         self.successors = calls["successor"][first]
         self.rewards = calls["rewards"][first]
+        self.streams = np.unique(hashes_of(calls, STREAM))
+
+    def used_streams(self, calls: np.ndarray) -> np.ndarray:
+        """Whether each call's random numbers went to some call that was paid for."""
+        hashes = hashes_of(calls, STREAM)
+        return self.streams.take(np.searchsorted(self.streams, hashes), mode="clip") == hashes
 
     def answer(
         self, calls: np.ndarray, names: StateNames, space: Space, met: dict[int, int]

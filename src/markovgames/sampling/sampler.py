@@ -19,7 +19,7 @@ from markovgames.sampling.draws import CountingGenerator
 from markovgames.sampling.guard import Guard, guard_for, require_no_fault
 from markovgames.sampling.notes import Notes
 from markovgames.sampling.python import Found, PlainSource, VectorizedSource
-from markovgames.sampling.streams import Stream
+from markovgames.sampling.streams import Stream, key_of, keys_for
 from markovgames.sampling.tables import Aliases, aliases_of, table_source
 
 LANES_BY_KIND = {"table": 256, "compiled": 256, "plain": 32, "vectorized": 1024}
@@ -141,13 +141,17 @@ class ReusingSource:
         for state, (position, *_) in itertools.islice(self.found.items(), len(self.met), None):
             self.met[name_of(canonical_text(state))] = position
         is_new = ~sampler.paid.answer(calls, sampler.names, sampler.space, self.met)
-        # A vectorised step may deal one row's random numbers to another. So calls that must be
-        # independent, as a certificate's are, come all from the past or all from the step.
+        is_as_asked = is_new.all()
+        # A vectorised step may have dealt a paid row's random numbers to another row, whose answer
+        # is reused. So a new call that must be independent, as a certificate's are, avoids them.
         if sampler.kind == "vectorized" and batch.coupling == INDEPENDENT:
-            is_new |= is_new.any()
+            while (clashes := is_new & sampler.paid.used_streams(calls)).any():
+                calls["key"][clashes] = keys_for(key_of(0, "spare"), calls["key"][clashes])
+                is_new = ~sampler.paid.answer(calls, sampler.names, sampler.space, self.met)
+                is_as_asked = False
         notes.reuses = False
         try:
-            if is_new.all():
+            if is_as_asked:
                 sampler.draw(batch, self.found)
             else:
                 self._complete(batch, calls, is_new)

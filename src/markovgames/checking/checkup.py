@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from markovgames.checking.plays import broken_return_range
 from markovgames.checking.probes import (
     REMEDIES,
     Outcome,
@@ -139,8 +140,9 @@ def _test_all(checker: _Checker) -> None:
     game = checker.game
     is_vectorized = game.kind == "vectorized"
     tests_steps = may_use_step(game)
+    tests_returns = game.return_range is not None
     # Each move is made twice. Each further test gets as many calls as one of those passes.
-    passes = 2 + tests_steps + is_vectorized
+    passes = 2 + tests_steps + is_vectorized + tests_returns
     calls_per_pass = int(TESTS_SHARE * checker.cap / passes)
     draws = DrawCounter(checker)
     made = []
@@ -152,6 +154,9 @@ def _test_all(checker: _Checker) -> None:
     repeats = _repeats(checker, made)
     if repeats:
         checker.note(cached_outcome(checker))
+    # A reward that is out of range would be blamed twice.
+    if tests_returns and "reward_range" not in checker.problems:
+        checker.note(broken_return_range(checker, checker.call, calls_per_pass))
     checker.finds_culprits = False
     checker.drop_promise("zero_sum")
     checker.drop_promise("reward_range")

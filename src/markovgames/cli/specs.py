@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -162,7 +163,13 @@ def _users_game(spec: str, given: dict[str, Any], may_end: bool) -> mg.Game:
             f"{spec} is a {type(game).__name__}. It must be a game, such as "
             "mg.Simulator(step, ...), or a function that needs no arguments and returns one."
         )
-    return game.replace(**given) if given else game
+    if not given:
+        return game
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        game = game.replace(**given)
+    for notice in notices:
+        print(f"Note: {notice.message}", file=sys.stderr)
+    return game
 
 
 def _accepts(signature: inspect.Signature, options: dict[str, Any]) -> bool:

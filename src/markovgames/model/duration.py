@@ -109,3 +109,25 @@ def return_bounds(
         return low * lengths, high * lengths
     first = np.minimum(lengths, 1)  # A play may end after any move, but not before one.
     return np.minimum(low * first, low * lengths), np.maximum(high * first, high * lengths)
+
+
+def implied_returns(returns: np.ndarray, old: Duration, new: Duration) -> np.ndarray | None:
+    """The (m, 2) range of returns under `new` that follows from their range under `old`.
+
+    Each holds from every step on. It is None if `new` has steps that `old` says nothing of.
+    """
+    if new.most_steps > old.most_steps:
+        return None
+    # Write G[k] for the old return from k steps on, which is 0 once play has ended, and g and h
+    # for the old and the new discount. A reward is G[k] - g * G[k + 1], so n steps now earn
+    #     G[0] + (h - g) * (G[1] + h * G[2] + … + h**(n - 2) * G[n - 1]) - g * h**(n - 1) * G[n].
+    weight = (new.discounts - old.discounts) * new.length_left(1)
+    added = np.maximum(weight, 0)
+    # The last term is 0 at the old horizon. With it, the negative weights add up to at most g.
+    taken = old.discounts if new.most_steps < old.most_steps else np.maximum(-weight, 0)
+    low, high = returns.T
+    least = np.minimum(low, 0)
+    most = np.maximum(high, 0)
+    return np.column_stack(
+        [low + added * least - taken * most, high + added * most - taken * least]
+    )

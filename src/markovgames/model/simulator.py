@@ -1,6 +1,7 @@
 """Games given as a function that plays one move."""
 
 import inspect
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from markovgames.errors import GameError
 from markovgames.model import limits
-from markovgames.model.duration import return_bounds
+from markovgames.model.duration import implied_returns, return_bounds
 from markovgames.model.game import END, Game, as_floats
 from markovgames.model.space import Space
 from markovgames.model.types import (
@@ -39,7 +40,7 @@ class Simulator(Game):
         reward_range: The least and the most reward of one step: one pair, or one pair per player.
         return_range: The least and the most that a whole play earns, from any step and state on,
             with its discounts: one pair, or one pair per player. It can make proofs far cheaper.
-            Episodes are checked against it. `replace` drops it for another horizon or discount.
+            Episodes are checked against it. `replace` keeps as much of it as still holds.
         states: A count of states or a list of their labels. If you leave it out, the states are
             found by playing from `start`.
         start: A state, a dict of states and probabilities, or `(S,)` probabilities. By default all
@@ -207,14 +208,17 @@ class Simulator(Game):
 
         Args:
             horizon, discount, start: As for `Game.replace`.
-            return_range: The promise for the new game. The old one is dropped if the horizon or the
-                discount changes.
+            return_range: The promise for the new game. By default it is what follows from the old
+                one. That may be wider, and for a longer horizon it is nothing.
 
         Returns:
             A new simulator. This one does not change.
 
         Raises:
             GameError: If a value is invalid.
+
+        Warns:
+            UserWarning: If the old `return_range` is widened or dropped.
 
         Example:
             >>> game = mg.Simulator(
@@ -229,8 +233,18 @@ class Simulator(Game):
             game.space = Space.of_start(start, self.actions, self.players, self.legal)
         game = Game.replace(game, horizon=horizon, discount=discount, start=start)
         game._check_zero_sum()
-        if return_range is not None or not game.duration.same_as(self.duration):
+        if return_range is not None:
             game.return_range = game._promised(return_range)
+        elif self.return_range is not None and not game.duration.same_as(self.duration):
+            implied = implied_returns(self.return_range, self.duration, game.duration)
+            game.return_range = game._promised(implied)
+            if loss := _loss_of_promise(self.return_range, game.return_range):
+                warnings.warn(
+                    f"`return_range` was declared for {self.duration}, and may not hold for "
+                    f"{game.duration}. It is {loss}, so proofs may take more calls. Declare a new "
+                    "one if you can.",
+                    stacklevel=2,
+                )
         return game
 
     def step(
@@ -271,3 +285,13 @@ def _checked_range(given: Any, players: int, name: str) -> np.ndarray:
             f"players, not {given!r}."
         )
     return np.broadcast_to(ends, (players, 2)).copy()
+
+
+def _loss_of_promise(old: np.ndarray, new: np.ndarray | None) -> str | None:
+    """What has become of a `return_range`, in words, or None if it is as tight as it was."""
+    if new is None:
+        return "dropped"
+    if (new[:, 0] >= old[:, 0]).all() and (new[:, 1] <= old[:, 1]).all():
+        return None
+    pairs = [f"({low + 0.0:g}, {high + 0.0:g})" for low, high in new]
+    return "widened to " + (pairs[0] if len(set(pairs)) == 1 else ", ".join(pairs))

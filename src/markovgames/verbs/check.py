@@ -12,8 +12,8 @@ def check(game: Game, samples: float = 20_000, *, seed: int = 0) -> Checkup:
 
     The check makes random moves, and then makes them again in another order with the same random
     numbers. If the game is declared stationary, it makes some moves at several steps. If the step
-    function is vectorised, it makes some many times in one batch. It cannot see a mistake in a move
-    that it never tries.
+    function is vectorised, it makes some many times in one batch. If there is a `return_range`, it
+    plays whole episodes. It cannot see a mistake in a move that it never tries.
 
     Args:
         game: The simulator to test. A known model passes at once: it was checked when it was built.

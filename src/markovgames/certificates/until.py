@@ -128,7 +128,7 @@ class _Learning:
     def begin(self, goal: float, cap: int | None, earlier: Counts | None) -> None:
         run = self._run
         before = run.calls
-        rest = self._confidence, earlier
+        rest = self._confidence, earlier, FIRST_PROOF_RATIO
         try:
             most = cap and max(int((1 - KEPT_SHARE) * cap), 1)
             self.solution = learn_until_estimated(run, self._method, goal, most, *rest)

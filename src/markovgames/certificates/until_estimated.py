@@ -48,18 +48,27 @@ def learn_until_estimated(
     cap: int | None,
     confidence: float,
     earlier: Counts | None,
+    proof_ratio: float = 0,
 ) -> Solution:
-    """Go on until `estimated_gap.high` is at most `epsilon`, or `cap` more calls are spent."""
-    stop = limits.MAX_SAMPLES if cap is None else run.calls + cap
+    """Go on until `estimated_gap.high` is at most `epsilon`, or `cap` more calls are spent.
+
+    The totals that it announces allow for a proof of `proof_ratio` times its own calls.
+    """
+    first = run.calls
+    stop = limits.MAX_SAMPLES if cap is None else first + cap
     budget = first_look(run) if earlier is None else FEWEST_CALLS
     recorder = recorder_for(run)
     solution = None
+
+    def total_after(look: int) -> int:
+        return int(min(first + (1 + proof_ratio) * (run.calls + look - first), stop))
+
     while True:
         before = run.calls
         left = stop - before
         # A method that starts again must leave itself enough for a better look, or take it all.
         is_last = budget * (1 if earlier is not None else 1 + FRESH_GROWTH[0]) >= left
-        run.announce("Learning", run.calls + min(budget, left))
+        run.announce("Learning", total_after(budget))
         try:
             found = _look(run, method, left if is_last else budget, earlier, recorder)
         except BudgetError as error:
@@ -80,12 +89,12 @@ def learn_until_estimated(
         if cap is not None and math.isinf(solution.estimated_gap.high):
             budget = cap  # With no estimate to stop on, the next look takes all that is left.
             continue
-        if run.calls > QUIET_CALLS:
-            note = f"After {run.calls:,} calls the gap is {solution.estimated_gap}. Learning more."
-            run.announce(note, run.calls, lasting=True)
         wanted = _next_budget(run, solution, epsilon, budget, earlier)
         # `PlugIn` makes no call unless it can afford one for every joint action.
         budget = wanted if run.calls > before else max(wanted, 2 * budget)
+        if run.calls > QUIET_CALLS:
+            note = f"After {run.calls:,} calls the gap is {solution.estimated_gap}. Learning more."
+            run.announce(note, total_after(budget), lasting=True)
 
 
 def _look(

@@ -11,6 +11,14 @@ USEFUL_SHARE = 0.1
 """A bound counts as useful once it lies within this share of the largest possible gap."""
 EPISODE_NOISE = 0.1
 """Where episodes make most of a width, it is mostly for a huge cost that they have not seen."""
+SWEEP_NOISE = 0.7
+"""The share of a sweep's width that is taken to be noise."""
+UNSEEN_POWER = 1.2
+"""The survey's allowance for unseen outcomes falls as this power of its calls. It is over 1, since
+calls gather on fewer actions as poor ones are ruled out. It was fitted to the tuning games."""
+MOST_RISE = 3
+"""Ceilings that are still near their tops have almost no headroom, so a ratio to it is cut here."""
+BISECTIONS = 30
 LUCK_SHARE = 0.3
 """The survey's estimate of the gap errs high, by at most about this share of its width."""
 TRUSTED_WIDTH = 3
@@ -51,25 +59,50 @@ def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:
     return max(learners_gap, bounds.estimate - LUCK_SHARE * width)
 
 
-def noise_share(bounds: Bounds) -> float:
-    """The share of the width that is noise, where no sweep is under way."""
-    surveyed = _survey_stakes(bounds)
-    survey_share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
-    return survey_share * bounds.survey.noise_share + (1 - survey_share) * EPISODE_NOISE
-
-
-def calls_for(bounds: Bounds, target: float, gap: float, noise: float) -> float:
+def calls_for(bounds: Bounds, target: float, gap: float, is_sweeping: bool) -> float:
     """The calls in all that would bring the bound down to `target`, if the gap is `gap`.
 
-    A share `noise` of the width falls as 1 / sqrt(calls). The rest allows for unseen outcomes, and
-    falls as 1 / calls.
+    The part of the width that is noise falls as 1 / sqrt(calls). The part that allows for unseen
+    outcomes falls as 1 / calls, or a little faster.
     """
     if gap >= target:
         return math.inf
     wanted = (target - gap) / max(bounds.upper - gap, target - gap)
-    # The factor f on the calls solves noise / sqrt(f) + (1 - noise) / f = wanted.
-    root = (noise + math.sqrt(noise**2 + 4 * (1 - noise) * wanted)) / (2 * wanted)
-    return max(bounds.calls, 1) * root * root
+    if is_sweeping:
+        factor = _factor_for(wanted, SWEEP_NOISE, 1 - SWEEP_NOISE, 1)
+    else:
+        factor = _factor_for(wanted, *_parts(bounds, wanted), UNSEEN_POWER)
+    return max(bounds.calls, 1) * factor
+
+
+def _factor_for(wanted: float, noise: float, unseen: float, power: float) -> float:
+    """The least f from 1 up for which noise / sqrt(f) + unseen / f**power is at most `wanted`."""
+    low = 0.0
+    high = max(2 * math.log((noise + unseen) / wanted), 0)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        if noise * math.exp(-middle / 2) + unseen * math.exp(-power * middle) > wanted:
+            low = middle
+        else:
+            high = middle
+    return math.exp(min(high, math.log(1 / TINY)))
+
+
+def _parts(bounds: Bounds, narrowing: float) -> tuple[float, float]:
+    """The shares of the width for noise and for unseen outcomes, where no sweep is under way.
+
+    An unseen outcome is taken to lead to the highest ceiling, so its allowance is in proportion to
+    the headroom below that. Hence a bound is flat while all ceilings are high, and drops once the
+    highest falls. The second share is scaled to the headroom after all widths have shrunk to
+    `narrowing` times their size.
+    """
+    survey = bounds.survey
+    surveyed = _survey_stakes(bounds)
+    survey_share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
+    noise = survey_share * survey.noise_share + (1 - survey_share) * EPISODE_NOISE
+    rise = min((survey.headroom(narrowing) + TINY) / (survey.headroom(1) + TINY), MOST_RISE)
+    survey_unseen = survey_share * (1 - survey.noise_share)
+    return noise, 1 - noise + survey_unseen * (rise - 1)
 
 
 def _survey_stakes(bounds: Bounds) -> float:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from markovgames.certificates.proof.bounds import Bounds
-from markovgames.certificates.proof.forecasts import calls_for, likely_gap, noise_share
+from markovgames.certificates.proof.forecasts import calls_for, likely_gap
 from markovgames.certificates.proof.plans import Planner, may_gain
 from markovgames.certificates.proof.sweep import Plan, Sweep
 
@@ -44,8 +44,6 @@ SWEEP_ROUNDS = 0.15, 0.6
 """The least and the most share of its plan that one round carries out."""
 LONGEST_SWEEP = 6
 """A sweep that is forecast to take this many times its plan gives way to the survey again."""
-SWEEP_NOISE = 0.7
-"""The share of a sweep's width that is taken to be noise."""
 
 
 def spend(bounds: Bounds, budget: int) -> None:
@@ -97,7 +95,7 @@ class Pursuit:
             planned = bounds.sweep.plan.calls.sum() / (1 - self._episode_share)
             calls = math.ceil(planned * np.clip(to_go / planned, *SWEEP_ROUNDS))
             _sweep_round(bounds, min(calls, most), bounds.calls + calls, self._episode_share)
-            needed = calls_for(bounds, self._target, self.gap, SWEEP_NOISE)
+            needed = calls_for(bounds, self._target, self.gap, is_sweeping=True)
             self._is_sweeping = needed < LONGEST_SWEEP * planned
         else:
             calls = max(int(np.clip(AIM * to_go, *np.multiply(GROWTH, bounds.calls))), FIRST_ROUND)
@@ -105,9 +103,10 @@ class Pursuit:
         if self._target < bounds.upper < NEAR * self._target:
             bounds.survey.settle()
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
-        noise = SWEEP_NOISE if self._is_sweeping else noise_share(bounds)
-        self.forecast = calls_for(bounds, self._target, self.gap, noise)
-        self.with_no_gap = calls_for(bounds, self._target + max(self.gap, 0), self.gap, noise)
+        self.forecast, self.with_no_gap = (
+            calls_for(bounds, target, self.gap, self._is_sweeping)
+            for target in (self._target, self._target + max(self.gap, 0))
+        )
         if bounds.sweep is None and self.gap < self._target and not self.has_arrived:
             self._consider_a_sweep()
         if self.gap < self._target:

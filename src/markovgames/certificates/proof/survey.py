@@ -69,6 +69,7 @@ class Survey:
         self.reached = np.zeros((self.nodes.steps + 1, 0), bool)
         self.stakes = np.inf
         self.noise_share = 0.0
+        self._visits = np.zeros((2 * players, 0))
         self._is_visited = np.zeros(0, bool)
 
     @property
@@ -94,7 +95,8 @@ class Survey:
         """
         flow = self.flow(weights)
         self.stakes = flow.stakes
-        self.noise_share = flow.noise[0] / (flow.stakes + TINY)
+        self.noise_share = min(flow.noise[0] / (flow.stakes + TINY), 1)
+        self._visits = flow.visits
         self._is_visited = flow.visits.sum(axis=0) > 0
         self._note_reached(flow)
         new_stakes = self._open(flow, min(outlook, FORESIGHT * (self.calls + budget)))
@@ -123,6 +125,18 @@ class Survey:
         for t in reversed(range(self.nodes.steps)):
             self._back_up(t, known, boost)
         return self.nodes.at_starts(known.values, self.nodes.tops[0])
+
+    def headroom(self, narrowing: float) -> float:
+        """How far the best possible payoff lies above the ceilings, where the latest flow went.
+
+        Each ceiling is first moved to `narrowing` times its distance from its estimate.
+        """
+        known = self.known
+        values = known.values - (1 - narrowing) * np.fmax(known.values - known.estimates, 0)
+        tops = np.array([self.nodes.step(t, values).tops for t in range(self.nodes.steps)])
+        visited = slice(self._visits.shape[1])  # Later nodes were opened after the flow.
+        headrooms = tops[self.nodes.graph.steps[visited]].T - values[:, visited]
+        return float((self._visits * np.maximum(headrooms, 0)).sum())
 
     def flow(self, weights: np.ndarray) -> Flow:
         """The flow that begins with these (2m, starts) weights."""

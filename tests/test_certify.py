@@ -251,3 +251,11 @@ def test_the_bounds_and_replies_by_player_are_saved(tmp_path):
     assert np.array_equal(after.gain_bounds, before.gain_bounds)
     assert np.array_equal(after.value_bounds, before.value_bounds)
     assert np.array_equal(after.responses[1].ranks, before.responses[1].ranks)
+
+
+@pytest.mark.parametrize(("samples", "earlier_width"), [(1e4, 4.757), (1e5, 1.017)])
+def test_the_hard_game_is_as_tight_as_with_version_0_1(samples, earlier_width):
+    game = mg.games.hard()
+    policy = mg.solve(game)
+    uppers = [mg.certify(game, policy, samples, seed=seed, workers=1).upper for seed in range(4)]
+    assert max(uppers) < earlier_width

@@ -143,7 +143,9 @@ def _needs_of_pairs(survey: Survey, weights: np.ndarray) -> tuple[Pairs, np.ndar
     codes = graph.steps[nodes][choices] * arms + graph.link_arms
     codes, of_links = np.unique(codes, return_inverse=True)
     step_start = np.searchsorted(codes, arms * np.arange(survey.nodes.steps + 1))
-    pair_needs = np.zeros(len(codes))
-    np.maximum.at(pair_needs, of_links, needs[choices] * graph.link_weights)
+    # An arm that serves several columns adds to all their widths. Widths of c / sqrt(calls) add up
+    # to the least if the calls go as c**(2/3), so it is the needs' powers of 3/2 that add up.
+    link_needs = needs[choices] * graph.link_weights
+    pair_needs = np.bincount(of_links, link_needs ** (3 / 2)) ** (2 / 3)
     pair_needs[:] += not pair_needs.any()
     return Pairs(step_start, codes % arms, of_links), pair_needs

@@ -153,6 +153,22 @@ def test_the_late_steps_of_a_discounted_game_count_as_their_worst():
     assert mg.certify(game, lambda state: 0, 20_000, confidence=0.01, seed=0).upper >= 0.5**11
 
 
+@pytest.mark.parametrize("horizon", [2, 3, 4])
+def test_a_stationary_step_may_end_play_at_the_last_step(horizon):
+    """A sweep calls that step, and its endings must not count for the steps before it."""
+
+    def step(t, states, actions, rng):
+        wins = rng.random(len(states)) < 0.3 + 0.4 * actions[:, 0]
+        onward = rng.integers(4, size=len(states))
+        return np.where(t == horizon - 1, -1, onward), wins[:, None].astype(float)
+
+    game = mg.Simulator.vectorized(
+        step, states=4, actions=[2], horizon=horizon, reward_range=(0, 1), stationary=True
+    )
+    proof = mg.certify(game, lambda state: 0, 100_000, seed=0, workers=1)
+    assert proof.lower <= 0.4 * horizon <= proof.upper < 0.5 * horizon
+
+
 def test_more_states_than_the_budget_covers_give_wide_bounds_that_say_so():
     calls = []
 

@@ -12,6 +12,7 @@ from markovgames.certificates.proof import ceilings, spending
 from markovgames.certificates.proof.bets import Mean, Spread, best_centre, cautious_mean
 from markovgames.certificates.proof.bounds import Bounds
 from markovgames.certificates.proof.episodes import Episodes
+from markovgames.certificates.proof.graph import graph_of
 from markovgames.certificates.proof.outcomes import by_arm, entries_of, pooled
 from markovgames.certificates.proof.plans import Planner
 from markovgames.certificates.proof.subject import Subject
@@ -199,6 +200,15 @@ def test_a_sweep_stops_at_ceilings_and_picks_one_action_for_all_rounds():
             excess.append(sweep.upper(bounds.odds)[:2] * units - truth)
     assert np.min(excess) > 0
     assert excess[1].mean() < 1.3 * excess[0].mean()
+
+
+def test_no_two_arms_have_the_same_random_numbers():
+    """A lone player's arms are drawn at step 0, where it plays 70 actions, and listed at step 1."""
+    game = mg.TabularGame(np.zeros((1, 70, 1)), np.ones((1, 70, 1)), horizon=2)
+    mixes = np.array([[np.full(70, 1 / 70)], [np.eye(70)[0]]])
+    policy = mg.Policy.from_marginals([mixes], game)
+    _, arms = graph_of(policy, np.arange(2), np.zeros(2, np.int64), shared=True)
+    assert len(np.unique(np.column_stack(arms), axis=0)) == len(arms.steps) == 141
 
 
 def test_the_risks_add_up_to_one():

@@ -67,8 +67,7 @@ def graph_of(
     is_drawn = np.bincount(support.nodes, minlength=len(states)) == 0
 
     # Listed arms are numbered by their cell, and by the first node that may use them.
-    _, first_nodes, positions = np.unique(states, return_index=True, return_inverse=True)
-    owners = first_nodes[positions] if shared else np.arange(len(states))
+    owners = _first_listed(states, is_drawn) if shared else np.arange(len(states))
     choices, nodes, cells, weights = _listed_links(space, states, first_choices, support)
     codes, link_arms = np.unique((owners[nodes] << CELL_BITS) + cells, return_inverse=True)
     arm_nodes, arm_cells = np.divmod(codes, 1 << CELL_BITS)
@@ -89,6 +88,17 @@ def graph_of(
     weights = weights / np.bincount(choices, weights)[choices]
     link_start = offsets(np.bincount(choices))
     return Graph(steps, states, choice_start, link_start, link_arms, weights), arms
+
+
+def _first_listed(states: np.ndarray, is_drawn: np.ndarray) -> np.ndarray:
+    """For each node, the first one with its state that lists its arms, if there is any.
+
+    An arm's random numbers follow from its step, state and ranks. A lone player's drawn arm has no
+    `DRAWN` rank, so a listed arm must not take that node's step.
+    """
+    order = np.argsort(is_drawn, kind="stable")
+    distinct, firsts = np.unique(states[order], return_index=True)
+    return order[firsts][np.searchsorted(distinct, states)]
 
 
 def _listed_links(

@@ -48,6 +48,9 @@ class Entries(NamedTuple):
     def successors(self) -> np.ndarray:
         return (self.codes & ((1 << _STATE_BITS) - 1)) - 1
 
+    def take(self, which: np.ndarray) -> "Entries":
+        return Entries(*(column[which] for column in self))
+
     def renamed(self, arms: np.ndarray, successors: np.ndarray) -> "Entries":
         """The same entries, in another numbering."""
         return self._replace(codes=_coded(arms, successors))
@@ -81,8 +84,7 @@ def entries_of(
 
 def by_arm(entries: Entries, arms: int) -> tuple[Entries, Outcomes]:
     """The entries in the order of their codes, and the same as `Outcomes` of so many arms."""
-    order = np.argsort(entries.codes, kind="stable")
-    entries = Entries(*(column[order] for column in entries))
+    entries = entries.take(np.argsort(entries.codes, kind="stable"))
     start = offsets(np.bincount(entries.arms, minlength=arms))
     return entries, Outcomes(start, entries.successors, entries.counts, entries.moments)
 

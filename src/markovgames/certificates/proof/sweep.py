@@ -198,6 +198,7 @@ class Sweep:
         """Make one round of so many calls. The survey then keeps them too."""
         survey = self._survey
         nodes = survey.nodes
+        game = survey.subject.game
         pairs = self.plan.pairs
         share = calls / self.plan.calls.sum()
         repeats = whole_calls(share * self.plan.calls)
@@ -211,6 +212,9 @@ class Sweep:
             arms.steps[:] = t
             entries = call_arms(survey.subject, arms, repeats[own], "sweep", self._made[own])
             self._back_up(t, by_arm(entries, len(arms.steps))[1], weight, values)
+            if t and game.stationary and game.duration.is_last(t):
+                # Such a step may end play here alone, and a listed arm serves earlier steps too.
+                entries = entries.take(~arms.is_listed[entries.arms])
             kept.append(entries.renamed(pairs.arms[own][entries.arms], entries.successors))
             if sum(len(part.codes) for part in kept) > 2 * len(kept[0].codes):
                 kept = [pooled(kept)]

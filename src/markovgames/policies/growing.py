@@ -58,7 +58,7 @@ class GrowingPolicy:
         known = None
         if old.known is not None or added.known is not None:
             steps = max(len(own.known) for own in (old, added) if own.known is not None)
-            known = np.hstack([_known(own, steps) for own in (old, added)])
+            known = np.hstack([known_pairs(own, steps) for own in (old, added)])
         self._positions[new] = len(old.space.states) + np.arange(len(new))
         in_order = np.argsort(self._positions)[np.count_nonzero(self._positions < 0) :]
         rules = [joined[pair] for pair in pairs]
@@ -116,7 +116,7 @@ class GrowingPolicy:
         return [rule.moved(space, part, states) for rule in rules]
 
 
-def _known(policy: Policy, steps: int) -> np.ndarray:
+def known_pairs(policy: Policy, steps: int) -> np.ndarray:
     """(steps, S): the pairs that the policy was made for."""
     if policy.known is None:
         return np.ones((steps, len(policy.space.states)), bool)

@@ -18,6 +18,10 @@ from markovgames.certificates.proof.payoffs import TINY, Step, payoffs
 BOLD_REGRET = math.log(2)
 """Half of each arm's wealth is staked as boldly as the declared range allows."""
 
+LINK_FIGURES = 5
+CALLS, MEAN, VARIANCE, RISE, REGRET = range(LINK_FIGURES)
+"""What is noted of each link of the choice in hand: its `Spread`, and its free regret."""
+
 # These affect how near the best bound comes, and not whether it holds. They are judgements.
 
 MOST_TRIES = 8
@@ -67,7 +71,7 @@ def free_regret(count: float) -> float:
 
 @inline
 def _spread_in(links: np.ndarray, k: int) -> Spread:
-    return Spread(links[k, 0], links[k, 1], links[k, 2], links[k, 3])
+    return Spread(links[k, CALLS], links[k, MEAN], links[k, VARIANCE], links[k, RISE])
 
 
 @inline
@@ -96,7 +100,7 @@ def _bound_at(
         centre = max(best_centre(spread, rate), top - 1 / rate)
         is_held = centre == top - 1 / rate
         mean = cautious_mean(spread, centre, rate)
-        regret = links[k, 4]
+        regret = links[k, REGRET]
         bold_centre = declared_top - 1 / rate
         bold_mean = mean if bold_centre == centre else cautious_mean(spread, bold_centre, rate)
         if weight * bold_mean + price * BOLD_REGRET < weight * mean + price * regret:
@@ -123,7 +127,7 @@ def _first_price(odds: float, links: np.ndarray, weights: np.ndarray, top: float
             unseen = max(
                 unseen, weight * max(top - spread.mean, spread.rise) / (spread.calls + odds)
             )
-            regrets += links[k, 4]
+            regrets += links[k, REGRET]
     return max(math.sqrt(variance / (2 * (odds + regrets))), unseen)
 
 
@@ -171,7 +175,7 @@ def lower_ceilings(
     Args:
         odds: (nodes,) the logarithm of one over the probability that a node's bound may fail.
         boost: 1 for real bounds. A forecast takes each arm to have so many times its calls.
-        links: (MOST_LISTED, 5) room for the spread and the free regret of each link of a choice.
+        links: (MOST_LISTED, LINK_FIGURES) room for the links of one choice.
     """
     columns = len(known.values)
     for node in nodes:
@@ -197,11 +201,11 @@ def lower_ceilings(
                     spread, mean = payoffs(
                         outcomes, arm, column, step, values, declared_top, estimates
                     )
-                    links[k, 0] = boost * spread.calls
-                    links[k, 1] = spread.mean
-                    links[k, 2] = spread.variance
-                    links[k, 3] = spread.rise
-                    links[k, 4] = free_regret(links[k, 0]) if spread.calls else 0.0
+                    links[k, CALLS] = boost * spread.calls
+                    links[k, MEAN] = spread.mean
+                    links[k, VARIANCE] = spread.variance
+                    links[k, RISE] = spread.rise
+                    links[k, REGRET] = free_regret(links[k, CALLS]) if spread.calls else 0.0
                     if spread.calls:
                         seen += weight
                         sampled += weight * spread.mean

@@ -8,6 +8,7 @@ from markovgames.certificates.proof.bounds import ATTACK_RISK, DETAIL_RISK, Boun
 from markovgames.certificates.proof.forecasts import useful_calls
 from markovgames.certificates.proof.promises import SLACK
 from markovgames.certificates.proof.survey import Survey
+from markovgames.policies.growing import known_pairs
 from markovgames.policies.policy import Policy
 from markovgames.policies.rules import Rule
 from markovgames.results.certificate import Certificate
@@ -137,7 +138,4 @@ def _row_argmax(row_start: np.ndarray, entries: np.ndarray) -> np.ndarray:
 
 def _count_unknown(policy: Policy, reached: np.ndarray) -> int:
     """The pairs of step and state that were reached, and that the policy does not know."""
-    if policy.known is None:
-        return 0
-    steps, states = np.nonzero(reached)
-    return int((~policy.known[np.minimum(steps, len(policy.known) - 1), states]).sum())
+    return int((~known_pairs(policy, len(reached))[np.nonzero(reached)]).sum())

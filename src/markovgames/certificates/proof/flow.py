@@ -48,9 +48,17 @@ class Flow(NamedTuple):
 
 
 def flow_of(
-    nodes: Nodes, outcomes: Outcomes, known: Ceilings, weights: np.ndarray, passes: int
+    nodes: Nodes,
+    outcomes: Outcomes,
+    known: Ceilings,
+    weights: np.ndarray,
+    doubts: np.ndarray,
+    passes: int,
 ) -> Flow:
-    """The flow from (2m, starts) `weights`, with up to so many passes over a step that repeats."""
+    """The flow from (2m, starts) `weights`, with up to so many passes over a step that repeats.
+
+    `doubts` is (2m,): how far an outcome that was not seen is hoped to lower a payoff.
+    """
     flow = Flow(
         np.zeros(known.values.shape),
         np.zeros(known.values.shape),
@@ -64,7 +72,7 @@ def flow_of(
     def pass_on(t: int) -> None:
         step = nodes.step(t, known.values)
         own = nodes.of_step(t)
-        _pass_on(nodes.graph, outcomes, step, own, known, nodes.ranges[t], negligible, flow)
+        _pass_on(nodes.graph, outcomes, step, own, known, nodes.ranges[t], doubts, negligible, flow)
         if flow.jumps.any():
             _land_jumps(nodes, known, t + 1, flow)
 
@@ -108,6 +116,7 @@ def _pass_on(
     nodes: np.ndarray,
     known: Ceilings,
     ranges: np.ndarray,
+    doubts: np.ndarray,
     negligible: float,
     flow: Flow,
 ) -> None:
@@ -135,7 +144,7 @@ def _pass_on(
                 share = math.exp((known.choices[choice] - value) / (SOFTNESS * slack)) / total
                 if share > LEAST_SHARE / len(choices):
                     place = node, column, choice
-                    _follow(graph, outcomes, step, known, flow, place, mass * share, slack)
+                    _follow(graph, outcomes, step, known, doubts, flow, place, mass * share, slack)
 
 
 @inline
@@ -144,6 +153,7 @@ def _follow(
     outcomes: Outcomes,
     step: Step,
     known: Ceilings,
+    doubts: np.ndarray,
     flow: Flow,
     place: tuple[int, int, int],
     mass: float,
@@ -169,7 +179,7 @@ def _follow(
         if not calls:
             flow.arm_stakes[arm] += mass * weight * max(slack, headroom)
             continue
-        flow.arm_stakes[arm] += mass * weight * step.doubts[column] / calls
+        flow.arm_stakes[arm] += mass * weight * doubts[column] / calls
         own = min(max(known.link_gains[link], 0.0), width)
         flow.arm_stakes[arm] += mass * (EVEN_SHARE * weight * width + (1 - EVEN_SHARE) * own)
         for entry in range(outcomes.start[arm], outcomes.start[arm + 1]):

@@ -46,7 +46,12 @@ def useful_calls(bounds: Bounds) -> int:
     """About the calls that a useful bound would take, where this one says nothing."""
     subject = bounds.subject
     guess = THIN_FACTOR * guessed_calls(subject.run, USEFUL_SHARE * subject.promises.widest_gap)
-    return int(float(f"{max(guess, bounds.calls / USEFUL_SHARE):.1g}"))
+    return int(to_one_digit(max(guess, bounds.calls / USEFUL_SHARE)))
+
+
+def to_one_digit(calls: float) -> float:
+    """A guess deserves only one significant digit."""
+    return float(f"{calls:.1g}")
 
 
 def likely_gap(bounds: Bounds, target: float, learners_gap: float) -> float:

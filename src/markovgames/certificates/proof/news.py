@@ -3,7 +3,7 @@
 import math
 import time
 
-from markovgames.certificates.proof.forecasts import guessed_calls
+from markovgames.certificates.proof.forecasts import guessed_calls, to_one_digit
 from markovgames.certificates.proof.spending import Pursuit
 from markovgames.errors import TooLargeError
 from markovgames.execution.progress import duration
@@ -88,7 +88,7 @@ class News:
 
 def rough(calls: float) -> str:
     """A count with one significant digit."""
-    return f"{float(f'{calls:.1g}'):,.0f}" if calls < 1e12 else f"{calls:.0e}"
+    return f"{to_one_digit(calls):,.0f}" if calls < 1e12 else f"{calls:.0e}"
 
 
 def _says_something(pursuit: Pursuit) -> bool:

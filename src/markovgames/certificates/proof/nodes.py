@@ -23,8 +23,6 @@ class Nodes:
         steps: How many steps can have nodes. The later ones count as the most that they could be.
         repeats: Whether the last of them stands for all later steps instead.
         places: (steps + 1, S) the node of each step and state, or `CLOSED`.
-        doubts: (2m,) the bound on the gap so far. An arm's first calls may all have been lucky, and
-            that much may be gained by finding out. It guides calls, and enters no bound.
         odds: (nodes,) minus the logarithm of the probability that one of a node's bounds fails.
         tops, ranges, lengths: (steps + 1, 2m) the most that play can earn from each step on, the
             range of what it can earn, and its discounted length.
@@ -45,7 +43,6 @@ class Nodes:
         self.tops = subject.promises.tops(np.arange(self.steps + 1))
         self.ranges = self.tops + np.roll(self.tops, len(game.players), axis=1)
         self.lengths = np.tile(game.duration.length_left(np.arange(self.steps + 1)), 2)
-        self.doubts = self.ranges[0]
         self._index()
         self.make_room()
 
@@ -93,7 +90,6 @@ class Nodes:
             self.lengths[t + 1],
             self.tops[t],
             np.minimum(self.payoff_tops(t, values), self.tops[t]),
-            self.doubts,
             not self._game.discovers_states and (self.repeats or t + 1 < self.steps),
         )
 

@@ -26,7 +26,6 @@ class Step(NamedTuple):
     lengths: np.ndarray  # the discounted length of play from the next step on
     declared_tops: np.ndarray  # the most that a payoff can be, by the game's declared ranges
     tops: np.ndarray  # the same, given the next step's values
-    doubts: np.ndarray  # how far an outcome that was not seen is hoped to lower a payoff
     can_tighten: bool  # whether all the next step's states are known, so that `tops` can fall
 
 

@@ -162,11 +162,7 @@ def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
     is_due = owed > LEAST_BATCH * bounds.episode_calls or stop >= AIM * outlook
     if is_due and bounds.survey.calls:  # `RowKeeper` knows a proof by its first calls to arms.
         bounds.play(owed, share * outlook)
-    units = np.tile(bounds.subject.promises.units, 2)
-    bounds.survey.nodes.doubts = np.minimum(
-        max(bounds.upper, 0) / units, bounds.survey.nodes.ranges[0]
-    )
-    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights())
+    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights(), bounds.upper)
 
 
 def _sweep_round(bounds: Bounds, calls: int, outlook: float, share: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames.certificates.proof.allocation import allocate
 from markovgames.certificates.proof.calls import call_arms
-from markovgames.certificates.proof.ceilings import Ceilings, lower_ceilings
+from markovgames.certificates.proof.ceilings import LINK_FIGURES, Ceilings, lower_ceilings
 from markovgames.certificates.proof.flow import Flow, flow_of
 from markovgames.certificates.proof.graph import MOST_LISTED, graph_of
 from markovgames.certificates.proof.nodes import Nodes
@@ -55,6 +55,8 @@ class Survey:
         reached: (steps + 1, S) the pairs that play was seen to reach, if states are found.
         stakes: How far the ceilings could still fall, as of the latest round and by its weights.
         noise_share: The share of that which is due to noise, and not to unseen outcomes.
+        doubts: (2m,) the bound on the gap as of the latest round. An arm's first calls may all have
+            been lucky, and that much may be gained by finding out. It enters no bound.
     """
 
     def __init__(self, subject: Subject, delta: float) -> None:
@@ -69,6 +71,7 @@ class Survey:
         self.reached = np.zeros((self.nodes.steps + 1, 0), bool)
         self.stakes = np.inf
         self.noise_share = 0.0
+        self.doubts = self.nodes.ranges[0]
         self._visits = np.zeros((2 * players, 0))
         self._is_visited = np.zeros(0, bool)
 
@@ -86,13 +89,18 @@ class Survey:
         """(2m, starts): the same values as the samples show them, or NaN."""
         return self.nodes.at_starts(self.known.estimates, np.nan)
 
-    def sample(self, budget: int, outlook: float, weights: np.ndarray) -> None:
+    def sample(
+        self, budget: int, outlook: float, weights: np.ndarray, upper: float = np.inf
+    ) -> None:
         """Make up to `budget` more calls, and at least one.
 
         Args:
             outlook: The calls that the survey is likely to make in all.
             weights: (2m, starts) how much a fall in each ceiling is worth.
+            upper: The bound on the gap so far, in reward units.
         """
+        units = np.tile(self.subject.promises.units, 2)
+        self.doubts = np.minimum(max(upper, 0) / units, self.nodes.ranges[0])
         flow = self.flow(weights)
         self.stakes = flow.stakes
         self.noise_share = min(flow.noise[0] / (flow.stakes + TINY), 1)
@@ -141,7 +149,7 @@ class Survey:
     def flow(self, weights: np.ndarray) -> Flow:
         """The flow that begins with these (2m, starts) weights."""
         passes = np.clip(self._passes(NS_PER_CALL * self.calls / FORESIGHT), *FLOW_PASSES)
-        return flow_of(self.nodes, self.outcomes, self.known, weights, int(passes))
+        return flow_of(self.nodes, self.outcomes, self.known, weights, self.doubts, int(passes))
 
     def _tighten(self, nanoseconds: float, tolerance: float) -> None:
         """Back up the visited nodes. A step that repeats gets as many passes as the time allows."""
@@ -168,7 +176,7 @@ class Survey:
             nodes.odds,
             boost,
             known,
-            np.empty((MOST_LISTED, 5)),
+            np.empty((MOST_LISTED, LINK_FIGURES)),
         )
 
     def _passes(self, nanoseconds: float) -> int:

@@ -65,6 +65,7 @@ def _forecast_step(
     step: Step,
     nodes: np.ndarray,
     link_calls: np.ndarray,
+    doubts: np.ndarray,
     prices: np.ndarray,
     ceilings: np.ndarray,
     stops: np.ndarray,
@@ -89,7 +90,7 @@ def _forecast_step(
                         continue
                     bound += weight * cautious_mean(seen, _centre(seen, rate, top), rate)
                     variance += weight**2 * seen.variance / link_calls[link]
-                    hope += weight * step.doubts[column] / seen.calls
+                    hope += weight * doubts[column] / seen.calls
                 bound += LUCK * math.sqrt(variance)
                 stops[choice] = not bound - hope < ceilings[choice]
                 best = max(best, ceilings[choice] if stops[choice] else bound)
@@ -166,6 +167,7 @@ def forecast(survey: Survey, pairs: Pairs, calls: np.ndarray, prices: np.ndarray
             step,
             nodes.of_step(t),
             link_calls,
+            survey.doubts,
             own_prices,
             survey.known.choices,
             stops,

@@ -66,28 +66,35 @@ class Planner:
         self._latest = self._priced(calls * shares / shares.sum())
         return self._latest
 
-    def for_width(self, width: float) -> Plan:
-        """A plan that is likely to leave the bound so far above the gap."""
+    def for_target(self, target: float, gap: float) -> Plan:
+        """A plan that is likely to bring the bound down to `target`, if the gap is `gap`."""
         plan = self.for_calls(FIRST_GUESS * self._survey.calls)
         for _ in range(RESIZINGS):
-            factor = np.clip(self.width(plan) / width, *WIDTH_RATIOS) ** RESIZING_POWER
+            factor = np.clip(self.width(plan, gap) / (target - gap), *WIDTH_RATIOS)
+            factor **= RESIZING_POWER
             plan = self.for_calls(factor * plan.calls.sum())
         return plan
 
-    def width(self, plan: Plan) -> float:
-        """How far the plan would leave the gap's bound above the pilot's estimate."""
-        return self._width_of(np.fmin(self._upper(plan), self._survey.ceilings))
+    def width(self, plan: Plan, gap: float = np.inf) -> float:
+        """How far the plan would leave the gap's bound above the pilot's estimate.
+
+        Where the pilot shows a gain above `gap`, the excess is taken to be that start's own luck.
+        Otherwise the luckiest start would hide the widths of all the others.
+        """
+        return self._width_of(np.fmin(self._upper(plan), self._survey.ceilings), gap)
 
     def width_without(self, plan: Plan) -> float:
         """The same if the plan's calls went to the survey."""
         return self._width_of(self._survey.forecast(1 + plan.calls.sum() / self._survey.calls))
 
-    def _width_of(self, columns: np.ndarray) -> float:
+    def _width_of(self, columns: np.ndarray, gap: float = np.inf) -> float:
         bounds = self._bounds
         if bounds.losses is not None:
             players = len(columns) // 2
             columns = np.vstack([columns[:players], np.nan_to_num(bounds.estimates()[players:])])
-        return max(float(bounds.gains(columns).max()) - bounds.estimate, TINY)
+        luck = np.fmax(bounds.gains(bounds.estimates()) - gap, 0)
+        upper = float((bounds.gains(columns) - luck).max())
+        return max(upper - min(bounds.estimate, gap), TINY)
 
     def _upper(self, plan: Plan) -> np.ndarray:
         return plan.bounds + self._bounds.odds * plan.prices[:, None]

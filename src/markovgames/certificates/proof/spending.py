@@ -118,7 +118,7 @@ class Pursuit:
         pilot = bounds.survey.calls
         if pilot >= self._next_plan and may_gain(bounds.survey):
             planner = Planner(bounds)
-            plan = planner.for_width(self._target - self.gap)
+            plan = planner.for_target(self._target, self.gap)
             needed = LEAST_PILOT * plan.calls.sum()
             self._next_plan = pilot * np.clip(needed / pilot / 2, *REPLANNING)
             self._by_sweep = bounds.calls + plan.calls.sum() / (1 - bounds.episode_share())

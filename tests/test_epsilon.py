@@ -1,6 +1,7 @@
 """`learn(epsilon=…)` goes on until the gap is proved, and forecasts what that will cost."""
 
 import numpy as np
+import proofs
 import pytest
 
 import markovgames as mg
@@ -31,6 +32,13 @@ def test_forecasts_are_near_after_a_tenth_of_the_run(game):
     assert solution.proved and solution.samples < 2e6
     late = np.array([note.expected for note in notes if note.calls > solution.samples / 10])
     assert (late / solution.samples).min() > 1 / 3 and (late / solution.samples).max() < 3
+
+
+@pytest.mark.parametrize("name", ["lake_patrol", "3 players, varying, noisy"])
+def test_forecasts_allow_for_a_flat_start_and_for_a_short_proof(name):
+    """One bound is flat and then drops. In the other run, the first learning is over a tenth."""
+    _, forecasts = proofs.prove(name, seed=1)
+    assert forecasts.min() > 1 / 3 and forecasts.max() < 3
 
 
 def test_a_proof_out_of_reach_leaves_the_calls_to_the_policy(capsys):

@@ -26,7 +26,8 @@ TRUSTED_WIDTH = 3
 NOISE_FACTOR = 0.02
 THIN_FACTOR = 2
 """The factors on the noise in a guess from sizes, and on a whole guess for a wide bound. They were
-fitted to the tuning games, where a guess can still be off by a factor of 20."""
+fitted to the tuning games, where a guess can still be off by a factor of 20. It counts all listed
+states, so it can be higher still if play reaches few of them."""
 
 
 def guessed_calls(run: Run, width: float) -> float:

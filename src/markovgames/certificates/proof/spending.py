@@ -38,7 +38,7 @@ LEAST_PILOT = 0.06
 """A sweep begins once the survey has made this share of its calls."""
 REPLANNING = 2, 8
 """Until then it is planned again, each time that the survey has grown by between these factors."""
-SWEEP_GAIN_POWER = 0.25
+SWEEP_GAIN_POWER = 0.35
 """A plan from a thin pilot errs high. A sweep should save at least this power of the steps."""
 SWEEP_ROUNDS = 0.15, 0.6
 """The least and the most share of its plan that one round carries out."""

@@ -141,7 +141,7 @@ class ReusingSource:
         for state, (position, *_) in itertools.islice(self.found.items(), len(self.met), None):
             self.met[name_of(canonical_text(state))] = position
         is_new = ~sampler.paid.answer(calls, sampler.names, sampler.space, self.met)
-        is_as_asked = is_new.all()
+        is_as_asked = bool(is_new.all())
         # A vectorised step may have dealt a paid row's random numbers to another row, whose answer
         # is reused. So a new call that must be independent, as a certificate's are, avoids them.
         if sampler.kind == "vectorized" and batch.coupling == INDEPENDENT:

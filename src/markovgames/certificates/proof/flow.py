@@ -40,7 +40,7 @@ class Flow(NamedTuple):
     arm_stakes: np.ndarray  # (arms,): how much of the bound's width is due to each
     closed_stakes: np.ndarray  # (steps + 1, S): the same for nodes that are closed
     jumps: np.ndarray  # (2m,): flow on its way to the next step's best nodes
-    noise: np.ndarray  # (1,): the part of the arms' stakes that is due to noise which was seen
+    choices: np.ndarray  # (choices,): the visits that make each
 
     @property
     def stakes(self) -> float:
@@ -65,7 +65,7 @@ def flow_of(
         np.zeros(len(outcomes.start) - 1),
         np.zeros(nodes.places.shape),
         np.zeros(len(weights)),
-        np.zeros(1),
+        np.zeros(len(known.choices)),
     )
     negligible = LEAST_SHARE * min(1 / (len(nodes.odds) + 1), LEAST_SHARE)
 
@@ -164,7 +164,7 @@ def _follow(
     width = known.choice_widths[choice]
     width = slack if math.isnan(width) else max(width, 0.0)
     unseen = width * known.unseen_shares[choice]
-    flow.noise[0] += mass * (width - unseen)
+    flow.choices[choice] += mass
     onward = mass * step.discounts[column]
     headroom = max(step.tops[column] - known.values[column, node], 0.0)
     if unseen > 0 and step.can_tighten:

@@ -1,6 +1,8 @@
 """How many calls a bound is likely to take. benchmarks/proofs.py tests these guesses."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from markovgames.certificates.proof.bounds import Bounds
 from markovgames.certificates.proof.payoffs import TINY
@@ -74,41 +76,45 @@ def calls_for(bounds: Bounds, target: float, gap: float, is_sweeping: bool) -> f
     if gap >= target:
         return math.inf
     wanted = (target - gap) / max(bounds.upper - gap, target - gap)
-    if is_sweeping:
-        factor = _factor_for(wanted, SWEEP_NOISE, 1 - SWEEP_NOISE, 1)
-    else:
-        factor = _factor_for(wanted, *_parts(bounds, wanted), UNSEEN_POWER)
-    return max(bounds.calls, 1) * factor
-
-
-def _factor_for(wanted: float, noise: float, unseen: float, power: float) -> float:
-    """The least f from 1 up for which noise / sqrt(f) + unseen / f**power is at most `wanted`."""
+    # Search the logarithm of the factor on the calls.
+    width = partial(_width, SWEEP_NOISE) if is_sweeping else _surveys_width(bounds, wanted)
     low = 0.0
-    high = max(2 * math.log((noise + unseen) / wanted), 0)
+    high = min(2 * math.log(2 * MOST_RISE / wanted), -math.log(TINY))
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        if noise * math.exp(-middle / 2) + unseen * math.exp(-power * middle) > wanted:
+        if width(math.exp(middle)) > wanted:
             low = middle
         else:
             high = middle
-    return math.exp(min(high, math.log(1 / TINY)))
+    return max(bounds.calls, 1) * math.exp(high)
 
 
-def _parts(bounds: Bounds, narrowing: float) -> tuple[float, float]:
-    """The shares of the width for noise and for unseen outcomes, where no sweep is under way.
+def _width(noise: float, factor: float) -> float:
+    """The share of a width that is left after `factor` times the calls, if a share is `noise`."""
+    return noise / math.sqrt(factor) + (1 - noise) / factor
+
+
+def _surveys_width(bounds: Bounds, narrowing: float) -> Callable[[float], float]:
+    """The same, by the factor, for the survey and the episodes together.
 
     An unseen outcome is taken to lead to the highest ceiling, so its allowance is in proportion to
     the headroom below that. Hence a bound is flat while all ceilings are high, and drops once the
-    highest falls. The second share is scaled to the headroom after all widths have shrunk to
+    highest falls. The allowance is scaled to the headroom after all widths have shrunk to
     `narrowing` times their size.
     """
     survey = bounds.survey
     surveyed = _survey_stakes(bounds)
-    survey_share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
-    noise = survey_share * survey.noise_share + (1 - survey_share) * EPISODE_NOISE
+    share = surveyed / max(bounds.upper - bounds.estimate, surveyed, TINY)
     rise = min((survey.headroom(narrowing) + TINY) / (survey.headroom(1) + TINY), MOST_RISE)
-    survey_unseen = survey_share * (1 - survey.noise_share)
-    return noise, 1 - noise + survey_unseen * (rise - 1)
+    # One bet covers both parts, so a width is nearer to the larger of them than to their sum.
+    noise = survey.noise_share
+    unseen = rise * math.sqrt(1 - noise**2)
+
+    def width(factor: float) -> float:
+        own = math.hypot(noise / math.sqrt(factor), unseen * factor**-UNSEEN_POWER)
+        return share * own + (1 - share) * _width(EPISODE_NOISE, factor)
+
+    return width
 
 
 def _survey_stakes(bounds: Bounds) -> float:

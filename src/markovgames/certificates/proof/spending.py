@@ -99,7 +99,8 @@ class Pursuit:
             self._is_sweeping = needed < LONGEST_SWEEP * planned
         else:
             calls = max(int(np.clip(AIM * to_go, *np.multiply(GROWTH, bounds.calls))), FIRST_ROUND)
-            _survey_round(bounds, min(calls, most), max(self.forecast, bounds.calls + calls))
+            outlook = max(self.forecast, bounds.calls + calls)
+            _survey_round(bounds, min(calls, most), outlook, forecasts=True)
         if self._target < bounds.upper < NEAR * self._target:
             bounds.survey.settle()
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
@@ -154,7 +155,7 @@ def _survey_up_to(bounds: Bounds, calls: int, outlook: int) -> None:
         _survey_round(bounds, left if is_last else wanted, outlook)
 
 
-def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
+def _survey_round(bounds: Bounds, calls: int, outlook: float, forecasts: bool = False) -> None:
     """Spend up to `calls`, and at least one, on the episodes and the survey."""
     stop = bounds.calls + calls
     share = bounds.episode_share()
@@ -162,7 +163,7 @@ def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
     is_due = owed > LEAST_BATCH * bounds.episode_calls or stop >= AIM * outlook
     if is_due and bounds.survey.calls:  # `RowKeeper` knows a proof by its first calls to arms.
         bounds.play(owed, share * outlook)
-    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights(), bounds.upper)
+    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights(), bounds.upper, forecasts)
 
 
 def _sweep_round(bounds: Bounds, calls: int, outlook: float, share: float) -> None:

@@ -11,6 +11,7 @@ from markovgames.certificates.proof.ceilings import LINK_FIGURES, Ceilings, lowe
 from markovgames.certificates.proof.flow import Flow, flow_of
 from markovgames.certificates.proof.graph import MOST_LISTED, graph_of
 from markovgames.certificates.proof.nodes import Nodes
+from markovgames.certificates.proof.noise import noise_share
 from markovgames.certificates.proof.opening import nodes_to_open, stakes_of_new_arms
 from markovgames.certificates.proof.outcomes import (
     LEAST,
@@ -21,7 +22,6 @@ from markovgames.certificates.proof.outcomes import (
     no_entries,
     pooled,
 )
-from markovgames.certificates.proof.payoffs import TINY
 from markovgames.certificates.proof.subject import Subject
 from markovgames.model.game import END
 from markovgames.model.rows import row_sums
@@ -90,7 +90,12 @@ class Survey:
         return self.nodes.at_starts(self.known.estimates, np.nan)
 
     def sample(
-        self, budget: int, outlook: float, weights: np.ndarray, upper: float = np.inf
+        self,
+        budget: int,
+        outlook: float,
+        weights: np.ndarray,
+        upper: float = np.inf,
+        forecasts: bool = False,
     ) -> None:
         """Make up to `budget` more calls, and at least one.
 
@@ -98,12 +103,14 @@ class Survey:
             outlook: The calls that the survey is likely to make in all.
             weights: (2m, starts) how much a fall in each ceiling is worth.
             upper: The bound on the gap so far, in reward units.
+            forecasts: Whether a forecast will follow, which needs the `noise_share`.
         """
         units = np.tile(self.subject.promises.units, 2)
         self.doubts = np.minimum(max(upper, 0) / units, self.nodes.ranges[0])
         flow = self.flow(weights)
         self.stakes = flow.stakes
-        self.noise_share = min(flow.noise[0] / (flow.stakes + TINY), 1)
+        if forecasts:
+            self.noise_share = noise_share(self.nodes, self.outcomes, self.known, flow)
         self._visits = flow.visits
         self._is_visited = flow.visits.sum(axis=0) > 0
         self._note_reached(flow)

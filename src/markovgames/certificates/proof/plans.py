@@ -22,7 +22,8 @@ LEAST_NEED = 0.6
 """An action that trails the best by over `DOUBT` times its own width gets fewer calls, but at least
 this share of the best one's."""
 HOPELESS = 0.2
-"""It gets none if its ceiling lies this share of the node's slack below the node's estimate."""
+"""It gets none if its ceiling lies below the node's estimate by this share of the node's slack, and
+by its own width besides. A lucky estimate leaves almost no slack."""
 FEWEST_CALLS = 2
 """An arm that gets any call gets so many, if that takes under half of the budget."""
 PRICE_RATIO = 1.6
@@ -143,7 +144,7 @@ def _needs_of_pairs(survey: Survey, weights: np.ndarray) -> tuple[Pairs, np.ndar
     trails = (best - known.choice_estimates) / np.maximum(known.choice_widths, TINY)
     needs *= np.maximum(1 / np.fmax(trails / DOUBT, 1), LEAST_NEED)
     slacks = known.values[columns, nodes] - best
-    needs[known.choices < best - HOPELESS * slacks] = 0
+    needs[known.choices < best - HOPELESS * slacks - known.choice_widths] = 0
 
     choices = np.repeat(np.arange(len(groups)), np.diff(graph.link_start))  # Those of each link.
     arms = len(survey.arms.steps)

@@ -22,7 +22,8 @@ LEAST_NEED = 0.6
 """An action that trails the best by over `DOUBT` times its own width gets fewer calls, but at least
 this share of the best one's."""
 HOPELESS = 0.2
-"""It gets none if its ceiling lies this share of the node's slack below the node's estimate."""
+"""It gets none if its ceiling lies below the node's estimate by this share of the node's slack, and
+by its own width besides. A lucky estimate leaves almost no slack."""
 FEWEST_CALLS = 2
 """An arm that gets any call gets so many, if that takes under half of the budget."""
 PRICE_RATIO = 1.6
@@ -66,28 +67,35 @@ class Planner:
         self._latest = self._priced(calls * shares / shares.sum())
         return self._latest
 
-    def for_width(self, width: float) -> Plan:
-        """A plan that is likely to leave the bound so far above the gap."""
+    def for_target(self, target: float, gap: float) -> Plan:
+        """A plan that is likely to bring the bound down to `target`, if the gap is `gap`."""
         plan = self.for_calls(FIRST_GUESS * self._survey.calls)
         for _ in range(RESIZINGS):
-            factor = np.clip(self.width(plan) / width, *WIDTH_RATIOS) ** RESIZING_POWER
+            factor = np.clip(self.width(plan, gap) / (target - gap), *WIDTH_RATIOS)
+            factor **= RESIZING_POWER
             plan = self.for_calls(factor * plan.calls.sum())
         return plan
 
-    def width(self, plan: Plan) -> float:
-        """How far the plan would leave the gap's bound above the pilot's estimate."""
-        return self._width_of(np.fmin(self._upper(plan), self._survey.ceilings))
+    def width(self, plan: Plan, gap: float = np.inf) -> float:
+        """How far the plan would leave the gap's bound above the pilot's estimate.
+
+        Where the pilot shows a gain above `gap`, the excess is taken to be that start's own luck.
+        Otherwise the luckiest start would hide the widths of all the others.
+        """
+        return self._width_of(np.fmin(self._upper(plan), self._survey.ceilings), gap)
 
     def width_without(self, plan: Plan) -> float:
         """The same if the plan's calls went to the survey."""
         return self._width_of(self._survey.forecast(1 + plan.calls.sum() / self._survey.calls))
 
-    def _width_of(self, columns: np.ndarray) -> float:
+    def _width_of(self, columns: np.ndarray, gap: float = np.inf) -> float:
         bounds = self._bounds
         if bounds.losses is not None:
             players = len(columns) // 2
             columns = np.vstack([columns[:players], np.nan_to_num(bounds.estimates()[players:])])
-        return max(float(bounds.gains(columns).max()) - bounds.estimate, TINY)
+        luck = np.fmax(bounds.gains(bounds.estimates()) - gap, 0)
+        upper = float((bounds.gains(columns) - luck).max())
+        return max(upper - min(bounds.estimate, gap), TINY)
 
     def _upper(self, plan: Plan) -> np.ndarray:
         return plan.bounds + self._bounds.odds * plan.prices[:, None]
@@ -136,14 +144,16 @@ def _needs_of_pairs(survey: Survey, weights: np.ndarray) -> tuple[Pairs, np.ndar
     trails = (best - known.choice_estimates) / np.maximum(known.choice_widths, TINY)
     needs *= np.maximum(1 / np.fmax(trails / DOUBT, 1), LEAST_NEED)
     slacks = known.values[columns, nodes] - best
-    needs[known.choices < best - HOPELESS * slacks] = 0
+    needs[known.choices < best - HOPELESS * slacks - known.choice_widths] = 0
 
     choices = np.repeat(np.arange(len(groups)), np.diff(graph.link_start))  # Those of each link.
     arms = len(survey.arms.steps)
     codes = graph.steps[nodes][choices] * arms + graph.link_arms
     codes, of_links = np.unique(codes, return_inverse=True)
     step_start = np.searchsorted(codes, arms * np.arange(survey.nodes.steps + 1))
-    pair_needs = np.zeros(len(codes))
-    np.maximum.at(pair_needs, of_links, needs[choices] * graph.link_weights)
+    # An arm that serves several columns adds to all their widths. Widths of c / sqrt(calls) add up
+    # to the least if the calls go as c**(2/3), so it is the needs' powers of 3/2 that add up.
+    link_needs = needs[choices] * graph.link_weights
+    pair_needs = np.bincount(of_links, link_needs ** (3 / 2)) ** (2 / 3)
     pair_needs[:] += not pair_needs.any()
     return Pairs(step_start, codes % arms, of_links), pair_needs

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from markovgames.certificates.proof.bounds import Bounds
-from markovgames.certificates.proof.forecasts import calls_for, likely_gap, noise_share
+from markovgames.certificates.proof.forecasts import calls_for, likely_gap
 from markovgames.certificates.proof.plans import Planner, may_gain
 from markovgames.certificates.proof.sweep import Plan, Sweep
 
@@ -38,14 +38,12 @@ LEAST_PILOT = 0.06
 """A sweep begins once the survey has made this share of its calls."""
 REPLANNING = 2, 8
 """Until then it is planned again, each time that the survey has grown by between these factors."""
-SWEEP_GAIN_POWER = 0.25
+SWEEP_GAIN_POWER = 0.35
 """A plan from a thin pilot errs high. A sweep should save at least this power of the steps."""
 SWEEP_ROUNDS = 0.15, 0.6
 """The least and the most share of its plan that one round carries out."""
 LONGEST_SWEEP = 6
 """A sweep that is forecast to take this many times its plan gives way to the survey again."""
-SWEEP_NOISE = 0.7
-"""The share of a sweep's width that is taken to be noise."""
 
 
 def spend(bounds: Bounds, budget: int) -> None:
@@ -97,17 +95,19 @@ class Pursuit:
             planned = bounds.sweep.plan.calls.sum() / (1 - self._episode_share)
             calls = math.ceil(planned * np.clip(to_go / planned, *SWEEP_ROUNDS))
             _sweep_round(bounds, min(calls, most), bounds.calls + calls, self._episode_share)
-            needed = calls_for(bounds, self._target, self.gap, SWEEP_NOISE)
+            needed = calls_for(bounds, self._target, self.gap, is_sweeping=True)
             self._is_sweeping = needed < LONGEST_SWEEP * planned
         else:
             calls = max(int(np.clip(AIM * to_go, *np.multiply(GROWTH, bounds.calls))), FIRST_ROUND)
-            _survey_round(bounds, min(calls, most), max(self.forecast, bounds.calls + calls))
+            outlook = max(self.forecast, bounds.calls + calls)
+            _survey_round(bounds, min(calls, most), outlook, forecasts=True)
         if self._target < bounds.upper < NEAR * self._target:
             bounds.survey.settle()
         self.gap = likely_gap(bounds, self._target, self._learners_gap)
-        noise = SWEEP_NOISE if self._is_sweeping else noise_share(bounds)
-        self.forecast = calls_for(bounds, self._target, self.gap, noise)
-        self.with_no_gap = calls_for(bounds, self._target + max(self.gap, 0), self.gap, noise)
+        self.forecast, self.with_no_gap = (
+            calls_for(bounds, target, self.gap, self._is_sweeping)
+            for target in (self._target, self._target + max(self.gap, 0))
+        )
         if bounds.sweep is None and self.gap < self._target and not self.has_arrived:
             self._consider_a_sweep()
         if self.gap < self._target:
@@ -119,7 +119,7 @@ class Pursuit:
         pilot = bounds.survey.calls
         if pilot >= self._next_plan and may_gain(bounds.survey):
             planner = Planner(bounds)
-            plan = planner.for_width(self._target - self.gap)
+            plan = planner.for_target(self._target, self.gap)
             needed = LEAST_PILOT * plan.calls.sum()
             self._next_plan = pilot * np.clip(needed / pilot / 2, *REPLANNING)
             self._by_sweep = bounds.calls + plan.calls.sum() / (1 - bounds.episode_share())
@@ -155,7 +155,7 @@ def _survey_up_to(bounds: Bounds, calls: int, outlook: int) -> None:
         _survey_round(bounds, left if is_last else wanted, outlook)
 
 
-def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
+def _survey_round(bounds: Bounds, calls: int, outlook: float, forecasts: bool = False) -> None:
     """Spend up to `calls`, and at least one, on the episodes and the survey."""
     stop = bounds.calls + calls
     share = bounds.episode_share()
@@ -163,11 +163,7 @@ def _survey_round(bounds: Bounds, calls: int, outlook: float) -> None:
     is_due = owed > LEAST_BATCH * bounds.episode_calls or stop >= AIM * outlook
     if is_due and bounds.survey.calls:  # `RowKeeper` knows a proof by its first calls to arms.
         bounds.play(owed, share * outlook)
-    units = np.tile(bounds.subject.promises.units, 2)
-    bounds.survey.nodes.doubts = np.minimum(
-        max(bounds.upper, 0) / units, bounds.survey.nodes.ranges[0]
-    )
-    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights())
+    bounds.survey.sample(stop - bounds.calls, outlook, bounds.weights(), bounds.upper, forecasts)
 
 
 def _sweep_round(bounds: Bounds, calls: int, outlook: float, share: float) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 
 from markovgames.certificates.proof.allocation import allocate
 from markovgames.certificates.proof.calls import call_arms
-from markovgames.certificates.proof.ceilings import Ceilings, lower_ceilings
+from markovgames.certificates.proof.ceilings import LINK_FIGURES, Ceilings, lower_ceilings
 from markovgames.certificates.proof.flow import Flow, flow_of
 from markovgames.certificates.proof.graph import MOST_LISTED, graph_of
 from markovgames.certificates.proof.nodes import Nodes
+from markovgames.certificates.proof.noise import noise_share
 from markovgames.certificates.proof.opening import nodes_to_open, stakes_of_new_arms
 from markovgames.certificates.proof.outcomes import (
     LEAST,
@@ -21,7 +22,6 @@ from markovgames.certificates.proof.outcomes import (
     no_entries,
     pooled,
 )
-from markovgames.certificates.proof.payoffs import TINY
 from markovgames.certificates.proof.subject import Subject
 from markovgames.model.game import END
 from markovgames.model.rows import row_sums
@@ -55,6 +55,8 @@ class Survey:
         reached: (steps + 1, S) the pairs that play was seen to reach, if states are found.
         stakes: How far the ceilings could still fall, as of the latest round and by its weights.
         noise_share: The share of that which is due to noise, and not to unseen outcomes.
+        doubts: (2m,) the bound on the gap as of the latest round. An arm's first calls may all have
+            been lucky, and that much may be gained by finding out. It enters no bound.
     """
 
     def __init__(self, subject: Subject, delta: float) -> None:
@@ -69,6 +71,8 @@ class Survey:
         self.reached = np.zeros((self.nodes.steps + 1, 0), bool)
         self.stakes = np.inf
         self.noise_share = 0.0
+        self.doubts = self.nodes.ranges[0]
+        self._visits = np.zeros((2 * players, 0))
         self._is_visited = np.zeros(0, bool)
 
     @property
@@ -85,16 +89,29 @@ class Survey:
         """(2m, starts): the same values as the samples show them, or NaN."""
         return self.nodes.at_starts(self.known.estimates, np.nan)
 
-    def sample(self, budget: int, outlook: float, weights: np.ndarray) -> None:
+    def sample(
+        self,
+        budget: int,
+        outlook: float,
+        weights: np.ndarray,
+        upper: float = np.inf,
+        forecasts: bool = False,
+    ) -> None:
         """Make up to `budget` more calls, and at least one.
 
         Args:
             outlook: The calls that the survey is likely to make in all.
             weights: (2m, starts) how much a fall in each ceiling is worth.
+            upper: The bound on the gap so far, in reward units.
+            forecasts: Whether a forecast will follow, which needs the `noise_share`.
         """
+        units = np.tile(self.subject.promises.units, 2)
+        self.doubts = np.minimum(max(upper, 0) / units, self.nodes.ranges[0])
         flow = self.flow(weights)
         self.stakes = flow.stakes
-        self.noise_share = flow.noise[0] / (flow.stakes + TINY)
+        if forecasts:
+            self.noise_share = noise_share(self.nodes, self.outcomes, self.known, flow)
+        self._visits = flow.visits
         self._is_visited = flow.visits.sum(axis=0) > 0
         self._note_reached(flow)
         new_stakes = self._open(flow, min(outlook, FORESIGHT * (self.calls + budget)))
@@ -124,10 +141,22 @@ class Survey:
             self._back_up(t, known, boost)
         return self.nodes.at_starts(known.values, self.nodes.tops[0])
 
+    def headroom(self, narrowing: float) -> float:
+        """How far the best possible payoff lies above the ceilings, where the latest flow went.
+
+        Each ceiling is first moved to `narrowing` times its distance from its estimate.
+        """
+        known = self.known
+        values = known.values - (1 - narrowing) * np.fmax(known.values - known.estimates, 0)
+        tops = np.array([self.nodes.step(t, values).tops for t in range(self.nodes.steps)])
+        visited = slice(self._visits.shape[1])  # Later nodes were opened after the flow.
+        headrooms = tops[self.nodes.graph.steps[visited]].T - values[:, visited]
+        return float((self._visits * np.maximum(headrooms, 0)).sum())
+
     def flow(self, weights: np.ndarray) -> Flow:
         """The flow that begins with these (2m, starts) weights."""
         passes = np.clip(self._passes(NS_PER_CALL * self.calls / FORESIGHT), *FLOW_PASSES)
-        return flow_of(self.nodes, self.outcomes, self.known, weights, int(passes))
+        return flow_of(self.nodes, self.outcomes, self.known, weights, self.doubts, int(passes))
 
     def _tighten(self, nanoseconds: float, tolerance: float) -> None:
         """Back up the visited nodes. A step that repeats gets as many passes as the time allows."""
@@ -154,7 +183,7 @@ class Survey:
             nodes.odds,
             boost,
             known,
-            np.empty((MOST_LISTED, 5)),
+            np.empty((MOST_LISTED, LINK_FIGURES)),
         )
 
     def _passes(self, nanoseconds: float) -> int:

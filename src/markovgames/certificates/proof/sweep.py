@@ -65,6 +65,7 @@ def _forecast_step(
     step: Step,
     nodes: np.ndarray,
     link_calls: np.ndarray,
+    doubts: np.ndarray,
     prices: np.ndarray,
     ceilings: np.ndarray,
     stops: np.ndarray,
@@ -89,7 +90,7 @@ def _forecast_step(
                         continue
                     bound += weight * cautious_mean(seen, _centre(seen, rate, top), rate)
                     variance += weight**2 * seen.variance / link_calls[link]
-                    hope += weight * step.doubts[column] / seen.calls
+                    hope += weight * doubts[column] / seen.calls
                 bound += LUCK * math.sqrt(variance)
                 stops[choice] = not bound - hope < ceilings[choice]
                 best = max(best, ceilings[choice] if stops[choice] else bound)
@@ -166,6 +167,7 @@ def forecast(survey: Survey, pairs: Pairs, calls: np.ndarray, prices: np.ndarray
             step,
             nodes.of_step(t),
             link_calls,
+            survey.doubts,
             own_prices,
             survey.known.choices,
             stops,
@@ -198,6 +200,7 @@ class Sweep:
         """Make one round of so many calls. The survey then keeps them too."""
         survey = self._survey
         nodes = survey.nodes
+        game = survey.subject.game
         pairs = self.plan.pairs
         share = calls / self.plan.calls.sum()
         repeats = whole_calls(share * self.plan.calls)
@@ -211,6 +214,9 @@ class Sweep:
             arms.steps[:] = t
             entries = call_arms(survey.subject, arms, repeats[own], "sweep", self._made[own])
             self._back_up(t, by_arm(entries, len(arms.steps))[1], weight, values)
+            if t and game.stationary and game.duration.is_last(t):
+                # Such a step may end play here alone, and a listed arm serves earlier steps too.
+                entries = entries.take(~arms.is_listed[entries.arms])
             kept.append(entries.renamed(pairs.arms[own][entries.arms], entries.successors))
             if sum(len(part.codes) for part in kept) > 2 * len(kept[0].codes):
                 kept = [pooled(kept)]

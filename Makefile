@@ -25,7 +25,7 @@ docs: .venv/.dev
 check: lint docs test
 
 benchmarks: .venv/.benchmarks .venv/.kernels
-	cd benchmarks && for name in qftrl_speed qftrl_quality simulators solve calls estimated_gap estimate_time stopping caution log_size proofs figure files sizes cluster; do ../$(BIN)/python $$name.py || exit; done
+	cd benchmarks && for name in qftrl_speed qftrl_quality simulators solve nash calls estimated_gap estimate_time stopping caution log_size proofs figure files sizes cluster; do ../$(BIN)/python $$name.py || exit; done
 
 clean:
 	rm -rf .venv build

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from markovgames._numba import kernel_noalloc
 from markovgames.model.rows import Rows
@@ -21,6 +19,7 @@ from markovgames.solvers.nash.newton import (
     solve_stages,
 )
 from markovgames.solvers.nash.scores import normalise, write_scores
+from markovgames.solvers.nash.sparse_systems import solve_sparse
 
 # These numbers are judgements, which only affect the time.
 
@@ -31,13 +30,6 @@ _MOST_BACKTRACKS = 4
 """With shocks, a step that makes things worse is cut to this share, at most so many times."""
 _STRAIN = 1e-11
 """A smaller share of an equation's terms may be the error of values that were solved for."""
-_KRYLOV_STEPS = 100
-_KRYLOV_SHRINK = 1e-8
-_LEAST_SHRINK = 1e-3
-"""Two runs of so many steps aim to shrink the residual to the first share, and fail above this."""
-_WORK_PER_KRYLOV_STEP = 100_000
-_MOST_FILL_WORK = 1e9
-"""A sparse factorisation is tried only if a banded one would take no more work than this."""
 
 
 class Polished(NamedTuple):
@@ -106,7 +98,7 @@ def _step(game: AgentForm, system: System, effort: Effort) -> np.ndarray:
     residual = system.vectors[RESIDUAL]
     step = np.empty(len(residual))
     solve_stages(game, system, residual, step[:0], step)
-    changes = _value_changes(_coupling(game, system), step[slots:], effort)
+    changes = solve_sparse(_coupling(game, system), step[slots:], effort)
     solve_stages(game, system, residual, changes, step)
     step[slots:] = changes
     return step
@@ -147,39 +139,3 @@ def _write_coupling(game: AgentForm, system: System, rows: Rows, row: np.ndarray
                 entries[k] = row[columns[k]]
                 row[columns[k]] = 0.0
             row_start[agent + 1] = last
-
-
-def _value_changes(matrix: sparse.csr_array, target: np.ndarray, effort: Effort) -> np.ndarray:
-    """Solve a linear system: by Krylov steps, which are quick if play mixes, or by factorising."""
-    size = np.abs(target).max()
-    if not np.isfinite([size, matrix.data.sum()]).all():
-        return np.full(len(target), np.nan)
-    # The rows of a stage whose mixing only later values pin down are huge.
-    scales = 1 / np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1])
-    matrix.data *= np.repeat(scales, np.diff(matrix.indptr))
-    target = scales * target / (size or 1)
-    work = _WORK_PER_KRYLOV_STEP + matrix.nnz + _KRYLOV_STEPS * len(target) / 3
-
-    def product(vector: np.ndarray) -> np.ndarray:
-        effort.add(work)
-        return matrix @ vector
-
-    counted = LinearOperator(matrix.shape, product, dtype=float)
-    changes, _ = gcrotmk(counted, target, rtol=_KRYLOV_SHRINK, m=_KRYLOV_STEPS, k=1, maxiter=2)
-    is_rough = np.linalg.norm(matrix @ changes - target) > _LEAST_SHRINK * np.linalg.norm(target)
-    if is_rough and (work := _banded_work(matrix)) <= _MOST_FILL_WORK:
-        effort.add(work)
-        try:
-            changes = splu(
-                matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3
-            ).solve(target)
-        except RuntimeError:  # It is singular.
-            return np.full(len(target), np.nan)
-    return size * changes
-
-
-def _banded_work(matrix: sparse.csr_array) -> float:
-    """The work of factorising within the narrowest band that a quick reordering finds."""
-    places = np.argsort(reverse_cuthill_mckee(matrix))
-    rows, columns = matrix.tocoo().coords
-    return float(len(places) * np.square(places[rows] - places[columns], dtype=float).mean())

@@ -120,13 +120,13 @@ class Search:
         if guess is not None or self._shocks is not None:
             yield from self._from_guess(guess)
         if guess is None:
-            mean, _ = yield from self._relax(_OPENING, progress=0.0)
+            mean, _ = yield from self._relax(_OPENING, only_once=True)
             self._onward = mean.values.copy()
         for number in itertools.count(1):
             for relaxation in _RELAXATIONS:
                 if self._effort.is_used_up:
                     return
-                mean, unsettled = yield from self._relax(relaxation, _PROGRESS)
+                mean, unsettled = yield from self._relax(relaxation)
                 yield from self._by_path(mean, unsettled, number)
             # The stages that will not settle may do better at other equilibria of their own.
             play = self._profile.play
@@ -146,7 +146,7 @@ class Search:
         self._onward = start.values
 
     def _relax(
-        self, relaxation: Relaxation, progress: float
+        self, relaxation: Relaxation, only_once: bool = False
     ) -> Generator[Candidate, None, tuple[Profile, np.ndarray]]:
         """Sweep while that helps. Returns the mean of the latest play, and the unsettled stages."""
         profile = self._profile
@@ -171,8 +171,8 @@ class Search:
                     break
             unsettled = switches > _MINOR_MOVES * switches.max()
             is_stuck = unsettled.sum() <= _HANDFUL and switches.max() > 1
-            has_stalled = not switches.sum() < progress * earlier_switches if progress else True
-            if is_stuck or has_stalled or self._effort.is_used_up:
+            has_stalled = switches.sum() >= _PROGRESS * earlier_switches
+            if only_once or is_stuck or has_stalled or self._effort.is_used_up:
                 break
             earlier_switches = switches.sum()
         mean = self._evaluated(normalised(self._game, total))
@@ -202,7 +202,7 @@ class Search:
     def _by_path(self, mean: Profile, unsettled: np.ndarray, number: int) -> Iterator[Candidate]:
         """In round `number`, give a path a share of all the work so far."""
         work = max(self._effort.spent / np.sqrt(number), _LEAST_PATH_WORK)
-        size = int(_WORKING_SET * number)
+        size = _WORKING_SET * number
         agents = len(mean.values)
         if agents > DENSE_AGENTS and unsettled.sum() <= size:
             yield from self._on_working_set(mean, unsettled, 2 * size, work)
@@ -230,7 +230,7 @@ class Search:
                 misfits = strains * ~inside
             count = int(np.count_nonzero(misfits))
             yield Candidate(profile.play, 0 if is_equilibrium else max(count, 1))
-            if not count or self._shocks is not None:  # With shocks, all play fits a little.
+            if not count or self._shocks is not None:  # With shocks, every stage is a misfit.
                 return
             inside[np.argsort(-misfits)[: min(count, _ADDED_STAGES)]] = True
 
@@ -250,10 +250,7 @@ class Search:
     def _system_for(self, game: AgentForm) -> System:
         return system_for(game, self._model.space.most_cells, self._effort.work)
 
-    def _polished(
-        self,
-        profile: Profile,
-    ) -> Polished:
+    def _polished(self, profile: Profile) -> Polished:
         steps = _POLISH_STEPS if self._shocks is None else _STEPS_FROM_AFAR
         return polished(self._game, self._system, profile, steps, self._effort)
 

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames._numba import kernel_noalloc, spliced, subroutine
+from markovgames._numba import kernel_noalloc, spliced
 from markovgames.solvers.nash import agents as form
 from markovgames.solvers.nash.agents import AgentForm, Profile, onward_value, sizes
-from markovgames.solvers.nash.equations import NOISE, PLAY, WORK_PER_ACTION, System, system_for
+from markovgames.solvers.nash.equations import PLAY, WORK_PER_ACTION, System, system_for
 from markovgames.solvers.nash.newton import TRIAL, Dense, dense_for, newton
 from markovgames.solvers.nash.path import ARRIVED, GAUGES, begin, follow
+from markovgames.solvers.nash.pure_play import best_pure_cell, keeps_pure_play, write_pure_play
 from markovgames.solvers.nash.scores import write_scores
 
 # These numbers are judgements, checked on the tuning games of benchmarks/nash.py.
@@ -78,7 +79,7 @@ def sweep(
         left -= 1
         first = game.agent_start[left]
         last = game.agent_start[left + 1]
-        solved[left] = _keeps_pure_play(game, left, profile, onward, work)
+        solved[left] = keeps_pure_play(game, left, profile, onward, work)
         if not solved[left]:
             load(game, left, onward, bench)
             play = profile.play[game.slot_start[first] :]
@@ -87,53 +88,6 @@ def sweep(
         for agent in range(first, last if rate else 0):
             onward[agent] += rate * (profile.values[agent] - onward[agent])
     return left
-
-
-@subroutine
-def _keeps_pure_play(
-    game: AgentForm, stage: int, profile: Profile, onward: np.ndarray, work: np.ndarray
-) -> bool:
-    """Whether play is pure and still an equilibrium. That needs only one line for each player."""
-    state = game.states[stage]
-    cell = actions = form.variable(0)
-    for player in range(len(game.discounts)):
-        first = game.slot_start[game.agents[state, player]]
-        count = game.slot_start[game.agents[state, player] + 1] - first
-        rank = 0
-        while rank < count and profile.play[first + rank] == 0:
-            rank += 1
-        if rank == count or profile.play[first + rank] != 1 or game.shock_scale:
-            return False
-        cell = cell * count + rank
-        actions += count
-    row = game.cell_start[state] + cell
-    work[0] += actions * (game.row_start[row + 1] - game.row_start[row] + WORK_PER_ACTION // 2)
-    return _is_stable(game, state, cell, onward, profile.values)
-
-
-@subroutine
-def _is_stable(
-    game: AgentForm, state: int, cell: int, onward: np.ndarray, values: np.ndarray
-) -> bool:
-    """Whether nobody gains by leaving one of the state's cells. If so, `values` get its payoffs."""
-    played = game.cell_start[state] + cell
-    stride = 1
-    for player in range(len(game.discounts) - 1, -1, -1):
-        agent = game.agents[state, player]
-        count = game.slot_start[agent + 1] - game.slot_start[agent]
-        reward = game.rewards[played, player]
-        later = onward_value(game, played, player, onward)
-        size = abs(reward) + abs(later) + game.scales[player, form.LEAST_STAKES]
-        first = played - cell // stride % count * stride
-        for rank in range(count):
-            other = first + rank * stride
-            if other != played:
-                payoff = game.rewards[other, player] + onward_value(game, other, player, onward)
-                if payoff > reward + later + NOISE * size:
-                    return False
-        values[agent] = reward + later
-        stride *= count
-    return True
 
 
 @kernel_noalloc
@@ -173,11 +127,10 @@ def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarra
             point[slots + agent] = values[agent]
         is_solved = newton(game, system, dense, form.variable(_STAGE_STEPS), form.variable(0))
     if not is_solved and not game.shock_scale:
-        cell = _best_pure_cell(game, play, point[slots:])
+        cell = best_pure_cell(game, play, point[slots:])
         is_solved = cell >= 0
         if is_solved:
-            _is_stable(game, form.variable(0), cell, values, point[slots:])
-            _write_pure_play(game, cell, system.vectors[PLAY])
+            write_pure_play(game, cell, system.vectors[PLAY], point[slots:])
     if not is_solved:
         begin(game, system, dense, gauges, play, jitter, _STAGE_BLUR if played else 1.0)
         if follow(game, system, dense, gauges, system.work[0] + STAGE_WORK) != ARRIVED:
@@ -187,78 +140,3 @@ def _solve(bench: Bench, play: np.ndarray, values: np.ndarray, jitter: np.ndarra
     for agent in range(agents):
         values[agent] = point[slots + agent]
     return True
-
-
-@subroutine
-def _best_pure_cell(game: AgentForm, play: np.ndarray, values: np.ndarray) -> int:
-    """The pure equilibrium that has most in common with `play`, and then pays best; or -1."""
-    best = -1
-    best_merit = (-1.0, 0.0)
-    for cell in range(game.cell_start[1]):
-        if not _is_stable(game, form.variable(0), cell, values, values):
-            continue
-        overlap = welfare = 0.0
-        stride = form.variable(1)
-        for player in range(len(game.discounts) - 1, -1, -1):
-            first = game.slot_start[game.agents[0, player]]
-            count = game.slot_start[game.agents[0, player] + 1] - first
-            is_dominated = _is_dominated(game, cell, player, stride, count)
-            if is_dominated or _breaks_symmetry(game, cell, player):
-                overlap = -np.inf
-            overlap += play[first + cell // stride % count]
-            welfare += game.rewards[cell, player] / game.scales[player, form.UNIT]
-            stride *= count
-        if overlap > best_merit[0] or (overlap == best_merit[0] and welfare > best_merit[1]):
-            best = cell
-            best_merit = (overlap, welfare)
-    return best
-
-
-@subroutine
-def _is_dominated(game: AgentForm, cell: int, player: int, stride: int, count: int) -> bool:
-    """Whether another action ties in this cell, is never worse, and is sometimes better.
-
-    A penalty that all pay if any takes a banned action makes such a cell stable.
-    """
-    rank = cell // stride % count
-    for other in range(count):
-        shift = (other - rank) * stride
-        is_better = False
-        line = cell
-        # The first pass looks at the cell itself, which rules out nearly every action.
-        for k in range(-1, game.cell_start[1] // count if shift else -1):
-            if k >= 0:
-                line = (k // stride * count + rank) * stride + k % stride
-            own = game.rewards[line, player]
-            gain = game.rewards[line + shift, player] - own
-            is_better |= gain > NOISE * abs(own)
-            if gain < -NOISE * abs(own):
-                is_better = False
-                break
-        if is_better:
-            return True
-    return False
-
-
-@subroutine
-def _rank_in(game: AgentForm, cell: int, player: int) -> int:
-    rank = 0
-    for other in range(len(game.discounts) - 1, player - 1, -1):
-        agent = game.agents[0, other]
-        cell, rank = divmod(cell, game.slot_start[agent + 1] - game.slot_start[agent])
-    return rank
-
-
-@subroutine
-def _breaks_symmetry(game: AgentForm, cell: int, player: int) -> bool:
-    """Whether an earlier player is the same agent, and takes another action."""
-    twin = form.player_of(game, form.variable(0), game.agents[0, player])
-    return twin != player and _rank_in(game, cell, twin) != _rank_in(game, cell, player)
-
-
-@subroutine
-def _write_pure_play(game: AgentForm, cell: int, play: np.ndarray) -> None:
-    for slot in range(sizes(game)[0]):
-        play[slot] = 0.0
-    for player in range(len(game.discounts)):
-        play[game.slot_start[game.agents[0, player]] + _rank_in(game, cell, player)] = 1.0

@@ -122,10 +122,11 @@ def test_a_doomed_state_that_play_avoids_changes_nothing(shape, total, states, d
     moves = np.insert(np.concatenate([moves[:1], moves]), 0, 0, axis=-1)
     moves[1:, 0] = np.eye(states + 1)[0]
     game = mg.TabularGame(rewards, moves, **duration)
-    solution = mg.solve(game)
-    report = mg.evaluate(game, solution)
-    assert report.values[:, 1:] == approx(solution.values[:, 1:], rel=1e-9)
-    assert report.gains[:, 1:].max() <= 1e-9 * abs(solution.values[:, 1:]).max()
+    for concept in {"nash", game.concept}:
+        solution = mg.solve(game, concept)
+        report = mg.evaluate(game, solution)
+        assert report.values[:, 1:] == approx(solution.values[:, 1:], rel=1e-9)
+        assert report.gains[:, 1:].max() <= 1e-9 * abs(solution.values[:, 1:]).max()
     if plain.concept == "nash":
         assert solution.values[:, 1:] == approx(mg.solve(plain).values, rel=2e-9)
     uniform = [np.full((states + 1, n), 1 / n) for n in rewards.shape[1:-1]]

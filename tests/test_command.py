@@ -81,7 +81,7 @@ def test_games_lists_every_built_in(command):
         ("learn jamming --samples 9 --method qftrl", "least that works is 480"),
         ("learn jamming --samples 1e14 --out no/such/folder.npz", "Cannot write"),
         ("solve random(sates=3)", "states=20"),
-        ("solve congestion --concept nash", "cce"),
+        ("solve congestion --concept nash --select worst", "equilibria"),
         ("evaluate jamming absent.npz", "Cannot read absent.npz"),
     ],
 )

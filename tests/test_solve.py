@@ -86,11 +86,11 @@ def test_legal_actions_that_differ_by_state(total, concept):
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-8, 0), (1e8, 0), (1, 1e6)])
 @pytest.mark.parametrize("duration", [{"horizon": 6}, {"discount": 0.5}])
-@pytest.mark.parametrize("total", [0, None])
-def test_scale_and_shift_cost_no_accuracy(total, duration, scale, shift):
+@pytest.mark.parametrize(("total", "concept"), [(0, "nash"), (None, "cce"), (None, "nash")])
+def test_scale_and_shift_cost_no_accuracy(total, concept, duration, scale, shift):
     rewards, moves = arrays((4, 4), total=total)
-    solution = mg.solve(mg.TabularGame(rewards * scale + shift, moves, **duration))
-    assert solution.concept == ("cce" if total is None else "nash")
+    solution = mg.solve(mg.TabularGame(rewards * scale + shift, moves, **duration), concept)
+    assert solution.concept == concept
     game = mg.TabularGame(rewards, moves, **duration)
     assert judge(game, rewards, moves, solution.policy, steps=game.horizon or 40)[1] <= 1e-8
 
@@ -175,18 +175,12 @@ def test_chain_values_match_a_dense_solve(kind, discount):
 
 
 @pytest.mark.parametrize(
-    ("shape", "total", "discount", "cause"),
-    [
-        ((2, 2), None, 1, "depends on what they do"),
-        ((2, 2, 2), None, 1, "3 players"),
-        ((2, 2), 0, [0.5, 0.9], "different discounts"),
-    ],
+    ("shape", "total", "discount"),
+    [((2, 2), None, 1), ((2, 2, 2), None, 1), ((2, 2), 0, [0.5, 0.9])],
 )
-def test_general_sum_nash_is_refused_with_what_is_on_offer(shape, total, discount, cause):
+def test_a_general_sum_game_with_a_horizon_gets_a_cce_by_default(shape, total, discount):
     game = mg.TabularGame(*arrays(shape, total=total), horizon=2, discount=discount)
     assert mg.solve(game).concept == "cce"
-    with pytest.raises(mg.GameError, match=f"{cause}.*'cce'.*'ce'"):
-        mg.solve(game, "nash")
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,13 @@ class Learnt(NamedTuple):
     has_converged: bool  # False if it is only the best play of a search for a Nash equilibrium.
 
 
-def finish(collector: Collector, stop: int, request: Request, episode_calls: int = 0) -> Learnt:
+def finish(
+    collector: Collector, stop: int, request: Request | None = None, episode_calls: int = 0
+) -> Learnt:
     """Solve the estimate. If its values are in doubt, play on until the run has `stop` calls.
 
     Args:
-        request: What `planning.plan.request_for` gives.
+        request: By default `request_for` the run's aim, with no error margins.
         episode_calls: How many of the calls that are left must not go to rollouts.
     """
     run = collector.run
@@ -35,10 +37,11 @@ def finish(collector: Collector, stop: int, request: Request, episode_calls: int
     estimate = collector.estimate
     counts = estimate.counts
     model = EstimatedGame.of(estimate)
+    plain = request_for(run.aim, run.threads)
     if model.calls_for_caution:  # The calls did not fill the holes that a log left.
-        policy, found = equilibrium_of(model, request_for(run.aim, run.threads), cautious=True)
+        policy, found = equilibrium_of(model, plain, cautious=True)
         return Learnt(policy, found.values, model, model.unlearnt, found.has_converged)
-    plan = final_plan(estimate, collector.exit_values, request, run.aim.epsilon)
+    plan = final_plan(estimate, collector.exit_values, request or plain, run.aim.epsilon)
     policy = policy_of(estimate, plan)
     thin = np.zeros_like(counts.covered)
     if run.game.discovers_states and not counts.is_deterministic():

@@ -17,7 +17,7 @@ from markovgames.collection.finish import finish
 from markovgames.estimation.counts import Counts
 from markovgames.execution.run import Run
 from markovgames.learners.method import model_based_solution
-from markovgames.planning.plan import PLAN_PRECISION, request_for
+from markovgames.planning.plan import PLAN_PRECISION
 from markovgames.results.solution import Solution
 
 STAGES = 0.3, 0.8, 0.8
@@ -89,9 +89,7 @@ class PlugIn:
         return self._solved(collector, stop)
 
     def _solved(self, collector: Collector, stop: int) -> Solution:
-        run = collector.run
-        learnt = finish(collector, stop, request_for(run.aim, run.threads))
-        return model_based_solution(run, learnt, self.name)
+        return model_based_solution(collector.run, finish(collector, stop), self.name)
 
 
 def _steps_to_estimate(run: Run, samples: int, shared: bool) -> int:

@@ -81,6 +81,8 @@ _WORKING_SET = 30
 """The most stages that a working set starts with, in the first round. It may grow to twice that."""
 _ADDED_STAGES = 10
 _LEAST_PATH_WORK = 3e7
+_LEAST_GROWTH_WORK = 1e9
+"""The least work for one path, and for a working set to grow in."""
 _MOST_PATH_AGENTS = 1000
 """A game with more agents gets no path as a whole, since each step factorises a dense matrix."""
 _NEAR = 0.05
@@ -123,10 +125,11 @@ class Search:
             mean, _ = yield from self._relax(_OPENING, only_once=True)
             self._onward = mean.values.copy()
         for number in itertools.count(1):
-            for relaxation in _RELAXATIONS:
+            for target, rate, window in _RELAXATIONS:
                 if self._effort.is_used_up:
                     return
-                mean, unsettled = yield from self._relax(relaxation)
+                # Later rounds are gentler, so that one relaxation keeps what the last has settled.
+                mean, unsettled = yield from self._relax(Relaxation(target, rate / number, window))
                 yield from self._by_path(mean, unsettled, number)
             # The stages that will not settle may do better at other equilibria of their own.
             play = self._profile.play
@@ -220,7 +223,8 @@ class Search:
     ) -> Iterator[Candidate]:
         """Solve the unsettled stages, add those that then fit worst, and repeat."""
         inside = unsettled.copy()
-        while inside.sum() <= most and not self._effort.is_used_up:
+        stop = min(self._effort.spent + max(work, _LEAST_GROWTH_WORK), self._effort.budget)
+        while inside.sum() <= most and self._effort.spent < stop:
             solved = self._solved_on(inside, profile, work) if inside.any() else profile
             if solved is None:
                 return

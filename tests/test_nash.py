@@ -186,6 +186,7 @@ def test_a_failed_search_gives_its_best_policy_and_never_calls_it_an_equilibrium
     loose = mg.solve(game, "nash", tolerance=uniform / 2)
     assert 1e-6 < loose.gap == pytest.approx(mg.evaluate(game, loose).gap)
     assert loose.gap < uniform / 2
+    assert loose.headline == "Approximate Nash equilibrium"
 
 
 def test_a_wrong_answer_of_the_search_is_caught(monkeypatch):

@@ -211,3 +211,32 @@ def test_the_long_run_of_a_queue_whose_first_states_are_never_seen():
     assert shares[::-1][:10] == pytest.approx(8 / 9 ** np.arange(1, 11), rel=1e-8)
     with pytest.raises(mg.GameError, match="no long run"):
         mg.long_run(game.replace(horizon=3), mg.Policy.uniform(game))
+
+
+@pytest.mark.parametrize("states", [2, 80])
+@pytest.mark.parametrize("rare", [1e-7, 1e-16, 1e-40])
+def test_the_long_run_keeps_very_rare_moves(states, rare):
+    """Play circles until it leaves for one of two traps, or ends, at odds of 1 to 3 to 4."""
+    moves = np.zeros((states + 2, 2, states + 2))
+    moves[:states, 0, :states] = (np.eye(states) + np.roll(np.eye(states), 1, axis=1)) / 2
+    moves[:states, 1, states:] = 1 / 8, 3 / 8
+    moves[states:, :, states:] = np.eye(2)[:, None]
+    game = mg.TabularGame(np.zeros((states + 2, 2, 1)), moves, discount=0.5, start=0, may_end=True)
+    policy = mg.Policy.from_marginals([np.tile([1 - rare, rare], (states + 2, 1))])
+    assert mg.long_run(game, policy) == pytest.approx([0] * states + [1 / 8, 3 / 8], abs=1e-12)
+
+
+def test_the_long_run_of_two_regimes_that_rarely_switch():
+    moves = np.stack([np.eye(2), np.eye(2)[::-1]], axis=1)
+    game = mg.TabularGame(np.zeros((2, 2, 1)), moves, discount=0.5, start=0)
+    policy = mg.Policy.from_marginals([np.array([[1, 3e-30], [1, 1e-30]])])
+    assert mg.long_run(game, policy) == pytest.approx([0.25, 0.75])
+    with pytest.raises(mg.GameError, match="depends on the step"):
+        mg.long_run(game, lambda t, state: t % 2)
+
+
+@pytest.mark.parametrize("symmetric", [True, lambda state: state[::-1]])
+def test_tuple_states_from_a_table_can_be_swapped(symmetric, tmp_path):
+    mg.save(nash_games.entry_duopoly(), tmp_path / "entry.csv")
+    solution = mg.solve(mg.load(tmp_path / "entry.csv"), symmetric=symmetric, shocks=mg.Probit(1))
+    assert staying_out(solution) == pytest.approx(np.array(PUBLISHED[2]), abs=1e-6)

@@ -10,7 +10,14 @@ import markovgames as mg
 from markovgames.cli import options as o
 from markovgames.cli.display import cost_rows, number, short_label, value_rows, working
 from markovgames.cli.outputs import SOLUTION_SUFFIXES, Outputs
-from markovgames.cli.reports import game_facts, game_rows, print_result, shock_facts
+from markovgames.cli.reports import (
+    estimate_facts,
+    estimate_rows,
+    game_facts,
+    game_rows,
+    print_result,
+    shock_facts,
+)
 from markovgames.cli.samples import LogOptions
 from markovgames.cli.saving import save_solution, save_table
 from markovgames.cli.specs import game_from, policy_from, symmetry_from
@@ -73,7 +80,11 @@ def equilibria(
         for place, solution in enumerate(found, 1):
             save_solution(outputs, solution, _numbered(out, place))
             rows += value_rows(model, solution.values, f"{name} of {place}")
-    listed = [{"values": own.values, "gap": own.gap} for own in found]
+            rows += estimate_rows(solution.estimated_gap)
+    listed = [
+        {"values": own.values, "gap": own.gap, "estimated_gap": estimate_facts(own.estimated_gap)}
+        for own in found
+    ]
     facts = {
         **game_facts(game, model),
         **shock_facts(found[0].shocks),

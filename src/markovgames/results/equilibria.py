@@ -22,6 +22,7 @@ class Equilibria(list[Solution]):
         name = "values" if self[0].exact else "estimated values"
         lines = [
             f"  [{k}] {name}  {per_player(own.policy.space, own.values @ own.start_weights)}"
+            + ("" if own.estimated_gap is None else f"; gap about {own.estimated_gap.value:.3g}")
             for k, own in enumerate(self)
         ]
         return "\n".join([self.headline, *lines, INCOMPLETE])

@@ -28,6 +28,9 @@ CONCEPTS = {
 NO_CONCEPT = "none"
 """The `concept` of the best policy of a search that did not converge."""
 
+LOOSE_GAP = 1e-6
+"""A larger gap, as a share of the values, is a `tolerance` that was used. It is a judgement."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
@@ -160,7 +163,8 @@ class Solution:
         name = "optimal policy" if len(self.policy.space.players) == 1 else CONCEPTS[self.concept]
         if self.shocks is not None:
             name += f" under {self.shocks}"
-        return name[0].upper() + name[1:] if self.exact else f"Approximate {name}"
+        is_loose = (self.gap or 0) > LOOSE_GAP * np.abs(self.step_values).max()
+        return name[0].upper() + name[1:] if self.exact and not is_loose else f"Approximate {name}"
 
     @property
     def hint(self) -> str:
@@ -170,7 +174,9 @@ class Solution:
         """
         if self.samples or self.concept != "cce" or self.policy.horizon is None:
             return ""
-        return 'for play with no shared signal, ask for the concept "nash"' * self.policy.correlated
+        return (
+            'for play with no shared signal, ask for "nash" as the concept' * self.policy.correlated
+        )
 
     def __repr__(self) -> str:
         values = per_player(self.policy.space, self.values @ self.start_weights)

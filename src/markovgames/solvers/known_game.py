@@ -53,8 +53,9 @@ def converged(solution: Solution, found: Equilibrium) -> Solution:
         return solution
     raise NotConvergedError(
         "The search for a Nash equilibrium did not converge. Under the best policy that it found, "
-        f"a player can still gain {found.largest_gain:.3g} from some state. Try a larger `effort`, "
-        "another `seed`, a larger `tolerance` or small `shocks`, or ask for a CCE.",
+        f"a player can still gain {found.largest_gain:.3g} from some state. Try a larger "
+        "`effort` (--effort), another `seed`, a larger `tolerance` or some `shocks`, or ask for a "
+        "CCE.",
         replace(solution, concept=NO_CONCEPT),
     )
 

@@ -135,7 +135,15 @@ def nash_options(
     if symmetric:
         from markovgames.solvers.nash.symmetry import agents_of
 
-        agents = agents_of(game.as_model(), symmetric)
+        try:
+            agents = agents_of(game.as_model(), symmetric)
+        except GameError as error:
+            if not isinstance(game, EstimatedGame):
+                raise
+            raise GameError(
+                "This game is estimated, and sampling error keeps it from being exactly symmetric. "
+                f"Leave out `symmetric`. In detail: {error}"
+            ) from None
     return NashOptions(
         agents=agents,
         shocks=shocks,

@@ -35,7 +35,7 @@ def checked(model: Model, game: AgentForm, rules: Sequence[Rule], request: Reque
 
     # The payoffs that are played are at least as large as the values, and cost more to find.
     is_met = passes(np.abs(values)) or passes(_values(_by_size(model), rules, request)[0])
-    way = "a search" if model.duration.is_endless else "backward induction"
+    way = "stage-by-stage search" if model.duration.is_endless else "backward induction"
     verdict = f", checked to a gap of at most {accuracy}" if is_met else " that did not converge"
     return Equilibrium(list(rules), values, way + verdict, gains=gains, has_converged=is_met)
 

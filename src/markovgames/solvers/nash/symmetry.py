@@ -1,5 +1,7 @@
 """Check that some players are alike, and find which pairs of state and player mirror each other."""
 
+import ast
+import contextlib
 import inspect
 import itertools
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from markovgames.errors import GameError, cause_of
+from markovgames.model.labels import Labels
 from markovgames.model.model import Model
 from markovgames.model.rows import matrix_of
 from markovgames.model.space import Space, runs
@@ -42,7 +45,8 @@ def agents_of(model: Model, symmetric: SwapFunction | Literal[True]) -> np.ndarr
             order[[i, j]] = j, i
             _require_alike(model, images, order)
         except GameError as error:
-            raise _asymmetry(space, i, j, error, symmetric is True) from None
+            may_need_swap = symmetric is True and model.duration.has_one_discount
+            raise _asymmetry(space, i, j, error, may_need_swap) from None
         groups[groups == groups[j]] = groups[i]
         mirrors.append(places[images][:, order].ravel())
     if not mirrors:
@@ -88,20 +92,31 @@ def _takes(function: Any, arguments: int) -> bool:
 def _images(space: Space, swap: SwapFunction, i: int, j: int) -> np.ndarray | None:
     """(S,): what each state becomes when two players swap. None if they are not alike."""
     images = np.empty(len(space.states), np.int64)
-    for s, state in enumerate(space.states):
+    states = list(map(_as_written, space.states))
+    positions = Labels(states, "state")
+    for s, state in enumerate(states):
         try:
             image = swap(state, i, j)
         except Exception as error:
             raise GameError(f"the swap failed in state {state!r}: {cause_of(error)}") from None
         if image is None and s == 0:
             return None
-        if image not in space.states:
+        position = positions.match(image)
+        if position is None:
             raise GameError(f"the swap turns state {state!r} into {image!r}, which is no state")
-        images[s] = space.states.index(image)
+        images[s] = position
     if len(strays := np.flatnonzero(images[images] != np.arange(len(images)))):
         state = space.states[int(strays[0])]
         raise GameError(f"swapping twice does not bring back state {state!r}")
     return images
+
+
+def _as_written(label: Label) -> Label:
+    """A table's states are text. One such as "(1, 0)" stands for a tuple."""
+    if isinstance(label, str) and label.startswith("("):
+        with contextlib.suppress(ValueError, TypeError, SyntaxError):
+            return tuple(ast.literal_eval(label))
+    return label
 
 
 def _require_alike(model: Model, images: np.ndarray, order: np.ndarray) -> None:
@@ -149,12 +164,12 @@ def _require_same_actions(space: Space, images: np.ndarray, order: np.ndarray) -
         )
 
 
-def _asymmetry(space: Space, i: int, j: int, cause: GameError, is_default: bool) -> GameError:
+def _asymmetry(space: Space, i: int, j: int, cause: GameError, may_need_swap: bool) -> GameError:
     remedy = (
         " Without a function, a state is taken to be a tuple with one entry per player, or else "
         f"not to change when players swap. For other states, give {_SWAP_FORMS}."
     )
     return GameError(
         f"The game is not symmetric in players {space.players[i]!r} and {space.players[j]!r}: "
-        f"{cause}.{remedy * is_default}"
+        f"{cause}.{remedy * may_need_swap}"
     )

@@ -156,7 +156,7 @@ def _correct(game: AgentForm, system: System, dense: Dense, length: float) -> tu
     for count in range(1, _CORRECTIONS + 1):
         pull = math.exp(points[TRIAL, last])
         normalise(game, pull, points[TRIAL])
-        sign = linearise(game, system, points[TRIAL], pull, form.variable(0) > 0)[1]
+        sign = linearise(game, system, points[TRIAL], pull, pull == 0)[1]
         sign *= factorise_coupling(game, system, dense) if sign else 0
         if not sign:
             break
@@ -164,9 +164,8 @@ def _correct(game: AgentForm, system: System, dense: Dense, length: float) -> tu
         write_step(game, system, dense, system.vectors[DRIFT], points[VELOCITY])
         points[STEP, last] = 0.0
         points[VELOCITY, last] = 1.0
-        along = -_dot(points, TANGENT, STEP, slots, last) / _dot(
-            points, TANGENT, VELOCITY, slots, last
-        )
+        slant = _dot(points, TANGENT, VELOCITY, slots, last)
+        along = -_dot(points, TANGENT, STEP, slots, last) / slant
         size = abs(along)
         for k in range(last + 1):
             move = points[STEP, k] + along * points[VELOCITY, k]

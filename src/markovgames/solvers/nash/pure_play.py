@@ -62,25 +62,38 @@ def best_pure_cell(game: AgentForm, play: np.ndarray, values: np.ndarray) -> int
     `values` is scratch.
     """
     best = -1
-    best_merit = (-1.0, 0.0)
+    best_overlap = best_welfare = -1.0
     for cell in range(game.cell_start[1]):
         if not _is_stable(game, form.variable(0), cell, values, values):
             continue
         overlap = welfare = 0.0
-        stride = form.variable(1)
-        for player in range(len(game.discounts) - 1, -1, -1):
-            first = game.slot_start[game.agents[0, player]]
-            count = game.slot_start[game.agents[0, player] + 1] - first
-            is_dominated = _is_dominated(game, cell, player, stride, count)
-            if is_dominated or _breaks_symmetry(game, cell, player):
-                overlap = -np.inf
-            overlap += play[first + cell // stride % count]
+        for player in range(len(game.discounts)):
+            overlap += play[game.slot_start[game.agents[0, player]] + _rank_in(game, cell, player)]
             welfare += game.rewards[cell, player] / game.scales[player, form.UNIT]
-            stride *= count
-        if overlap > best_merit[0] or (overlap == best_merit[0] and welfare > best_merit[1]):
+        is_better = overlap > best_overlap or (overlap == best_overlap and welfare > best_welfare)
+        # The last test reads the whole stage, so it is spared for the many cells that may tie.
+        if is_better and _is_admissible(game, cell):
             best = cell
-            best_merit = (overlap, welfare)
+            best_overlap = overlap
+            best_welfare = welfare
     return best
+
+
+@subroutine
+def _is_admissible(game: AgentForm, cell: int) -> bool:
+    """Whether players who are one agent take one action, and no action is weakly dominated."""
+    for player in range(len(game.discounts)):
+        twin = form.player_of(game, form.variable(0), game.agents[0, player])
+        if _rank_in(game, cell, twin) != _rank_in(game, cell, player):
+            return False
+    stride = form.variable(1)
+    for player in range(len(game.discounts) - 1, -1, -1):
+        agent = game.agents[0, player]
+        count = game.slot_start[agent + 1] - game.slot_start[agent]
+        if _is_dominated(game, cell, player, stride, count):
+            return False
+        stride *= count
+    return True
 
 
 @subroutine
@@ -116,13 +129,6 @@ def _rank_in(game: AgentForm, cell: int, player: int) -> int:
         agent = game.agents[0, other]
         cell, rank = divmod(cell, game.slot_start[agent + 1] - game.slot_start[agent])
     return rank
-
-
-@subroutine
-def _breaks_symmetry(game: AgentForm, cell: int, player: int) -> bool:
-    """Whether an earlier player is the same agent, and takes another action."""
-    twin = form.player_of(game, form.variable(0), game.agents[0, player])
-    return twin != player and _rank_in(game, cell, twin) != _rank_in(game, cell, player)
 
 
 @subroutine

@@ -53,9 +53,8 @@ class _Job:
         self.request = request
         self.game: AgentForm = agent_form(model, options.agents, options.shocks)
         entries = len(self.game.successors) + len(self.game.rewards)
-        self.budget = options.effort * (
-            LEAST_WORK + WORK_PER_ENTRY * entries * len(model.space.players)
-        )
+        usual = LEAST_WORK + WORK_PER_ENTRY * entries * len(model.space.players)
+        self.budget = options.effort * usual
         self.effort = Effort(self.budget, options.progress)
         self.stages = Stages(self.game, model.space, self.effort, options.seed)
 
